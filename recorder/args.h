@@ -1,0 +1,39 @@
+// An event's arguments: msgpack keys and values in turn, with no map header. Readers take
+// whole pairs only, so the bytes may be cut anywhere.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string_view>
+#include <variant>
+
+namespace contprof {
+
+inline constexpr std::size_t kMaxArgsBytes = 1024;
+inline constexpr std::size_t kMaxArgText = 256;
+
+using ArgValue = std::variant<std::monostate, bool, std::int64_t, double, std::string_view,
+                              std::span<const std::int64_t>>;
+
+// Builds arguments in place, without allocating.
+class ArgsBuilder {  // NOLINT(cppcoreguidelines-pro-type-member-init): only size_ bytes are read
+ public:
+  // Shortens long text and leaves out a pair that does not fit. Either sets cut().
+  ArgsBuilder& add(std::string_view key, const ArgValue& value);
+
+  std::string_view bytes() const { return {buffer_.data(), size_}; }
+  bool cut() const { return cut_; }
+
+ private:
+  std::array<char, kMaxArgsBytes> buffer_;
+  std::size_t size_ = 0;
+  bool cut_ = false;
+};
+
+// Stops quietly at the first pair that is incomplete or malformed.
+void for_each_arg(std::string_view args,
+                  const std::function<void(std::string_view key, const ArgValue& value)>& visit);
+
+}  // namespace contprof

@@ -1,0 +1,72 @@
+// The ring's clock: monotonic ticks of nominally 16 ns. Readers correct its rate from
+// ClockSync pairs, so a few parts per million of calibration error do no harm.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+namespace contprof {
+
+using Ticks = std::int64_t;
+
+inline constexpr std::int64_t kTickNs = 16;
+inline constexpr Ticks kTicksPerSecond = 1'000'000'000 / kTickNs;
+// Later than any reading, yet safe to add to one.
+inline constexpr Ticks kNever = std::numeric_limits<Ticks>::max() / 4;
+
+constexpr Ticks ticks_from_seconds(double seconds) {
+  const double ticks = seconds * kTicksPerSecond;
+  return ticks < static_cast<double>(kNever) ? static_cast<Ticks>(ticks) : kNever;
+}
+constexpr Ticks ticks_from_ms(double ms) { return ticks_from_seconds(ms / 1e3); }
+constexpr double to_seconds(Ticks ticks) { return static_cast<double>(ticks) / kTicksPerSecond; }
+
+// One instant on three clocks.
+struct ClockSync {
+  Ticks ticks = 0;
+  std::int64_t monotonic_ns = 0;
+  std::int64_t wall_ns = 0;
+};
+
+// Chooses the clock's source. Only the first call in a process has an effect, and it must
+// come before any reading that is kept. The cycle counter is used only if the kernel uses it.
+void init_clock(bool allow_cycle_counter);
+ClockSync sync_clocks();
+std::int64_t monotonic_ns();
+
+namespace detail {
+// Ticks per cycle as a 0.64 fixed-point number, or 0 to use CLOCK_MONOTONIC.
+inline std::uint64_t ticks_per_cycle = 0;
+}  // namespace detail
+
+inline bool clock_uses_cycle_counter() { return detail::ticks_per_cycle != 0; }
+
+inline Ticks now() {
+#if defined(__x86_64__)
+  if (clock_uses_cycle_counter()) [[likely]] {
+    return static_cast<Ticks>((__uint128_t{__builtin_ia32_rdtsc()} * detail::ticks_per_cycle) >>
+                              64);
+  }
+#endif
+  return monotonic_ns() / kTickNs;
+}
+
+// Turns ticks into nanoseconds since the epoch. The rate comes from the monotonic clock, so
+// a stepped wall clock shifts a recording but never stretches it.
+class WallClock {
+ public:
+  WallClock(const ClockSync& first, const ClockSync& latest, bool cycle_counter);
+
+  std::int64_t ns(Ticks ticks) const {
+    const Ticks offset = ticks - anchor_;
+    const auto correction = static_cast<Ticks>(static_cast<double>(offset) * drift_);
+    return (anchor_wall_ + offset + correction) * kTickNs;
+  }
+
+ private:
+  Ticks anchor_;
+  Ticks anchor_wall_;
+  double drift_ = 0;
+};
+
+}  // namespace contprof

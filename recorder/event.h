@@ -1,0 +1,95 @@
+// The event: what every reader yields, and every exporter and analysis takes.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace contprof {
+
+// The numbers are stored in rings. Dumps store the names. Add at the end.
+enum class Category : std::uint8_t {
+  kOp,          // a torch op or autograd node
+  kAnnotation,  // a record_function range
+  kSpan,
+  kStep,         // number: its index
+  kObservation,  // a latency measured elsewhere, which ends when it was reported
+  kMark,
+  kCounter,  // args: value
+  kSample,   // number: how many samples in a row saw this stack and state
+};
+
+// Each has a name table of its own, so that a flood of one kind cannot crowd out another.
+enum class Vocabulary : std::uint8_t { kOps, kLabels, kCode, kDevice };
+inline constexpr std::size_t kVocabularyCount = 4;
+
+enum class Lane : std::uint8_t { kOverview, kDetail };
+inline constexpr std::array kLanes{Lane::kOverview, Lane::kDetail};
+
+enum class Placement : std::uint8_t {
+  kOverview,    // always
+  kUnlessBusy,  // the overview, until the name is found to flood it; then as kIfLong
+  kIfLong,      // the overview if it lasts longer than the threshold
+};
+
+struct CategoryTraits {
+  std::string_view name;
+  Vocabulary vocabulary;
+  Placement placement;
+  bool timed;  // latency rules can watch it
+};
+
+inline constexpr std::array kCategories{
+    CategoryTraits{"op", Vocabulary::kOps, Placement::kIfLong, true},
+    CategoryTraits{"annotation", Vocabulary::kLabels, Placement::kUnlessBusy, true},
+    CategoryTraits{"span", Vocabulary::kLabels, Placement::kUnlessBusy, true},
+    CategoryTraits{"step", Vocabulary::kLabels, Placement::kUnlessBusy, true},
+    CategoryTraits{"observation", Vocabulary::kLabels, Placement::kUnlessBusy, true},
+    CategoryTraits{"mark", Vocabulary::kLabels, Placement::kUnlessBusy, false},
+    CategoryTraits{"counter", Vocabulary::kLabels, Placement::kUnlessBusy, false},
+    CategoryTraits{"sample", Vocabulary::kCode, Placement::kOverview, false},
+};
+
+template <typename Enum>
+constexpr std::size_t index_of(Enum value) {
+  return static_cast<std::size_t>(value);
+}
+constexpr const CategoryTraits& traits(Category category) {
+  return kCategories[index_of(category)];
+}
+constexpr bool from_torch(Category category) {
+  return category == Category::kOp || category == Category::kAnnotation;
+}
+
+using Flags = std::uint8_t;
+// It had not ended when the recording did.
+inline constexpr Flags kUnfinished = 1;
+// It may overlap other ranges of its thread in part. Ranges without this flag nest strictly.
+inline constexpr Flags kOverlapping = 2;
+inline constexpr Flags kHoldsGil = 4;
+inline constexpr Flags kOnCpu = 8;
+// The stack's outermost frames are missing.
+inline constexpr Flags kStackCut = 16;
+
+struct Frame {
+  std::string_view function;
+  std::string_view file;
+  std::uint32_t line = 0;
+};
+
+// Views last only for the call that delivers the event.
+struct Event {
+  Category category = Category::kOp;
+  Flags flags = 0;
+  std::uint32_t tid = 0;
+  std::int64_t start_ns = 0;  // since the epoch
+  std::int64_t end_ns = 0;
+  std::uint64_t number = 0;  // see Category
+  std::string_view name;
+  std::string_view args;         // see args.h
+  std::span<const Frame> stack;  // outermost first
+};
+
+}  // namespace contprof

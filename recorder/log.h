@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+namespace contprof {
+
+// Writes "contprof: MESSAGE" to stderr as one line, in one system call. Needs no GIL.
+void say(std::string_view message) noexcept;
+// The same, unless this process has said it already. For a small, fixed set of messages.
+void say_once(std::string_view message) noexcept;
+
+}  // namespace contprof

@@ -1,0 +1,46 @@
+// Every way in which the recorder can lose something. Each has a counter in the ring.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace contprof {
+
+// The numbers are stored in rings. Dumps store the names. Add at the end.
+enum class Loss : std::uint8_t {
+  kOverviewOverwritten,
+  kDetailOverwritten,
+  kOverwrittenDuringDump,
+  kNoThreadSlot,
+  kNoFreeChunk,
+  kTooManyOpen,
+  kHiddenWhileOpen,
+  kTextCut,
+  kBadValue,
+  kNoticeDropped,
+  kSampleUnreadable,
+  kSampleLate,
+};
+
+struct LossTraits {
+  std::string_view name;
+  std::string_view meaning;
+};
+
+inline constexpr std::array kLosses{
+    LossTraits{"overview_overwritten", "older events gave way to newer ones"},
+    LossTraits{"detail_overwritten", "older events gave way to newer ones"},
+    LossTraits{"overwritten_during_dump", "events were overwritten before the dump reached them"},
+    LossTraits{"no_thread_slot", "events came from more threads than fit; raise buffer"},
+    LossTraits{"no_free_chunk", "events found every chunk in use; raise buffer"},
+    LossTraits{"too_many_open", "ranges began while too many were open; raise buffer"},
+    LossTraits{"hidden_while_open", "spans were not visible until they ended; raise buffer"},
+    LossTraits{"text_cut", "names or arguments were too long and were shortened"},
+    LossTraits{"bad_value", "counters or observations were not finite numbers"},
+    LossTraits{"notice_dropped", "slow ranges came too fast for the triggers to see them all"},
+    LossTraits{"sample_unreadable", "stacks changed while they were being read"},
+    LossTraits{"sample_late", "sampling rounds were missed on a busy machine"},
+};
+
+}  // namespace contprof

@@ -1,0 +1,38 @@
+#include "recorder/notice_queue.h"
+
+#include <algorithm>
+
+#include "recorder/text.h"
+
+namespace contprof {
+
+bool NoticeQueue::post(const ActivityView& activity) {
+  Cell& cell = cells_[next_.fetch_add(1, std::memory_order_relaxed) % cells_.size()];
+  State empty = State::kEmpty;
+  if (!cell.state.compare_exchange_strong(empty, State::kFilling, std::memory_order_acquire)) {
+    return false;
+  }
+  const std::string_view name = cut_utf8(activity.name, cell.text.size() / 2);
+  const std::string_view args = activity.args.substr(0, cell.text.size() - name.size());
+  char* const args_at = std::copy(name.begin(), name.end(), cell.text.data());
+  std::copy(args.begin(), args.end(), args_at);
+  cell.activity = activity;
+  cell.activity.name = {cell.text.data(), name.size()};
+  cell.activity.args = {args_at, args.size()};
+  cell.state.store(State::kFull, std::memory_order_release);
+  return true;
+}
+
+std::vector<Activity> NoticeQueue::take_all() {
+  std::vector<Activity> taken;
+  for (Cell& cell : cells_) {
+    if (cell.state.load(std::memory_order_acquire) != State::kFull) continue;
+    const ActivityView& seen = cell.activity;
+    taken.push_back({seen.category, seen.flags, seen.inside_torch, seen.tid, seen.start, seen.end,
+                     seen.number, std::string(seen.name), std::string(seen.args)});
+    cell.state.store(State::kEmpty, std::memory_order_release);
+  }
+  return taken;
+}
+
+}  // namespace contprof

@@ -1,0 +1,46 @@
+// Where the sampler finds things in one version of CPython. Plain C, because it is filled in
+// from CPython's internal headers, which are not valid C++.
+#pragma once
+
+#include <stddef.h>  // NOLINT(modernize-deprecated-headers)
+
+// Offsets in bytes, unless they say otherwise.
+struct InterpreterLayout {
+  int minor_version;
+
+  size_t thread_next;
+  size_t thread_serial;
+  size_t thread_pthread;
+  size_t thread_frame;  // in 3.11 and 3.12, a pointer to the holder of the frame pointer
+  size_t holder_frame;
+
+  size_t frame_previous;
+  size_t frame_code;
+  size_t frame_position;  // in 3.10 an index, later a pointer
+  size_t frame_owner;     // from 3.11
+
+  size_t object_type;
+  size_t code_name;
+  size_t code_file;
+  size_t code_line_table;
+  size_t code_first_line;
+  size_t code_version;       // from 3.12
+  size_t code_instructions;  // from 3.11
+
+  size_t bytes_data;
+  size_t string_hash;
+  size_t string_state;
+  size_t ascii_data;
+  size_t wide_data;
+
+  const void* code_type;
+  const void* string_type;
+  const void* bytes_type;
+
+  // The GIL's state is somewhere in here. Its place differs between patch releases.
+  const void* gil_area;
+  size_t gil_area_size;
+
+  void* interpreter;
+  void* (*first_thread)(void* interpreter);  // a plain load, which needs no GIL
+};

@@ -1,0 +1,161 @@
+#include "recorder/python/interpreter_reader.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+
+#include "recorder/background.h"
+#include "recorder/python/line_table.h"
+#include "recorder/ring/thread_names.h"
+
+namespace contprof {
+namespace {
+
+constexpr std::size_t kMaxThreads = 16384;
+// Frames with this owner or a later one are the interpreter's own, and run no Python code.
+constexpr std::uint8_t kFirstInternalOwner = 3;
+
+// The start of CPython's _gil_runtime_state.
+struct GilState {
+  std::uint64_t interval_us;
+  Address last_holder;
+  std::int32_t locked;
+};
+
+}  // namespace
+
+InterpreterReader::InterpreterReader(const InterpreterLayout& layout, OwnMemory memory)
+    : layout_(layout), memory_(std::move(memory)), pages_(memory_), code_cache_(layout_, memory_) {}
+
+bool InterpreterReader::locate_gil(Address holder, std::uint64_t switch_interval_us) {
+  const auto area = reinterpret_cast<Address>(layout_.gil_area);
+  pages_.clear();
+  for (Address at = area; at < area + layout_.gil_area_size; at += alignof(GilState)) {
+    GilState state{};
+    if (!pages_.read(at, reinterpret_cast<char*>(&state), sizeof state)) break;
+    if (state.interval_us == switch_interval_us && state.last_holder == holder &&
+        state.locked == 1) {
+      gil_ = at;
+      return true;
+    }
+  }
+  return false;
+}
+
+// Python 3.10 knows its threads only by pthread_t, and later ones can keep a stale kernel id
+// across a fork. libc's own record has the id, at the one offset that fits two threads.
+bool InterpreterReader::locate_thread_ids() {
+  constexpr std::size_t kSearched = 1024;
+  const auto has_own_id = [this](std::size_t offset) {
+    return memory_.read<std::uint32_t>(pthread_self() + offset) == this_thread_id();
+  };
+  std::vector<std::size_t> offsets;
+  BackgroundThread second;
+  second.start("contprof-probe", [&](BackgroundThread& /*self*/) {
+    for (std::size_t offset = 0; offset < kSearched; offset += sizeof(std::uint32_t)) {
+      if (has_own_id(offset)) offsets.push_back(offset);
+    }
+  });
+  second.stop();
+  const auto found = std::find_if(offsets.begin(), offsets.end(), has_own_id);
+  if (found != offsets.end()) tid_in_pthread_ = *found;
+  return found != offsets.end();
+}
+
+Address InterpreterReader::gil_holder() const {
+  const auto state = memory_.read<GilState>(gil_);
+  return state && state->locked == 1 ? state->last_holder : 0;
+}
+
+Address InterpreterReader::first_thread() const {
+  return reinterpret_cast<Address>(layout_.first_thread(layout_.interpreter));
+}
+
+std::uint64_t InterpreterReader::newest_serial() const {
+  return memory_.read<std::uint64_t>(first_thread() + layout_.thread_serial).value_or(0);
+}
+
+bool InterpreterReader::read_thread(Address state, ThreadCopy& copy) const {
+  const std::size_t size =
+      sizeof(Address) + std::max({layout_.thread_next, layout_.thread_serial,
+                                  layout_.thread_pthread, layout_.thread_frame});
+  return size <= sizeof copy && memory_.read(state, &copy, size);
+}
+
+std::optional<std::vector<PythonThread>> InterpreterReader::threads() const {
+  std::vector<PythonThread> found;
+  ThreadCopy copy;
+  for (Address state = first_thread(); state != 0;
+       state = copy.field<Address>(layout_.thread_next)) {
+    if (found.size() == kMaxThreads || !read_thread(state, copy)) return std::nullopt;
+    const auto pthread = copy.field<Address>(layout_.thread_pthread);
+    found.push_back({state, copy.field<std::uint64_t>(layout_.thread_serial),
+                     memory_.read<std::uint32_t>(pthread + tid_in_pthread_).value_or(0)});
+  }
+  return found;
+}
+
+bool InterpreterReader::read_stack(const PythonThread& thread, PythonStack& stack) {
+  stack.frames.clear();
+  stack.cut = false;
+  ThreadCopy copy;
+  if (!read_thread(thread.state, copy) ||
+      copy.field<std::uint64_t>(layout_.thread_serial) != thread.serial) {
+    return true;
+  }
+  std::optional<Address> top = copy.field<Address>(layout_.thread_frame);
+  if ((layout_.minor_version == 11 || layout_.minor_version == 12) && top != 0) {
+    top = memory_.read<Address>(*top + layout_.holder_frame);
+  }
+  if (!top || !walk_frames(*top, stack.cut) || !code_cache_.resolve(code_addresses_, codes_)) {
+    return false;
+  }
+  for (std::size_t i = codes_.size(); i-- > 0;) {
+    const Code& code = *codes_[i];
+    if (code.file == "__init__" && code.function == "__init__") continue;  // a shim, from 3.13
+    // A position outside the code means that the frame was half rewritten.
+    if (positions_[i] < -1 || (code.identity.size != 0 && positions_[i] >= code.identity.size)) {
+      return false;
+    }
+    const std::uint32_t line =
+        line_of(layout_.minor_version, code.line_table, code.identity.first_line, positions_[i]);
+    stack.frames.push_back({std::move(codes_[i]), line});
+  }
+  return true;
+}
+
+bool InterpreterReader::walk_frames(Address frame, bool& cut) {
+  code_addresses_.clear();
+  positions_.clear();
+  pages_.clear();
+  StructCopy<128> copy;
+  const std::size_t size =
+      std::max({layout_.frame_previous + sizeof(Address), layout_.frame_code + sizeof(Address),
+                layout_.frame_position + sizeof(Address), layout_.frame_owner + 1});
+  std::array<Address, 2 * PythonStack::kMaxFrames + 1> visited;  // NOLINT(*-member-init)
+  std::size_t steps = 0;
+  for (; frame != 0; frame = copy.field<Address>(layout_.frame_previous)) {
+    if (code_addresses_.size() == PythonStack::kMaxFrames || steps == visited.size()) {
+      // Either a deep stack, or stale links that go round in a circle.
+      cut = true;
+      return std::find(visited.begin(), visited.begin() + steps, frame) == visited.begin() + steps;
+    }
+    visited[steps++] = frame;
+    if (size > sizeof copy || !pages_.read(frame, copy.bytes.data(), size)) return false;
+    // From 3.14 the low bits are tags.
+    const Address code = copy.field<Address>(layout_.frame_code) & ~Address{7};
+    if (layout_.minor_version == 10) {
+      positions_.push_back(copy.field<std::int32_t>(layout_.frame_position));
+    } else if (copy.field<std::uint8_t>(layout_.frame_owner) < kFirstInternalOwner) {
+      const Address bytes =
+          copy.field<Address>(layout_.frame_position) - code - layout_.code_instructions;
+      positions_.push_back(static_cast<std::int64_t>(bytes) / 2);
+    } else {
+      continue;
+    }
+    code_addresses_.push_back(code);
+  }
+  return true;
+}
+
+}  // namespace contprof

@@ -1,0 +1,78 @@
+// Reads a running interpreter's threads and stacks without the GIL. Everything is copied
+// through OwnMemory and checked, because any of it can be freed at any moment.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "recorder/python/code_cache.h"
+#include "recorder/python/interpreter_layout.h"
+#include "recorder/python/own_memory.h"
+
+namespace contprof {
+
+struct PythonThread {
+  Address state = 0;
+  std::uint64_t serial = 0;  // never reused, unlike the address
+  std::uint32_t tid = 0;     // 0 if its OS thread has not started or has gone
+};
+
+struct PythonFrame {
+  std::shared_ptr<const Code> code;
+  std::uint32_t line = 0;
+
+  bool operator==(const PythonFrame& other) const {
+    return line == other.line && (code == other.code || (code->function == other.code->function &&
+                                                         code->file == other.code->file));
+  }
+};
+
+struct PythonStack {
+  static constexpr std::size_t kMaxFrames = 256;
+
+  std::vector<PythonFrame> frames;  // outermost first
+  bool cut = false;                 // only the innermost kMaxFrames are there
+
+  bool operator==(const PythonStack&) const = default;
+};
+
+class InterpreterReader {
+ public:
+  InterpreterReader(const InterpreterLayout& layout, OwnMemory memory);
+  InterpreterReader(const InterpreterReader&) = delete;
+  InterpreterReader& operator=(const InterpreterReader&) = delete;
+
+  // Find what headers cannot tell. Call them while `holder`, the calling thread, has the GIL.
+  bool locate_gil(Address holder, std::uint64_t switch_interval_us);
+  bool locate_thread_ids();
+
+  // The thread state that holds the GIL, or 0.
+  Address gil_holder() const;
+  std::uint64_t newest_serial() const;
+  // Nothing if the list changed under us.
+  std::optional<std::vector<PythonThread>> threads() const;
+  // False if the stack changed under us. A thread that has gone has no frames.
+  bool read_stack(const PythonThread& thread, PythonStack& stack);
+
+ private:
+  using ThreadCopy = StructCopy<256>;
+
+  Address first_thread() const;
+  bool read_thread(Address state, ThreadCopy& copy) const;
+  bool walk_frames(Address frame, bool& cut);
+
+  InterpreterLayout layout_;
+  OwnMemory memory_;
+  PageCache pages_;
+  CodeCache code_cache_;
+  Address gil_ = 0;
+  std::size_t tid_in_pthread_ = 0;
+  // Reused between calls. Innermost first.
+  std::vector<Address> code_addresses_;
+  std::vector<std::int64_t> positions_;
+  std::vector<std::shared_ptr<const Code>> codes_;
+};
+
+}  // namespace contprof

@@ -1,0 +1,77 @@
+// Reads this process's memory through the kernel, so that a stale pointer gives an error
+// instead of a crash, with no signal handler for other libraries to displace.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+
+#include "recorder/file.h"
+
+namespace contprof {
+
+using Address = std::uintptr_t;
+
+class OwnMemory {
+ public:
+  struct Piece {
+    Address from;
+    void* to;
+    std::size_t size;
+  };
+
+  // Nothing if the sandbox allows neither process_vm_readv nor /proc/self/mem.
+  static std::optional<OwnMemory> open();
+
+  bool read(std::span<const Piece> pieces) const;
+  bool read(Address from, void* to, std::size_t size) const {
+    return read(std::array{Piece{from, to, size}});
+  }
+  template <typename T>
+  std::optional<T> read(Address from) const {
+    T value{};
+    return read(from, &value, sizeof value) ? std::optional(value) : std::nullopt;
+  }
+
+ private:
+  int pid_ = 0;
+  FileDescriptor proc_mem_;  // only if process_vm_readv fails
+};
+
+// A copy of the start of a C struct.
+template <std::size_t size>
+struct StructCopy {
+  std::array<char, size> bytes{};
+
+  template <typename T>
+  T field(std::size_t offset) const {
+    T value{};
+    if (offset + sizeof value <= size) std::memcpy(&value, &bytes[offset], sizeof value);
+    return value;
+  }
+};
+
+// Copies whole pages on first use. A thread's frames lie side by side, so most of a stack
+// comes in one system call, and from one instant.
+class PageCache {
+ public:
+  explicit PageCache(const OwnMemory& memory) : memory_(memory) {}
+
+  void clear() { used_ = 0; }
+  bool read(Address from, char* to, std::size_t size);
+
+ private:
+  static constexpr std::size_t kPageSize = 4096;
+  static constexpr std::size_t kPages = 16;
+
+  const char* page(Address address);
+
+  const OwnMemory& memory_;
+  std::size_t used_ = 0;
+  std::array<Address, kPages> addresses_{};
+  std::array<std::array<char, kPageSize>, kPages> pages_{};
+};
+
+}  // namespace contprof

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "recorder/background.h"
+#include "recorder/flush_request.h"
+#include "recorder/python/interpreter_reader.h"
+#include "recorder/source.h"
+#include "recorder/status_text.h"
+
+namespace contprof {
+
+// Samples the stacks of all Python threads, from a thread that never takes the GIL.
+//
+// Before each start, the Python layer gives it a reader that has passed its self-test, or the
+// reason why there is none.
+class PythonSource final : public Source {
+ public:
+  static PythonSource& instance();
+
+  void use(std::unique_ptr<InterpreterReader> reader) { next_reader_ = std::move(reader); }
+  void refuse(std::string reason) { refusal_ = std::move(reason); }
+  void set_rate(double hz) { hz_ = hz; }
+
+  std::string_view name() const override { return "python"; }
+  std::string status() const override { return status_.get(); }
+  void start() override;
+  void stop(bool exiting) override;
+  void flush(Ticks deadline) override;
+  void after_fork() override;
+
+ private:
+  void run(InterpreterReader& reader, Ticks period);
+
+  std::unique_ptr<InterpreterReader> next_reader_;
+  std::string refusal_;
+  double hz_ = 0;
+  std::atomic<bool> running_{false};
+  BackgroundThread thread_;
+  FlushRequest flush_request_;
+  StatusText status_{"off: stopped"};
+};
+
+}  // namespace contprof

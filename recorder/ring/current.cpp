@@ -1,0 +1,89 @@
+#include "recorder/ring/current.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <new>
+#include <utility>
+
+namespace contprof {
+namespace {
+
+using detail::attachment;
+using detail::current_epoch;
+
+struct Installed {
+  std::shared_ptr<Ring> ring;
+  std::uint64_t epoch;
+};
+
+std::atomic<const Installed*> installed{nullptr};
+// Threads between loading `installed` and taking their reference.
+std::atomic<int> attaching{0};
+
+// Storage for a reference with no destructor of its own: the key's destructor drops it, and
+// unlike a thread_local's, that one runs again if a later destructor records something.
+struct Reference {
+  alignas(std::shared_ptr<Ring>) std::array<std::byte, sizeof(std::shared_ptr<Ring>)> storage;
+
+  void take(const std::shared_ptr<Ring>& ring) { new (storage.data()) std::shared_ptr<Ring>(ring); }
+  void drop() {
+    std::destroy_at(std::launder(reinterpret_cast<std::shared_ptr<Ring>*>(storage.data())));
+  }
+};
+constinit thread_local Reference reference{};
+
+void detach(void* /*key_value*/ = nullptr) {
+  const detail::Attachment old = std::exchange(attachment, {});
+  if (old.ring == nullptr) return;
+  // A ring that was stopped needs no tidying, and may have been wiped.
+  if (old.writer != nullptr && old.epoch == current_epoch.load()) old.ring->give_back(*old.writer);
+  reference.drop();
+}
+
+pthread_key_t exit_key;
+
+}  // namespace
+
+void detail::attach() noexcept {
+  const int saved_errno = errno;
+  detach();
+  // If `installed` is cleared after this load, the epoch moves on and brings us back here.
+  const std::uint64_t epoch = current_epoch.load();
+  attaching.fetch_add(1);
+  if (const Installed* current = installed.load()) {
+    reference.take(current->ring);
+    attachment = {current->epoch, nullptr, current->ring.get()};
+    pthread_setspecific(exit_key, &attachment);
+  } else {
+    attachment.epoch = epoch & ~std::uint64_t{1};
+  }
+  attaching.fetch_sub(1);
+  errno = saved_errno;
+}
+
+void set_current_ring(std::shared_ptr<Ring> ring) {
+  [[maybe_unused]] static const int key_made = pthread_key_create(&exit_key, detach);
+  if (const Installed* old = installed.exchange(nullptr)) {
+    current_epoch.fetch_add(1);
+    // The wait is a few instructions, unless a thread is frozen there. Then leak instead.
+    for (int tries = 0; tries < 1000 && attaching.load() != 0; ++tries) usleep(100);
+    if (attaching.load() == 0) delete old;
+    detach();
+  }
+  if (ring != nullptr) {
+    installed.store(new Installed{std::move(ring), current_epoch.load() + 1});
+    current_epoch.fetch_add(1);
+  }
+}
+
+void forget_current_ring_after_fork() {
+  if (installed.exchange(nullptr) != nullptr || is_recording()) {
+    current_epoch.store((current_epoch.load() | 1) + 1);
+  }
+  attaching.store(0);
+  attachment = {};
+}
+
+}  // namespace contprof

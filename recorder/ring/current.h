@@ -1,0 +1,81 @@
+// The process's current ring, and each thread's writer in it.
+//
+// A thread that has written holds a reference to its ring until its next event or its exit.
+// So stopping never has to wait for a writer, nor an append to announce itself.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "recorder/ring/ring.h"
+#include "recorder/ring/writer.h"
+
+namespace contprof {
+
+// Null to stop recording. Callers take turns.
+void set_current_ring(std::shared_ptr<Ring> ring);
+// Drops every claim on the parent's ring without touching it: the child has no such mapping.
+void forget_current_ring_after_fork();
+
+namespace detail {
+
+struct Attachment {
+  std::uint64_t epoch;  // of the ring that the other two belong to
+  Writer* writer;
+  Ring* ring;
+};
+
+// Odd while there is a current ring. Every change makes it larger.
+inline std::atomic<std::uint64_t> current_epoch{0};
+inline constinit thread_local Attachment attachment{};
+
+// Brings `attachment` up to date.
+void attach() noexcept;
+
+}  // namespace detail
+
+inline bool is_recording() {
+  return detail::current_epoch.load(std::memory_order_relaxed) % 2 != 0;
+}
+
+// Tells rings apart. Valid after current_ring() or current_writer() on the same thread.
+inline std::uint64_t attached_epoch() { return detail::attachment.epoch; }
+
+// Null unless recording. What these return is valid until the thread calls either again.
+inline Ring* current_ring() {
+  const detail::Attachment& mine = detail::attachment;
+  if (mine.epoch != detail::current_epoch.load(std::memory_order_relaxed)) detail::attach();
+  return mine.ring;
+}
+
+// For one event, which is counted as lost if there is no slot for this thread.
+inline Writer* current_writer() {
+  const detail::Attachment& mine = detail::attachment;
+  if (mine.epoch == detail::current_epoch.load(std::memory_order_relaxed) && mine.writer != nullptr)
+      [[likely]] {
+    return mine.writer;
+  }
+  Ring* ring = current_ring();
+  if (ring == nullptr) return nullptr;
+  if (mine.writer == nullptr) detail::attachment.writer = ring->take_writer();
+  if (mine.writer == nullptr) ring->count(Loss::kNoThreadSlot);
+  return mine.writer;
+}
+
+// Ends a range of the ring that current_ring() just returned, even if this thread has no slot.
+inline void end_range(Ring& ring, OpenRef ref, std::string_view name = {},
+                      std::string_view args = {}, Flags flags = 0) {
+  detail::Attachment& mine = detail::attachment;
+  if (mine.writer == nullptr) [[unlikely]] {
+    mine.writer = ring.take_writer();
+    if (mine.writer == nullptr) {
+      ring.count(Loss::kNoThreadSlot);
+      ring.open().free(ref);
+      return;
+    }
+  }
+  mine.writer->end(ref, name, args, flags);
+}
+
+}  // namespace contprof

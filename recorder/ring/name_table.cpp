@@ -1,0 +1,79 @@
+#include "recorder/ring/name_table.h"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+
+namespace contprof {
+namespace {
+
+using Length = std::uint16_t;
+
+std::string_view text_of(std::span<const std::atomic<std::uint32_t>> index,
+                         std::span<const char> text, std::uint32_t id) {
+  if (id >= index.size()) return {};
+  const std::size_t entry = index[id].load(std::memory_order_acquire);
+  const std::size_t begin = entry - 1 + sizeof(Length);
+  if (entry == 0 || begin > text.size()) return {};
+  Length length = 0;
+  std::memcpy(&length, &text[entry - 1], sizeof length);
+  return {text.data() + begin, std::min<std::size_t>(length, text.size() - begin)};
+}
+
+}  // namespace
+
+std::string_view name_text(const RingView& view, Vocabulary vocabulary, std::uint32_t id) {
+  return text_of(view.name_index(vocabulary), view.name_text(vocabulary), id);
+}
+
+NameTable::NameTable(const RingView& view, Vocabulary vocabulary)
+    : index_(view.name_index(vocabulary)),
+      text_(view.name_text(vocabulary)),
+      buckets_(std::bit_ceil(index_.size() * 3 / 2)) {}
+
+Name NameTable::intern(std::string_view text) {
+  if (text.empty() || text.size() > kMaxInternedText) return {0, text};
+  std::uint32_t ours = 0;
+  // There are more buckets than ids, so the search ends.
+  for (std::size_t at = std::hash<std::string_view>{}(text);; ++at) {
+    auto& bucket = buckets_[at & (buckets_.size() - 1)];
+    std::uint32_t id = bucket.load(std::memory_order_acquire);
+    if (id == 0) {
+      if (ours == 0) ours = append(text);
+      if (ours == 0) return {0, text};
+      // If another thread wins with the same text, our entry is merely never used.
+      if (bucket.compare_exchange_strong(id, ours, std::memory_order_acq_rel)) id = ours;
+    }
+    const std::string_view known = text_of(index_, text_, id);
+    if (known == text) return {id, known};
+  }
+}
+
+std::uint32_t NameTable::intern_and_hint(const char* text, std::atomic<std::uint64_t>& hint) {
+  const Name name = intern(text);
+  if (name.id != 0) {
+    const auto offset = static_cast<std::uint64_t>(name.text.data() - text_.data());
+    hint.store(offset << 32 | name.id, std::memory_order_release);
+  }
+  return name.id;
+}
+
+std::uint32_t NameTable::append(std::string_view text) {
+  const std::uint64_t size = sizeof(Length) + text.size() + 1;
+  std::uint64_t used = used_.load(std::memory_order_relaxed);
+  std::uint32_t id = 0;
+  std::uint32_t offset = 0;
+  do {
+    id = static_cast<std::uint32_t>(used >> 32) + 1;
+    offset = used & 0xffffffff;
+    if (id >= index_.size() || offset + size > text_.size()) return 0;
+  } while (!used_.compare_exchange_weak(used, std::uint64_t{id} << 32 | (offset + size),
+                                        std::memory_order_relaxed));
+  const auto length = static_cast<Length>(text.size());
+  std::memcpy(&text_[offset], &length, sizeof length);
+  std::memcpy(&text_[offset + sizeof length], text.data(), text.size());
+  index_[id].store(offset + 1, std::memory_order_release);
+  return id;
+}
+
+}  // namespace contprof

@@ -1,0 +1,187 @@
+#include "recorder/ring/segment.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <boost/interprocess/mapped_region.hpp>
+#include <cerrno>
+#include <filesystem>
+
+#include "recorder/log.h"
+#include "recorder/text.h"
+
+namespace contprof {
+namespace {
+
+namespace fs = std::filesystem;
+namespace ipc = boost::interprocess;
+
+constexpr std::uint64_t kMiB = std::uint64_t{1} << 20;
+constexpr std::uint64_t kSmallestShrunkRing = 16 * kMiB;
+constexpr std::string_view kPrefix = "contprof-";
+constexpr std::string_view kSuffix = ".ring";
+
+// Lets Boost map a descriptor that was opened with flags it does not offer.
+struct Mappable {
+  int fd;
+  ipc::mapping_handle_t get_mapping_handle() const {
+    return ipc::ipcdetail::mapping_handle_from_file_handle(fd);
+  }
+};
+
+bool reserve(int fd, std::uint64_t bytes) {
+  // In steps, since a signal makes tmpfs undo the whole call.
+  constexpr std::uint64_t kStep = 4 * kMiB;
+  if (ftruncate(fd, static_cast<off_t>(bytes)) != 0) return false;
+  for (std::uint64_t done = 0; done < bytes;) {
+    const std::uint64_t step = std::min(kStep, bytes - done);
+    errno = posix_fallocate(fd, static_cast<off_t>(done), static_cast<off_t>(step));
+    if (errno == 0) {
+      done += step;
+    } else if (errno != EINTR) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// What is left of the quarter that rings may take.
+std::uint64_t room_for_rings(const std::string& directory) {
+  struct statvfs space {};
+  if (statvfs(directory.c_str(), &space) != 0) return 0;
+  std::uint64_t room = space.f_blocks * space.f_frsize / 4;
+  std::error_code error;
+  for (fs::directory_iterator file(directory, error), end; file != end; file.increment(error)) {
+    const std::string name = file->path().filename();
+    if (!name.starts_with(kPrefix) || !name.ends_with(kSuffix)) continue;
+    const std::uint64_t size = file->file_size(error);
+    if (!error) room -= std::min(room, size);
+  }
+  return std::min<std::uint64_t>(room, space.f_bavail * space.f_frsize);
+}
+
+// Ranks start together, and each would see room for itself. Best effort: it gives up rather
+// than wait long for a process that may be stopped.
+class DirectoryLock {
+ public:
+  explicit DirectoryLock(const std::string& directory)
+      : folder_(::open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+    for (int tries = 0; tries < 500; ++tries) {
+      if (flock(folder_.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
+      usleep(1000);
+    }
+  }
+  DirectoryLock(const DirectoryLock&) = delete;
+  DirectoryLock& operator=(const DirectoryLock&) = delete;
+  ~DirectoryLock() { flock(folder_.get(), LOCK_UN); }
+
+ private:
+  FileDescriptor folder_;
+};
+
+}  // namespace
+
+Segment::Segment(const SegmentRequest& request) {
+  if (request.directory.empty()) {
+    create_in_shared_memory(request);
+  } else {
+    std::error_code ignored;  // create_named() reports the cause
+    fs::create_directories(request.directory, ignored);
+    if (!create_named(request.directory, request.bytes)) {
+      throw_errno("cannot put a ring of " + format_bytes(request.bytes) + " in " +
+                  request.directory + " (choose another ring_dir or a smaller buffer)");
+    }
+  }
+  try {
+    region_ =
+        std::make_unique<ipc::mapped_region>(Mappable{file_.get()}, ipc::read_write, 0, size_);
+  } catch (const ipc::interprocess_exception& error) {
+    remove_name();
+    errno = error.get_native_error();
+    throw_errno("cannot map a ring of " + format_bytes(size_) + " (choose a smaller buffer)");
+  }
+  madvise(data(), size_, MADV_DONTFORK);
+}
+
+Segment::~Segment() { remove_name(); }
+
+std::byte* Segment::data() const { return static_cast<std::byte*>(region_->get_address()); }
+
+void Segment::create_in_shared_memory(const SegmentRequest& request) {
+  const std::string& place = request.shared_memory;
+  {
+    const DirectoryLock lock(place);
+    const std::uint64_t room = room_for_rings(place);
+    if (request.bytes <= room && create_named(place, request.bytes)) return;
+    const std::uint64_t smaller = room / kMiB * kMiB;
+    if (request.may_shrink && smaller < request.bytes && smaller >= kSmallestShrunkRing &&
+        create_named(place, smaller)) {
+      say_once("the ring is " + format_bytes(smaller) + " instead of " +
+               format_bytes(request.bytes) + ", to stay within a quarter of " + place +
+               "; set ring_dir to put it elsewhere");
+      return;
+    }
+  }
+  create_anonymous(request.bytes);
+  say_once("a ring of " + format_bytes(request.bytes) + " does not fit in a quarter of " + place +
+           ", so it is in private memory and will not outlive a SIGKILL; set ring_dir to put it "
+           "elsewhere");
+}
+
+bool Segment::create_named(const std::string& directory, std::uint64_t bytes) {
+  std::string path = directory + "/" + std::string(kPrefix) + std::to_string(getpid()) + "-" +
+                     random_suffix() + std::string(kSuffix);
+  FileDescriptor file(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!file) return false;
+  flock(file.get(), LOCK_EX | LOCK_NB);
+  if (!reserve(file.get(), bytes)) {
+    const int cause = errno;
+    unlink(path.c_str());
+    errno = cause;
+    return false;
+  }
+  file_ = std::move(file);
+  path_ = std::move(path);
+  size_ = bytes;
+  return true;
+}
+
+void Segment::create_anonymous(std::uint64_t bytes) {
+  // Nothing else bounds a memfd, and reserving too much would summon the OOM killer.
+  const auto memory = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  errno = ENOMEM;
+  if (bytes <= memory / 2) file_ = FileDescriptor(memfd_create("contprof-ring", MFD_CLOEXEC));
+  if (!file_ || !reserve(file_.get(), bytes)) {
+    throw_errno("cannot reserve a ring of " + format_bytes(bytes) + " (choose a smaller buffer)");
+  }
+  size_ = bytes;
+}
+
+void Segment::touch(std::uint64_t offset, std::uint64_t bytes) const {
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, from Linux 5.14
+  constexpr std::uint64_t kPage = 4096;
+  bytes = std::min(bytes, size_ - offset);
+  if (madvise(data() + offset, bytes, kPopulateWrite) == 0) return;
+  for (std::uint64_t at = offset; at < offset + bytes; at += kPage) {
+    __atomic_load_n(reinterpret_cast<const volatile char*>(data() + at), __ATOMIC_RELAXED);
+  }
+}
+
+void Segment::release() {
+  remove_name();
+  // Not through libc: sanitizers would take the new mapping for a write that races.
+  syscall(SYS_mmap, data(), size_, PROT_READ | PROT_WRITE,
+          MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  file_.close();
+}
+
+void Segment::remove_name() {
+  if (file_ && !path_.empty()) unlink(path_.c_str());
+}
+
+}  // namespace contprof

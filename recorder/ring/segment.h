@@ -1,0 +1,62 @@
+// The shared memory that holds a ring.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "recorder/file.h"
+
+namespace boost::interprocess {
+class mapped_region;
+}
+
+namespace contprof {
+
+struct SegmentRequest {
+  std::uint64_t bytes = 0;
+  bool may_shrink = false;  // the size is a default, not the user's choice
+  std::string directory;    // empty for `shared_memory`
+  // Other programs need this place too, so all rings together take at most a quarter of it.
+  std::string shared_memory = "/dev/shm";
+};
+
+// A named file, reserved in full so that no write can raise SIGBUS, and locked for as long
+// as its owner lives. Where that does not fit, an anonymous one. Forked children do not
+// inherit the mapping.
+class Segment {
+ public:
+  // Throws std::system_error if there is no memory to be had, or `directory` is unusable.
+  explicit Segment(const SegmentRequest& request);
+  Segment(const Segment&) = delete;
+  Segment& operator=(const Segment&) = delete;
+  ~Segment();
+
+  std::byte* data() const;
+  std::uint64_t size() const { return size_; }
+  // Empty if the segment is anonymous.
+  const std::string& path() const { return path_; }
+
+  // Maps the pages of a range, so that writers take no page faults there.
+  void touch(std::uint64_t offset, std::uint64_t bytes) const;
+  // Removes the file and frees its memory. The addresses stay valid, and read as zeros, for
+  // the sake of a writer that is still in the middle of an append.
+  void release();
+  void remove_name();
+  // The child must not keep its parent's lock alive.
+  void abandon_after_fork() { file_.close(); }
+
+ private:
+  void create_in_shared_memory(const SegmentRequest& request);
+  bool create_named(const std::string& directory, std::uint64_t bytes);
+  void create_anonymous(std::uint64_t bytes);
+
+  FileDescriptor file_;
+  std::string path_;
+  std::uint64_t size_ = 0;
+  std::unique_ptr<boost::interprocess::mapped_region> region_;
+};
+
+}  // namespace contprof

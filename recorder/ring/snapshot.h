@@ -1,0 +1,89 @@
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <cstdint>
+#include <functional>
+#include <set>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "recorder/notice_queue.h"
+#include "recorder/ring/layout.h"
+#include "recorder/ring/record.h"
+
+namespace contprof {
+
+struct LaneUsage {
+  double held_s = 0;          // how far back it is complete, within the time asked for
+  std::uint64_t events = 0;   // in its chunks now
+  std::uint64_t bytes = 0;    // that those take
+  std::uint64_t written = 0;  // events ever
+  std::uint64_t capacity = 0;
+  double laps = 0;
+};
+
+struct RingUsage {
+  std::array<LaneUsage, kLanes.size()> lanes;
+  std::array<std::uint64_t, kLosses.size()> lost{};
+  std::uint64_t before_window = 0;  // events read and left out for their age
+  // The ring size that would hold the whole window in detail, at the recent rate.
+  std::uint64_t buffer_for_window = 0;
+  double overview_threshold_ms = 0;
+  std::uint64_t threshold_raises = 0;
+  std::uint64_t names_moved_to_detail = 0;
+};
+
+// The ring as it stood at one instant. Making one stops no writer: it notes the open ranges
+// and how many events each slot has written. Whatever of those is gone by the time it is
+// read is counted, so events written = events read + before_window + overwritten.
+class Snapshot {
+ public:
+  using Visitor = std::function<void(const Event&)>;
+
+  // Covers events that end from `since` on, and begin by `until`, which has just passed.
+  // Ranges that end after `until` are clipped there, as unfinished.
+  Snapshot(const RingView& view, Ticks since, Ticks until);
+
+  const WallClock& clock() const { return clock_; }
+  void read_open(const Visitor& visit) const;
+  // Once for each lane. A thread's events come in the order in which they were written.
+  void read(Lane lane, const Visitor& visit);
+  // It accounts for what has been read so far.
+  RingUsage usage() const;
+
+ private:
+  struct ListedChunk {
+    std::uint64_t sequence;
+    std::uint32_t index;
+    std::uint32_t events;  // that belong to the snapshot
+    std::uint32_t bytes;
+    Ticks latest_end;
+  };
+  struct LaneList {
+    std::vector<ListedChunk> chunks;  // oldest first
+    std::uint64_t written = 0;
+    Ticks horizon = 0;
+  };
+
+  LaneList list_chunks(Lane lane) const;
+  bool copy_chunk(Lane lane, const ListedChunk& chunk, std::string& bytes) const;
+  void read_chunk(std::string_view bytes, std::uint32_t events, const Visitor& visit);
+  std::string_view text(Vocabulary vocabulary, const Name& name) const;
+  bool was_seen_open(const Record& record) const;
+
+  RingView view_;
+  Ticks since_;
+  Ticks until_;
+  WallClock clock_;
+  std::vector<Activity> open_;
+  // A range that was seen open may have been committed since, and must not come twice.
+  std::set<std::tuple<Ticks, std::uint32_t, Category, std::string_view>> open_keys_;
+  std::bitset<1 << 14> open_starts_;  // spares most events the search
+  std::array<LaneList, kLanes.size()> lanes_;
+  std::uint64_t overwritten_while_reading_ = 0;
+  std::uint64_t before_window_ = 0;
+};
+
+}  // namespace contprof

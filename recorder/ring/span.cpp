@@ -1,0 +1,90 @@
+#include "recorder/ring/span.h"
+
+#include <cmath>
+
+#include "recorder/log.h"
+#include "recorder/ring/current.h"
+
+namespace contprof {
+namespace {
+
+void record_ending_now(Category category, std::string_view name, std::string_view args,
+                       Ticks duration = 0, Flags flags = 0) {
+  Writer* writer = current_writer();
+  if (writer == nullptr) return;
+  const Ticks time = now();
+  writer->add({.category = category,
+               .flags = flags,
+               .start = time - duration,
+               .end = time,
+               .name = writer->intern(category, name),
+               .args = {0, args}});
+}
+
+void refuse(std::string_view warning) {
+  if (!is_recording()) return;
+  count_loss(Loss::kBadValue);
+  say_once(warning);
+}
+
+}  // namespace
+
+OpenSpan begin_span(std::string_view name, std::string_view args, Category category, Flags flags) {
+  Writer* writer = current_writer();
+  if (writer == nullptr) return {};
+  const OpenRef ref = writer->begin(category, writer->intern(category, name), 0, args, flags);
+  if (ref) return {attached_epoch(), ref};
+  writer->ring().count(Loss::kHiddenWhileOpen);
+  return {attached_epoch(), ref, now(), writer->tid()};
+}
+
+void end_span(const OpenSpan& span, std::string_view name, std::string_view args, Category category,
+              Flags flags) {
+  Ring* ring = span.epoch != 0 ? current_ring() : nullptr;
+  if (ring == nullptr || attached_epoch() != span.epoch) return;
+  if (span.ref) return end_range(*ring, span.ref, name, args, flags);
+  Writer* writer = current_writer();
+  if (writer == nullptr || attached_epoch() != span.epoch) return;
+  writer->add({.category = category,
+               .flags = static_cast<Flags>(flags | kOverlapping),
+               .tid = static_cast<std::uint32_t>(span.tid),
+               .start = span.start,
+               .end = std::max(now(), span.start),
+               .name = writer->intern(category, name),
+               .args = {0, args}});
+}
+
+void record_step() {
+  if (Writer* writer = current_writer()) writer->step(/*from_optimizer=*/false);
+}
+
+void record_mark(std::string_view name, std::string_view args) {
+  record_ending_now(Category::kMark, name, args);
+}
+
+void record_counter(std::string_view name, double value) {
+  if (!std::isfinite(value)) {
+    return refuse("a counter was left out and counted as lost: its value must be a finite number");
+  }
+  ArgsBuilder args;
+  record_ending_now(Category::kCounter, name, args.add("value", value).bytes());
+}
+
+void record_observation(std::string_view name, double ms, std::string_view args) {
+  constexpr double kYearMs = 365 * 86'400e3;
+  if (std::isnan(ms) || ms < 0 || ms > kYearMs) {
+    return refuse("an observation was left out and counted as lost: ms must be a number, from 0");
+  }
+  record_ending_now(Category::kObservation, name, args, ticks_from_ms(ms), kOverlapping);
+}
+
+void count_loss(Loss loss, std::uint64_t amount) {
+  if (Ring* ring = current_ring()) ring->count(loss, amount);
+}
+
+std::string_view finished(const ArgsBuilder& args) {
+  if (args.cut()) count_loss(Loss::kTextCut);
+  return args.bytes();
+}
+
+}  // namespace contprof

@@ -1,0 +1,109 @@
+#include "recorder/ring/writer.h"
+
+#include <algorithm>
+
+#include "recorder/ring/thread_names.h"
+#include "recorder/text.h"
+
+namespace contprof {
+
+Writer::Writer(Ring& ring, std::uint32_t slot)
+    : ring_(ring),
+      open_(ring.open()),
+      slot_(slot),
+      lanes_{LaneWriter(ring, Lane::kOverview, slot), LaneWriter(ring, Lane::kDetail, slot)} {}
+
+bool Writer::try_adopt() {
+  if (adopted_.load(kRelaxed) || adopted_.exchange(true, std::memory_order_acquire)) return false;
+  tid_ = this_thread_id();
+  depth_ = 0;
+  next_step_ = 0;
+  return true;
+}
+
+void Writer::disown() {
+  if (step_) end(std::exchange(step_, {}), {}, {}, kUnfinished);
+  adopted_.store(false, std::memory_order_release);
+}
+
+std::uint64_t Writer::add(Record record) {
+  if (record.tid == 0) record.tid = tid_;
+  if (record.end - record.start >= ring_.notices().threshold()) post_notice(record);
+  return lane(ring_.governor().lane_for(record)).append(record);
+}
+
+void Writer::post_notice(const Record& record) {
+  if (!traits(record.category).timed || (record.flags & kUnfinished) != 0) return;
+  const auto encloses_as_torch = [&](OpenRef ref) {
+    const OpenEntry& outer = open_[ref.index];
+    return open_.is_open(ref) && from_torch(outer.category.load(kRelaxed)) &&
+           outer.start.load(kRelaxed) <= record.start;
+  };
+  const bool inside_torch =
+      (record.flags & kOverlapping) == 0 &&
+      std::any_of(nested_.begin(), nested_.begin() + depth_, encloses_as_torch);
+  const Vocabulary vocabulary = traits(record.category).vocabulary;
+  const auto text = [&](const Name& name) {
+    return name.id != 0 ? name_text(ring_.view(), vocabulary, name.id) : name.text;
+  };
+  if (!ring_.notices().post({record.category, record.flags, inside_torch, record.tid, record.start,
+                             record.end, record.number, text(record.name), text(record.args)})) {
+    ring_.count(Loss::kNoticeDropped);
+  }
+}
+
+void Writer::store_text(OpenEntry& entry, const Name& name, std::string_view args) {
+  const std::string_view spelled = name.id == 0 ? cut_utf8(name.text, entry.text.size()) : "";
+  args = args.substr(0, entry.text.size() - spelled.size());
+  store_shared(store_shared(entry.text.data(), spelled), args);
+  entry.name_bytes.store(static_cast<std::uint8_t>(spelled.size()), kRelaxed);
+  entry.args_bytes.store(static_cast<std::uint8_t>(args.size()), kRelaxed);
+}
+
+Flags Writer::unwind_to(OpenRef ref, std::uint8_t depth) {
+  if (depth >= depth_ || nested_[depth] != ref) return kOverlapping;
+  for (std::size_t above = depth + 1U; above < depth_; ++above) {
+    // If another thread ends it and the entry is reused just now, a stranger gets the flag
+    // while open. That only moves it to a track of its own.
+    const OpenRef survivor = nested_[above];
+    if (open_.is_open(survivor)) open_[survivor.index].flags.fetch_or(kOverlapping, kRelaxed);
+  }
+  depth_ = depth;
+  return 0;
+}
+
+void Writer::add_ended(const OpenEntry& entry, Ticks time, std::string_view name,
+                       std::string_view args, Flags flags) {
+  const std::string_view text(entry.text.data(), entry.text.size());
+  const std::size_t name_bytes = entry.name_bytes.load(kRelaxed);
+  if (name.empty()) name = text.substr(0, name_bytes);
+  if (args.empty()) args = text.substr(name_bytes, entry.args_bytes.load(kRelaxed));
+  add({.category = entry.category.load(kRelaxed),
+       .flags = flags,
+       .tid = entry.tid.load(kRelaxed),
+       .start = entry.start.load(kRelaxed),
+       .end = time,
+       .number = entry.number.load(kRelaxed),
+       .name = {entry.name_id.load(kRelaxed), name},
+       .args = {0, args}});
+}
+
+void Writer::step(bool from_optimizer) {
+  auto& has_explicit_steps = ring_.has_explicit_steps();
+  const bool was_explicit = has_explicit_steps.load(kRelaxed);
+  if (!from_optimizer && !was_explicit) has_explicit_steps.store(true, kRelaxed);
+  const bool optimizer_is_overruled = was_explicit || !from_optimizer;
+  if (step_ && step_is_from_optimizer_ && optimizer_is_overruled) {
+    open_.free(std::exchange(step_, {}));  // a guess that turned out wrong, not an iteration
+    --next_step_;
+  }
+  if (from_optimizer && was_explicit) return;
+
+  if (step_) end(step_);
+  step_ =
+      begin(Category::kStep, intern(Category::kStep, "step"), 0, {}, kOverlapping, next_step_++);
+  step_is_from_optimizer_ = from_optimizer;
+  if (!step_) ring_.count(Loss::kTooManyOpen);
+}
+
+}  // namespace contprof

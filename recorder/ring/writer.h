@@ -1,0 +1,118 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <string_view>
+
+#include "recorder/ring/lane_writer.h"
+#include "recorder/ring/open_table.h"
+#include "recorder/ring/record.h"
+#include "recorder/ring/ring.h"
+
+namespace contprof {
+
+// What sources write through. One thread at a time owns it. No method waits, allocates or
+// throws, and none but try_adopt() makes a system call.
+class alignas(64) Writer {
+ public:
+  Writer(Ring& ring, std::uint32_t slot);
+
+  Ring& ring() const { return ring_; }
+  std::uint32_t tid() const { return tid_; }
+
+  Name intern(Category category, std::string_view text) const {
+    return ring_.names(traits(category).vocabulary).intern(text);
+  }
+
+  // Writes an event that is complete. A tid of 0 means this thread. Returns a value for the
+  // next Record::shared_in_chunk of the same thread.
+  std::uint64_t add(Record record);
+
+  // Begins a range, which dumps and triggers can see from now on. Nothing if too many are open.
+  // Pass kOverlapping if it is not meant to nest with the thread's other ranges.
+  OpenRef begin(Category category, const Name& name, std::uint64_t key = 0,
+                std::string_view args = {}, Flags flags = 0, std::uint64_t number = 0) {
+    const OpenRef ref = open_.claim(slot_);
+    if (!ref) [[unlikely]] {
+      return ref;
+    }
+    while (depth_ > 0 && !open_.is_open(nested_[depth_ - 1])) --depth_;  // ended elsewhere
+    if (depth_ == nested_.size()) flags |= kOverlapping;
+
+    OpenEntry& entry = open_[ref.index];
+    entry.tid.store(tid_, kRelaxed);
+    entry.key.store(key, kRelaxed);
+    entry.number.store(number, kRelaxed);
+    entry.name_id.store(name.id, kRelaxed);
+    entry.category.store(category, kRelaxed);
+    entry.flags.store(flags, kRelaxed);
+    entry.depth.store(depth_, kRelaxed);
+    entry.name_bytes.store(0, kRelaxed);
+    entry.args_bytes.store(0, kRelaxed);
+    if (name.id == 0 || !args.empty()) store_text(entry, name, args);
+    if ((flags & kOverlapping) == 0) nested_[depth_++] = ref;
+    entry.start.store(now(), kRelaxed);
+    open_.publish(ref);
+    return ref;
+  }
+
+  // Ends a range that any thread began. An entry has little room for text, so pass the
+  // arguments again, and the name if it has no id. Left empty, the entry's own are used.
+  void end(OpenRef ref, std::string_view name = {}, std::string_view args = {}, Flags flags = 0) {
+    OpenEntry& entry = open_[ref.index];
+    const std::uint8_t depth = entry.depth.load(kRelaxed);
+    if (depth + 1 == depth_ && nested_[depth] == ref) [[likely]] {
+      depth_ = depth;
+    } else {
+      flags |= unwind_to(ref, depth);
+    }
+    // After the unwinding: a dump that missed its flags sees this range end after the dump.
+    const Ticks start = entry.start.load(kRelaxed);
+    const Ticks time = std::max(now(), start);
+    const std::uint32_t name_id = entry.name_id.load(kRelaxed);
+    const bool is_plain_op = entry.category.load(kRelaxed) == Category::kOp && name_id != 0 &&
+                             flags == 0 && args.empty() &&
+                             time - start < ring_.governor().threshold() &&
+                             time - start < ring_.notices().threshold();
+    if (!is_plain_op || !lane(Lane::kDetail).try_append_op(tid_, name_id, start, time)) {
+      add_ended(entry, time, name, args, flags);
+    }
+    open_.free(ref);
+  }
+
+  // Ends this thread's step and begins its next. An optimizer's steps count only until the
+  // program marks one itself.
+  void step(bool from_optimizer);
+
+  // For Ring.
+  bool try_adopt();
+  void disown();
+
+ private:
+  static constexpr auto kRelaxed = std::memory_order_relaxed;
+
+  LaneWriter& lane(Lane which) { return lanes_[index_of(which)]; }
+  static void store_text(OpenEntry& entry, const Name& name, std::string_view args);
+  Flags unwind_to(OpenRef ref, std::uint8_t depth);
+  void add_ended(const OpenEntry& entry, Ticks time, std::string_view name, std::string_view args,
+                 Flags flags);
+  void post_notice(const Record& record);
+
+  Ring& ring_;
+  OpenTable& open_;
+  std::uint32_t slot_;
+  std::uint32_t tid_ = 0;
+  std::uint8_t depth_ = 0;
+  std::array<LaneWriter, kLanes.size()> lanes_;
+  // This thread's open ranges that still nest. One that outlives a range below it leaves the
+  // stack and is flagged kOverlapping, so exporters never have to search for overlaps.
+  std::array<OpenRef, 128> nested_;
+
+  OpenRef step_;
+  bool step_is_from_optimizer_ = false;
+  std::uint64_t next_step_ = 0;
+  std::atomic<bool> adopted_{false};
+};
+
+}  // namespace contprof

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "recorder/clock.h"
+
+namespace contprof {
+
+// Something that writes events, through current_writer(). A source lives as long as the
+// process does, since hooks that it gave to other libraries may still be called after stop().
+//
+// The runtime never calls start(), stop() and set_detail() at the same time. It calls flush()
+// and status() from any thread, at any time.
+class Source {
+ public:
+  Source() = default;
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+  virtual ~Source() = default;
+
+  virtual std::string_view name() const = 0;
+  // "on", or "off: " and the reason.
+  virtual std::string status() const = 0;
+
+  // A source that cannot work here says why in status(), and does not throw.
+  virtual void start() = 0;
+  // If `exiting`, other libraries' static objects may be gone already, so leave them alone.
+  virtual void stop(bool exiting) = 0;
+  // Writes what it has held back. Returns by `deadline`, done or not.
+  virtual void flush(Ticks /*deadline*/) {}
+  // Switches the events of the detail lane on or off.
+  virtual void set_detail(bool /*on*/) {}
+  // Runs in a forked child, where this source's threads are gone and its locks may be held.
+  // Afterwards the source is stopped.
+  virtual void after_fork() = 0;
+};
+
+}  // namespace contprof

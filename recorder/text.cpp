@@ -1,0 +1,119 @@
+#include "recorder/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace contprof {
+namespace {
+
+constexpr char32_t kReplacement = 0xfffd;
+
+bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) == 0x80; }
+bool is_scalar(char32_t code) { return code < 0xd800 || (code > 0xdfff && code <= 0x10ffff); }
+
+// Removes one character, or one invalid byte, from the front of `text`.
+char32_t take_character(std::string_view& text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  text.remove_prefix(1);
+  if (lead < 0x80) return lead;
+  if (lead < 0xc2 || lead > 0xf4) return kReplacement;
+  const std::size_t more = lead < 0xe0 ? 1 : lead < 0xf0 ? 2 : 3;
+  if (text.size() < more) return kReplacement;
+  char32_t code = lead & (0x3fU >> more);
+  for (std::size_t i = 0; i < more; ++i) {
+    if (!is_continuation(text[i])) return kReplacement;
+    code = code << 6 | (static_cast<unsigned char>(text[i]) & 0x3fU);
+  }
+  constexpr std::array<char32_t, 4> kSmallest{0, 0x80, 0x800, 0x10000};
+  if (code < kSmallest[more] || !is_scalar(code)) return kReplacement;
+  text.remove_prefix(more);
+  return code;
+}
+
+bool is_control(char32_t code) {
+  const bool reorders_text =
+      (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return code < 0x20 || (code >= 0x7f && code < 0xa0) || reorders_text;
+}
+
+}  // namespace
+
+std::string_view cut_utf8(std::string_view text, std::size_t limit) {
+  if (text.size() <= limit) return text;
+  for (int back = 0; back < 3 && limit > 0 && is_continuation(text[limit]); ++back) --limit;
+  return text.substr(0, limit);
+}
+
+void append_utf8(std::string& out, char32_t code_point) {
+  const char32_t code = is_scalar(code_point) ? code_point : kReplacement;
+  if (code < 0x80) {
+    out += static_cast<char>(code);
+    return;
+  }
+  const unsigned more = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  out += static_cast<char>((0xff80U >> more) | (code >> (6 * more)));
+  for (unsigned i = more; i-- > 0;) out += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3f));
+}
+
+std::string valid_utf8(std::string_view text) {
+  std::string out;
+  out.reserve(text.size());
+  while (!text.empty()) append_utf8(out, take_character(text));
+  return out;
+}
+
+std::string printable(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const char32_t code = take_character(text);
+    if (code == '\n') {
+      out += "\\n";
+    } else if (is_control(code)) {
+      out += fmt::format("\\u{:04x}", static_cast<unsigned>(code));
+    } else {
+      append_utf8(out, code);
+    }
+  }
+  return out;
+}
+
+std::string shell_quoted(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '+' && c <= ':') || c == '_';
+  };
+  if (!text.empty() && std::all_of(text.begin(), text.end(), is_plain)) return std::string(text);
+  const bool needs_escapes = printable(text) != text;
+  std::string out = needs_escapes ? "$'" : "'";
+  for (const char c : text) {
+    if (needs_escapes && !is_plain(c)) {
+      out += fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
+    } else if (c == '\'') {
+      out += "'\\''";
+    } else {
+      out += c;
+    }
+  }
+  return out + "'";
+}
+
+std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+std::string format_bytes(std::uint64_t bytes) {
+  constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB"};
+  auto value = static_cast<double>(bytes);
+  std::size_t unit = 0;
+  for (; value >= 1024 && unit + 1 < kUnits.size(); ++unit) value /= 1024;
+  const bool whole = value >= 100 || value == static_cast<double>(static_cast<int>(value));
+  return fmt::format("{:.{}f} {}", value, whole ? 0 : 1, kUnits[unit]);
+}
+
+std::string format_seconds(double seconds) {
+  if (seconds >= 999.5) return fmt::format("{:.0f} s", seconds);
+  if (seconds >= 0.9995 || seconds == 0) return fmt::format("{:.3g} s", seconds);
+  if (seconds >= 0.9995e-3) return fmt::format("{:.3g} ms", seconds * 1e3);
+  return fmt::format("{:.3g} us", seconds * 1e6);
+}
+
+}  // namespace contprof

@@ -1,0 +1,23 @@
+#include "recorder/torch/abi.h"
+
+#include <dlfcn.h>
+
+#include "recorder/dynamic_library.h"
+
+namespace contprof::torch_abi {
+
+void* loaded_library() { return dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD); }
+
+std::optional<Api> find_api(void* library) {
+  Api api{};
+  const bool complete =
+      find_symbol(library, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE",
+                  api.add_global_callback) &&
+      find_symbol(library, "_ZN2at14removeCallbackEm", api.remove_callback) &&
+      find_symbol(library, "_ZN2at15disableCallbackEm", api.disable_callback) &&
+      find_symbol(library, "_ZN2at16reenableCallbackEm", api.reenable_callback) &&
+      find_symbol(library, "_ZNK2at14RecordFunction4nameEv", api.name);
+  return complete ? std::optional(api) : std::nullopt;
+}
+
+}  // namespace contprof::torch_abi

@@ -1,0 +1,118 @@
+#include "recorder/torch/torch_source.h"
+
+#include <cstring>
+
+#include "recorder/log.h"
+#include "recorder/ring/current.h"
+
+namespace contprof {
+namespace {
+
+using torch_abi::ContextPointer;
+using torch_abi::ObserverContext;
+using torch_abi::RecordFunction;
+
+// Set once, before any callback is registered.
+torch_abi::Api api{};
+// A context's position here is the index of the range's OpenEntry. That finds the range even
+// if it ends on another thread. They are never freed: torch may end a range after stop().
+ObserverContext* contexts = nullptr;
+// A wrapping optimizer calls the step of the one inside it.
+constinit thread_local int optimizer_depth = 0;
+
+// No two live RecordFunctions share an address, so this also tells a range of an earlier
+// ring from whatever has its index now.
+std::uint64_t key_of(const RecordFunction& function) {
+  return reinterpret_cast<std::uintptr_t>(&function);
+}
+
+bool is_optimizer_step(const char* name) {
+  constexpr std::string_view kPrefix = "Optimizer.step#";
+  return std::strncmp(name, kPrefix.data(), kPrefix.size()) == 0;
+}
+
+template <Category category>
+ContextPointer begin(const RecordFunction& function) noexcept {
+  Writer* writer = current_writer();
+  if (writer == nullptr) return {};
+  const char* text = api.name(&function);
+  Name name{writer->ring().names(traits(category).vocabulary).intern_by_address(text), {}};
+  if (name.id == 0) name.text = text;
+  const OpenRef ref = writer->begin(category, name, key_of(function));
+  if (!ref) [[unlikely]] {
+    writer->ring().count(Loss::kTooManyOpen);
+    return {};
+  }
+  if (category == Category::kAnnotation && is_optimizer_step(text)) ++optimizer_depth;
+  return ContextPointer(&contexts[ref.index]);
+}
+
+void end_op(const RecordFunction& function, ObserverContext* context) noexcept {
+  Ring* ring = context != nullptr ? current_ring() : nullptr;
+  if (ring == nullptr) return;
+  const OpenRef ref = ring->open().find(context - contexts, key_of(function));
+  if (!ref) return;
+  const bool has_id = ring->open()[ref.index].name_id.load(std::memory_order_relaxed) != 0;
+  end_range(*ring, ref, has_id ? std::string_view() : api.name(&function));
+}
+
+void end_annotation(const RecordFunction& function, ObserverContext* context) noexcept {
+  if (context == nullptr) return;
+  end_op(function, context);
+  if (optimizer_depth > 0 && is_optimizer_step(api.name(&function)) && --optimizer_depth == 0) {
+    if (Writer* writer = current_writer()) writer->step(/*from_optimizer=*/true);
+  }
+}
+
+}  // namespace
+
+TorchSource& TorchSource::instance() {
+  static auto* const source = new TorchSource;
+  return *source;
+}
+
+void TorchSource::start() {
+  if (mode_ == TorchMode::kOff) return status_.set("off: torch=off");
+  void* library = torch_abi::loaded_library();
+  if (library == nullptr) return status_.set("off: torch is not loaded");
+  if (mode_ == TorchMode::kAuto && !objection_) {
+    return status_.set("off: torch's version is unchecked; set torch=trust");
+  }
+  std::string objection = mode_ == TorchMode::kAuto ? *objection_ : "";
+  if (objection.empty() && contexts == nullptr) {
+    if (const auto found = torch_abi::find_api(library)) {
+      api = *found;
+      contexts = new ObserverContext[kMaxOpenEntries];
+    } else {
+      objection = "this torch has no RecordFunction interface that contprof knows";
+    }
+  }
+  if (!objection.empty()) {
+    say_once("torch ops are not recorded: " + objection);
+    return status_.set("off: " + objection);
+  }
+
+  if (op_callback_ == 0) {  // a forked child still has its parent's
+    torch_abi::Callback ops{begin<Category::kOp>, end_op};
+    ops.scopes.fill(true);
+    ops.scopes[torch_abi::kUserScope] = false;
+    torch_abi::Callback user{begin<Category::kAnnotation>, end_annotation};
+    user.scopes[torch_abi::kUserScope] = true;
+    op_callback_ = api.add_global_callback(ops);
+    user_callback_ = api.add_global_callback(user);
+  }
+  status_.set("on");
+}
+
+void TorchSource::stop(bool exiting) {
+  status_.set("off: stopped");
+  if (op_callback_ == 0 || exiting) return;
+  api.remove_callback(std::exchange(op_callback_, 0));
+  api.remove_callback(std::exchange(user_callback_, 0));
+}
+
+void TorchSource::set_detail(bool on) {
+  if (op_callback_ != 0) (on ? api.reenable_callback : api.disable_callback)(op_callback_);
+}
+
+}  // namespace contprof

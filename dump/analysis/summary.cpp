@@ -1,0 +1,108 @@
+#include "dump/analysis/summary.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "dump/export/flame_chart.h"
+
+namespace contprof {
+namespace {
+
+constexpr std::size_t kListed = 10;
+constexpr std::size_t kStacksListed = 5;
+// Stacks count as the same if this many of their innermost frames are.
+constexpr std::size_t kFramesCompared = 4;
+// Bounds the memory that ever-new names take. Later ones are counted together.
+constexpr std::size_t kMaxNames = 200'000;
+
+double to_ms(std::int64_t ns) { return static_cast<double>(ns) / 1e6; }
+
+void add_to(StringMap<NameTotals>& totals, const Event& event) {
+  const bool has_room = totals.size() < kMaxNames || totals.contains(event.name);
+  const std::string_view name = has_room ? event.name : "(further names)";
+  NameTotals& total = find_or_make(totals, name, [name] { return NameTotals{std::string(name)}; });
+  const double ms = to_ms(event.end_ns - event.start_ns);
+  ++total.count;
+  total.total_ms += ms;
+  total.max_ms = std::max(total.max_ms, ms);
+}
+
+template <typename T, typename Rank>
+void keep_largest(std::vector<T>& items, std::size_t count, Rank rank) {
+  const auto kept = items.begin() + static_cast<std::ptrdiff_t>(std::min(count, items.size()));
+  std::partial_sort(items.begin(), kept, items.end(),
+                    [&](const T& a, const T& b) { return rank(a) > rank(b); });
+  items.erase(kept, items.end());
+}
+
+template <typename T, typename Rank>
+std::vector<T> largest(StringMap<T>& totals, std::size_t count, Rank rank) {
+  std::vector<T> items;
+  for (auto& [key, item] : totals) items.push_back(std::move(item));
+  keep_largest(items, count, rank);
+  return items;
+}
+
+}  // namespace
+
+void Summarizer::event(const Event& event) {
+  ++counts_[index_of(event.category)];
+  if (event.category == Category::kSample) return add_sample(event);
+  if (!traits(event.category).timed) return;
+  const bool unfinished = (event.flags & kUnfinished) != 0;
+  if (unfinished && event.end_ns == summary_.info.end_ns) {
+    ++summary_.open_count;
+    summary_.open.push_back({std::string(event.name), describe_args(event.args), event.tid,
+                             to_ms(event.end_ns - event.start_ns)});
+  }
+  // The step left open when a loop ends is not a slow step.
+  if (unfinished && event.category == Category::kStep) return;
+  add_to(event.category == Category::kOp ? ops_ : spans_, event);
+}
+
+void Summarizer::add_sample(const Event& sample) {
+  StackTotals blank{sample.tid, {}};
+  std::string key = std::to_string(sample.tid);
+  for (std::size_t i = 0; i < std::min(kFramesCompared, sample.stack.size()); ++i) {
+    key += "\n" + blank.frames.emplace_back(frame_label(sample.stack[sample.stack.size() - 1 - i]));
+  }
+  const auto add = [&](StringMap<StackTotals>& totals, std::int64_t ns) {
+    if (ns <= 0) return;
+    StackTotals& total = find_or_make(totals, key, [&blank] { return blank; });
+    const double share =
+        static_cast<double>(ns) / static_cast<double>(sample.end_ns - sample.start_ns);
+    const auto samples = static_cast<std::uint64_t>(
+        std::clamp(share * static_cast<double>(sample.number), 1.0, 1e12));
+    total.ms += to_ms(ns);
+    total.samples += samples;
+    if ((sample.flags & kHoldsGil) != 0) total.gil_samples += samples;
+    if ((sample.flags & kOnCpu) != 0) total.on_cpu_samples += samples;
+  };
+  add(stacks_, sample.end_ns - sample.start_ns);
+  const std::optional<Subject>& subject = summary_.info.trigger.subject;
+  if (subject && subject->tid == sample.tid) {
+    add(subject_stacks_,
+        std::min(sample.end_ns, subject->end_ns) - std::max(sample.start_ns, subject->start_ns));
+  }
+}
+
+void Summarizer::end(const RecordingInfo& info) {
+  summary_.info = info;
+  for (std::size_t i = 0; i < counts_.size(); ++i) {
+    if (counts_[i] != 0) summary_.events[std::string(kCategories[i].name)] = counts_[i];
+  }
+  const auto by_total = [](const NameTotals& total) {
+    return std::tie(total.total_ms, total.name);
+  };
+  keep_largest(summary_.open, kListed, [](const OpenWork& work) { return work.ms; });
+  summary_.spans = largest(spans_, kListed, by_total);
+  summary_.ops = largest(ops_, kListed, by_total);
+  summary_.stacks = largest(stacks_, kStacksListed, [](const StackTotals& stack) {
+    return std::tie(stack.on_cpu_samples, stack.ms, stack.tid, stack.frames);
+  });
+  summary_.subject_stacks = largest(subject_stacks_, 3, [](const StackTotals& stack) {
+    return std::tie(stack.ms, stack.frames);
+  });
+}
+
+}  // namespace contprof

@@ -1,0 +1,144 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "dump/analysis/summary.h"
+#include "dump/dump_folder.h"
+#include "dump/export/tracks.h"
+#include "recorder/loss.h"
+#include "recorder/text.h"
+
+namespace contprof {
+namespace {
+
+// Every line passes through here, so nothing from the recording can reach a terminal raw.
+class Page {
+ public:
+  void line(std::string_view text = {}) { text_ += printable(text) + "\n"; }
+  void row(std::string_view label, std::string_view text) {
+    line(fmt::format("{:<9}{}", label, text));
+  }
+  void heading(std::string_view text) {
+    line();
+    line(text);
+  }
+  std::string take() { return std::move(text_); }
+
+ private:
+  std::string text_;
+};
+
+std::string format_ms(double ms) { return format_seconds(ms / 1e3); }
+
+std::string shortened(const std::string& name) {
+  constexpr std::size_t kLongest = 100;
+  return name.size() <= kLongest ? name : std::string(cut_utf8(name, kLongest)) + "...";
+}
+
+double held(const Coverage& coverage, const std::string& lane) {
+  const auto found = coverage.held_s.find(lane);
+  return found != coverage.held_s.end() ? found->second : 0;
+}
+
+void add_trigger(Page& page, const Trigger& trigger) {
+  page.row("Trigger", trigger.kind + (trigger.reason.empty() ? "" : ": " + trigger.reason));
+  page.row("", format_utc(trigger.time_ns, "at %Y-%m-%d %H:%M:%S UTC"));
+  if (trigger.merged != 0) {
+    page.row("", fmt::format("other breaches in this incident: {}", trigger.merged));
+  }
+  if (trigger.suppressed != 0) {
+    page.row("", fmt::format("held back by cooldown since the last dump: {}", trigger.suppressed));
+  }
+}
+
+void add_coverage(Page& page, const RecordingInfo& info) {
+  const Coverage& coverage = info.coverage;
+  page.row("Held",
+           fmt::format("{} of overview and {} of detail, for a window of {}",
+                       format_seconds(held(coverage, "overview")),
+                       format_seconds(held(coverage, "detail")), format_seconds(info.window_s)));
+  if (coverage.buffer_for_window > info.buffer) {
+    page.row("", fmt::format("the whole window in detail needs buffer={}, not {}",
+                             format_bytes(coverage.buffer_for_window), format_bytes(info.buffer)));
+  }
+  if (coverage.threshold_raises + coverage.names_moved_to_detail != 0) {
+    page.row("", fmt::format("to keep the overview whole: threshold raised {} times (now {}), "
+                             "busy names moved to detail {} times",
+                             coverage.threshold_raises, format_ms(coverage.overview_threshold_ms),
+                             coverage.names_moved_to_detail));
+  }
+  if (coverage.before_window != 0) {
+    page.row("", fmt::format("{} older events are left out", coverage.before_window));
+  }
+
+  std::string_view label = "Lost";
+  for (const auto& [name, count] : coverage.lost) {
+    if (count == 0) continue;
+    const auto* loss =
+        std::find_if(kLosses.begin(), kLosses.end(),
+                     [&name = name](const auto& known) { return known.name == name; });
+    page.row(std::exchange(label, ""),
+             fmt::format("{} {}{}", count, name,
+                         loss != kLosses.end() ? fmt::format(" ({})", loss->meaning) : ""));
+  }
+  if (!label.empty()) page.row(label, "nothing");
+
+  label = "Sources";
+  for (const auto& [name, status] : info.sources) {
+    page.row(std::exchange(label, ""), fmt::format("{} is {}", name, status));
+  }
+}
+
+void add_names(Page& page, std::string_view title, const std::vector<NameTotals>& totals) {
+  if (totals.empty()) return;
+  page.heading(title);
+  constexpr std::string_view kRow = "  {:>9} {:>9} {:>9} {:>9}  {}";
+  page.line(fmt::format(kRow, "total", "count", "mean", "longest", "name"));
+  for (const NameTotals& total : totals) {
+    page.line(fmt::format(kRow, format_ms(total.total_ms), total.count,
+                          format_ms(total.total_ms / static_cast<double>(total.count)),
+                          format_ms(total.max_ms), shortened(total.name)));
+  }
+}
+
+void add_stacks(Page& page, std::string_view title, const std::vector<StackTotals>& stacks,
+                const RecordingInfo& info) {
+  if (stacks.empty()) return;
+  page.heading(title);
+  for (const StackTotals& stack : stacks) {
+    page.line(fmt::format("  {:>9}  {}: {}% on a CPU, {}% holding the GIL", format_ms(stack.ms),
+                          thread_name(info, stack.tid), 100 * stack.on_cpu_samples / stack.samples,
+                          100 * stack.gil_samples / stack.samples));
+    for (const std::string& frame : stack.frames) page.line(fmt::format("{:15}{}", "", frame));
+  }
+}
+
+}  // namespace
+
+std::string summary_text(const Summary& summary, const std::string& path) {
+  const RecordingInfo& info = summary.info;
+  Page page;
+  page.row("Dump", path);
+  page.row("Process", fmt::format("{}, pid {} on {}", info.program, info.pid, info.host));
+  add_trigger(page, info.trigger);
+  add_coverage(page, info);
+
+  add_stacks(page, "Where its thread was meanwhile (innermost frame first)", summary.subject_stacks,
+             info);
+  if (!summary.open.empty()) {
+    page.heading(fmt::format("Still open ({})", summary.open_count));
+    for (const OpenWork& work : summary.open) {
+      page.line(fmt::format("  {:>9}  {}{} on {}", format_ms(work.ms), shortened(work.name),
+                            work.args.empty() ? "" : " (" + work.args + ")",
+                            thread_name(info, work.tid)));
+    }
+  }
+  add_names(page, "Top spans", summary.spans);
+  add_names(page, "Top ops (times include nested ops)", summary.ops);
+  add_stacks(page, "Hottest stacks (innermost frame first)", summary.stacks, info);
+
+  page.heading("Timeline: fr-dump " + shell_quoted(path) + " --to chrome -o trace.json.gz");
+  return page.take();
+}
+
+}  // namespace contprof

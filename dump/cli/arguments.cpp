@@ -1,0 +1,66 @@
+#include "dump/cli/arguments.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+namespace contprof::cli {
+namespace {
+
+constexpr const char* kExamples = R"(Examples:
+  fr-dump                                        summarise the newest dump
+  fr-dump DUMP.frd --json                        the same, for scripts
+  fr-dump DUMP.frd --to chrome -o trace.json.gz  a timeline for https://ui.perfetto.dev
+
+Exit status: 0 done, 1 unreadable input or failed output, 2 wrong usage.)";
+
+std::string format_names() {
+  std::string names;
+  for (const ExportFormat& format : export_formats()) {
+    names.append(names.empty() ? "" : ", ").append(format.name);
+  }
+  return names;
+}
+
+const ExportFormat* choose_format(const std::string& name, std::string_view output) {
+  if (output.ends_with(".gz")) output.remove_suffix(3);
+  for (const ExportFormat& format : export_formats()) {
+    if (name.empty() ? output.ends_with(format.extension) : name == format.name) return &format;
+  }
+  throw UsageError((name.empty() ? "cannot tell the format from the output's name"
+                                 : "there is no format '" + name + "'") +
+                   "; give --to one of: " + format_names());
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(int argc, char** argv) {
+  Arguments arguments;
+  std::string format;
+  CLI::App app("Shows what a contprof dump holds, or converts it.", "fr-dump");
+  app.footer(kExamples);
+  app.set_version_flag("--version", "fr-dump " CONTPROF_VERSION);
+  app.add_option("INPUT", arguments.input,
+                 "A dump, or a folder for its newest one. Default: $CONTPROF_DUMP_DIR or "
+                 "contprof-dumps")
+      ->type_name("");
+  auto* to = app.add_option("--to", format, "Convert to: " + format_names())->type_name("FORMAT");
+  app.add_option("-o,--output", arguments.output,
+                 "Write here instead of stdout; gzipped if the name ends in .gz")
+      ->type_name("FILE");
+  app.add_flag("--json", arguments.json, "Give the summary as JSON")->excludes(to);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() != 0) throw UsageError(error.what());
+    app.exit(error);
+    return std::nullopt;
+  }
+  const bool names_a_file = !arguments.output.empty() && arguments.output != "-";
+  if (to->count() != 0 || (names_a_file && !arguments.json)) {
+    arguments.format = choose_format(format, arguments.output);
+  }
+  return arguments;
+}
+
+}  // namespace contprof::cli

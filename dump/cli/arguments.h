@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+#include "dump/export/formats.h"
+
+namespace contprof::cli {
+
+// The command line is wrong. Any other exception means unreadable input or failed output.
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Arguments {
+  std::string input;                     // empty for the newest dump
+  const ExportFormat* format = nullptr;  // null for the summary
+  std::string output;                    // empty or "-" for stdout
+  bool json = false;
+};
+
+// Nothing if it has printed the help or the version.
+std::optional<Arguments> parse_arguments(int argc, char** argv);
+
+}  // namespace contprof::cli

@@ -1,0 +1,79 @@
+#include "dump/dump_folder.h"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <tuple>
+
+namespace contprof {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kNamePattern = "contprof-*-[0-9]*-2???????T??????.???Z-*.frd";
+
+std::string safe_in_a_name(std::string text) {
+  const auto is_unsafe = [](char c) {
+    return !((c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
+             c == '.' || c == '-');
+  };
+  std::replace_if(text.begin(), text.end(), is_unsafe, '_');
+  return text;
+}
+
+}  // namespace
+
+std::string format_utc(std::int64_t ns, const char* format) {
+  const std::time_t seconds = ns / 1'000'000'000;
+  std::tm parts{};
+  gmtime_r(&seconds, &parts);
+  std::array<char, 64> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), format, &parts)};
+}
+
+std::string new_dump_path(const std::string& folder, const RecordingInfo& info) {
+  constexpr std::int64_t kMillisecond = 1'000'000;
+  for (std::int64_t ns = info.trigger.time_ns;; ns += kMillisecond) {
+    std::string path =
+        fmt::format("{}/contprof-{}-{}-{}.{:03}Z-{}.frd", folder, safe_in_a_name(info.host),
+                    info.pid, format_utc(ns, "%Y%m%dT%H%M%S"), ns / kMillisecond % 1000,
+                    safe_in_a_name(info.trigger.kind));
+    if (access(path.c_str(), F_OK) != 0) return path;
+  }
+}
+
+std::vector<DumpFile> list_dumps(const std::string& folder) {
+  std::vector<DumpFile> dumps;
+  std::error_code error;
+  for (fs::directory_iterator file(folder, error), end; file != end; file.increment(error)) {
+    if (fnmatch(kNamePattern, file->path().filename().c_str(), 0) != 0) continue;
+    const std::uint64_t bytes = file->file_size(error);
+    if (!error) dumps.push_back({file->path(), bytes, file->last_write_time(error)});
+  }
+  std::sort(dumps.begin(), dumps.end(), [](const DumpFile& a, const DumpFile& b) {
+    return std::tie(a.modified, a.path) < std::tie(b.modified, b.path);
+  });
+  return dumps;
+}
+
+std::size_t trim_dumps(const std::string& folder, std::uint64_t max_bytes,
+                       const std::string& keep) {
+  const std::vector<DumpFile> dumps = list_dumps(folder);
+  std::uint64_t total = 0;
+  for (const DumpFile& dump : dumps) total += dump.bytes;
+  std::size_t deleted = 0;
+  for (const DumpFile& dump : dumps) {
+    if (total <= max_bytes) break;
+    if (fs::path(dump.path).filename() == fs::path(keep).filename()) continue;
+    if (unlink(dump.path.c_str()) != 0) continue;
+    total -= dump.bytes;
+    ++deleted;
+  }
+  return deleted;
+}
+
+}  // namespace contprof

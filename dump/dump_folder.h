@@ -1,0 +1,33 @@
+// The names of dump files: contprof-HOST-PID-TIME-KIND.frd.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "dump/recording.h"
+
+namespace contprof {
+
+inline constexpr std::string_view kDefaultDumpFolder = "contprof-dumps";
+
+// A path in `folder` that is not in use.
+std::string new_dump_path(const std::string& folder, const RecordingInfo& info);
+
+struct DumpFile {
+  std::string path;
+  std::uint64_t bytes;
+  std::filesystem::file_time_type modified;
+};
+
+// The files that are named as our dumps are, oldest first.
+std::vector<DumpFile> list_dumps(const std::string& folder);
+
+// Deletes the oldest dumps until the rest fit in `max_bytes`, but never `keep`. Returns how many.
+std::size_t trim_dumps(const std::string& folder, std::uint64_t max_bytes, const std::string& keep);
+
+// strftime, in UTC.
+std::string format_utc(std::int64_t ns, const char* format);
+
+}  // namespace contprof

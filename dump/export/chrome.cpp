@@ -1,0 +1,174 @@
+#include "dump/export/chrome.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+
+#include "dump/export/chrome_writer.h"
+#include "dump/export/flame_chart.h"
+#include "dump/export/tracks.h"
+#include "dump/info_json.h"
+
+namespace contprof {
+namespace {
+
+std::string_view state_of(Flags flags) {
+  const bool gil = (flags & kHoldsGil) != 0;
+  if ((flags & kOnCpu) != 0) return gil ? "[running, GIL held]" : "[running, no GIL]";
+  return gil ? "[waiting, GIL held]" : "[waiting, no GIL]";
+}
+
+class ChromeExporter final : public EventSink {
+ public:
+  explicit ChromeExporter(Output& output)
+      : out_(output), flames_([this](const FrameSlice& slice) { write_frame(slice); }) {}
+
+  void begin(const RecordingInfo& info) override {
+    pid_ = info.pid;
+    out_.begin(info.begin_ns);
+    out_.metadata("process_name", {pid_, 0}, "name", info.program + " on " + info.host);
+  }
+
+  void section(Section section) override { section_ = section; }
+
+  void event(const Event& event) override {
+    if (event.category == Category::kSample) return add_sample(event);
+    if (event.category == Category::kMark) return write_mark(event);
+    if (event.category == Category::kCounter) return write_counter(event);
+    if (section_ == Section::kOpen && (event.flags & kOverlapping) != 0) {
+      // These end last, so placed last they need the fewest tracks.
+      Event& kept = still_open_.emplace_back(event);
+      kept.name = kept_text_.emplace_back(event.name);
+      kept.args = kept_text_.emplace_back(event.args);
+    } else {
+      write_range(event);
+    }
+  }
+
+  void end(const RecordingInfo& info) override {
+    for (const Event& event : still_open_) write_range(event);
+    flames_.finish();
+    for (const auto& [tid, sample] : last_samples_) write_state(sample);
+    write_trigger(info);
+    int position = 0;
+    for (const Track& track : tracks_.in_display_order(info)) {
+      out_.metadata("thread_name", {pid_, track.id}, "name", track_name(info, track));
+      out_.metadata("thread_sort_index", {pid_, track.id}, "sort_index", position++);
+    }
+    Json& json = out_.end_events();
+    json.field("schemaVersion", 1).field("displayTimeUnit", "ms").key("contprof").open('{');
+    add_fields(json, info);
+    json.close('}');
+    out_.finish();
+  }
+
+ private:
+  ChromeTrack single(std::uint32_t tid, TrackRole role) {
+    return {pid_, tracks_.single(tid, role)};
+  }
+
+  ChromeTrack track_for(const Event& range) {
+    if ((range.flags & kOverlapping) == 0) return single(range.tid, TrackRole::kThread);
+    if (range.category == Category::kStep) return single(range.tid, TrackRole::kSteps);
+    const TrackRole role = range.category == Category::kObservation ? TrackRole::kObservations
+                                                                    : TrackRole::kOverlapping;
+    return {pid_, tracks_.with_room(range.tid, role, range.start_ns, range.end_ns)};
+  }
+
+  void write_range(const Event& range) {
+    const std::string step_name =
+        range.category == Category::kStep ? "ProfilerStep#" + std::to_string(range.number) : "";
+    Json& json = out_.slice(range.category == Category::kOp ? "cpu_op" : "user_annotation",
+                            step_name.empty() ? range.name : step_name, track_for(range),
+                            range.start_ns, range.end_ns);
+    json.key("args").open('{').fields(range.args);
+    if ((range.flags & kUnfinished) != 0) json.field("unfinished", true);
+    json.close('}');
+    out_.done();
+  }
+
+  void write_mark(const Event& mark) {
+    out_.point("i", "mark", mark.name, single(mark.tid, TrackRole::kThread), mark.end_ns)
+        .field("s", "t")
+        .key("args")
+        .open('{')
+        .fields(mark.args)
+        .close('}');
+    out_.done();
+  }
+
+  void write_counter(const Event& counter) {
+    Json& json = out_.point("C", "counter", counter.name, {pid_, pid_}, counter.end_ns);
+    json.key("args").open('{').fields(counter.args).close('}');
+    out_.done();
+  }
+
+  // The state goes below the innermost frame, so it is written once that frame has been.
+  void add_sample(const Event& sample) {
+    flames_.add(sample);
+    const auto [last, is_first] = last_samples_.try_emplace(sample.tid, sample);
+    if (!is_first) write_state(std::exchange(last->second, sample));
+  }
+
+  void write_state(const Event& sample) {
+    Json& json =
+        out_.slice("thread_state", state_of(sample.flags), single(sample.tid, TrackRole::kSamples),
+                   sample.start_ns, sample.end_ns);
+    json.key("args").open('{').field("samples", sample.number);
+    json.field("gil", (sample.flags & kHoldsGil) != 0)
+        .field("on_cpu", (sample.flags & kOnCpu) != 0);
+    if ((sample.flags & kStackCut) != 0) json.field("outer_frames_missing", true);
+    json.close('}');
+    out_.done();
+  }
+
+  void write_frame(const FrameSlice& frame) {
+    Json& json = out_.slice("python_sample", frame_label({frame.function, frame.file, frame.line}),
+                            single(frame.tid, TrackRole::kSamples), frame.start_ns, frame.end_ns);
+    json.key("args").open('{').field("function", frame.function).field("file", frame.file);
+    json.field("line", frame.line).field("thread", frame.tid).field("samples", frame.samples);
+    json.field("gil_samples", frame.gil_samples).field("on_cpu_samples", frame.on_cpu_samples);
+    json.close('}');
+    out_.done();
+  }
+
+  void write_trigger(const RecordingInfo& info) {
+    const Trigger& trigger = info.trigger;
+    Json& json =
+        out_.point("i", "trigger", "trigger: " + trigger.kind, {pid_, pid_}, trigger.time_ns);
+    json.field("s", "g").key("args").open('{');
+    add_fields(json, trigger);
+    json.close('}');
+    out_.done();
+
+    // Without this, a stretch whose ops were overwritten would look idle.
+    const auto held = info.coverage.held_s.find("detail");
+    const auto lost = info.coverage.lost.find("detail_overwritten");
+    if (held == info.coverage.held_s.end() || lost == info.coverage.lost.end()) return;
+    const double held_ns = held->second * 1e9;
+    if (lost->second > 0 && held_ns >= 0 &&
+        held_ns < static_cast<double>(info.end_ns - info.begin_ns)) {
+      out_.point("i", "loss", "short ops before here were overwritten", {pid_, pid_},
+                 info.end_ns - std::llround(held_ns))
+          .field("s", "g");
+      out_.done();
+    }
+  }
+
+  ChromeWriter out_;
+  FlameChart flames_;
+  Tracks tracks_;
+  std::uint32_t pid_ = 0;
+  Section section_ = Section::kOpen;
+  std::vector<Event> still_open_;
+  std::deque<std::string> kept_text_;
+  std::map<std::uint32_t, Event> last_samples_;  // their views are stale, and not used
+};
+
+}  // namespace
+
+std::unique_ptr<EventSink> make_chrome_exporter(Output& output) {
+  return std::make_unique<ChromeExporter>(output);
+}
+
+}  // namespace contprof

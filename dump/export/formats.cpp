@@ -1,0 +1,16 @@
+#include "dump/export/formats.h"
+
+#include <array>
+
+#include "dump/export/chrome.h"
+
+namespace contprof {
+
+std::span<const ExportFormat> export_formats() {
+  static constexpr std::array kFormats{
+      ExportFormat{"chrome", ".json", make_chrome_exporter, "open it at https://ui.perfetto.dev"},
+  };
+  return kFormats;
+}
+
+}  // namespace contprof

@@ -1,0 +1,46 @@
+// Viewers need the slices of a track to nest. This finds each slice a track where they do.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "dump/recording.h"
+
+namespace contprof {
+
+// In the order in which they are shown.
+enum class TrackRole : std::uint8_t { kSteps, kThread, kOverlapping, kObservations, kSamples };
+
+struct Track {
+  std::uint32_t id;  // the tid for kThread, else a number that no thread can have
+  std::uint32_t tid;
+  TrackRole role;
+};
+
+class Tracks {
+ public:
+  // The one track of this role.
+  std::uint32_t single(std::uint32_t tid, TrackRole role);
+  // One where the slice overlaps no other. Slices in order of their ends need the fewest.
+  std::uint32_t with_room(std::uint32_t tid, TrackRole role, std::int64_t start_ns,
+                          std::int64_t end_ns);
+
+  std::vector<Track> in_display_order(const RecordingInfo& info) const;
+
+ private:
+  // By the end of their last slice.
+  using Group = std::multimap<std::int64_t, std::uint32_t>;
+
+  std::uint32_t add(std::uint32_t tid, TrackRole role);
+
+  std::map<std::pair<std::uint32_t, TrackRole>, Group> groups_;
+  std::vector<Track> tracks_;
+};
+
+std::string thread_name(const RecordingInfo& info, std::uint32_t tid);
+std::string track_name(const RecordingInfo& info, const Track& track);
+
+}  // namespace contprof

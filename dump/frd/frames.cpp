@@ -1,0 +1,93 @@
+#include "dump/frd/frames.h"
+
+#include <lz4frame.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <bit>
+#include <cstring>
+#include <memory>
+
+#include "dump/frd/format.h"
+#include "recorder/file.h"
+
+namespace contprof::frd {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kTrailerStart{"\x50\x2a\x4d\x18\x08\x00\x00\x00", 8};
+constexpr std::size_t kTrailerBytes = kTrailerStart.size() + sizeof(std::uint64_t);
+constexpr std::size_t kPiece = std::size_t{64} << 10;
+
+}  // namespace
+
+std::string compress_frame(std::string_view content) {
+  LZ4F_preferences_t preferences{};
+  preferences.frameInfo.contentChecksumFlag = LZ4F_contentChecksumEnabled;
+  preferences.frameInfo.contentSize = content.size();
+  std::string frame(LZ4F_compressFrameBound(content.size(), &preferences), '\0');
+  const std::size_t size =
+      LZ4F_compressFrame(frame.data(), frame.size(), content.data(), content.size(), &preferences);
+  if (LZ4F_isError(size) != 0) throw std::runtime_error(LZ4F_getErrorName(size));
+  frame.resize(size);
+  return frame;
+}
+
+std::string trailer(std::uint64_t footer_offset) {
+  const auto offset = std::bit_cast<std::array<char, 8>>(footer_offset);
+  return std::string(kTrailerStart).append(offset.data(), offset.size());
+}
+
+FrameReader::FrameReader(int file) : file_(file) {
+  struct stat status {};
+  if (fstat(file, &status) == 0) size_ = static_cast<std::uint64_t>(status.st_size);
+}
+
+std::string FrameReader::bytes_at(std::uint64_t offset, std::size_t count) const {
+  if (offset >= size_) return {};
+  std::string bytes(count, '\0');
+  const ssize_t got = pread(file_, bytes.data(), count, static_cast<off_t>(offset));
+  if (got < 0) throw FormatError(error_text(errno));
+  bytes.resize(static_cast<std::size_t>(got));
+  return bytes;
+}
+
+std::string FrameReader::read(std::uint64_t& offset) const {
+  LZ4F_dctx* created = nullptr;
+  if (LZ4F_isError(LZ4F_createDecompressionContext(&created, LZ4F_VERSION)) != 0) {
+    throw std::bad_alloc();
+  }
+  const std::unique_ptr<LZ4F_dctx, decltype(&LZ4F_freeDecompressionContext)> context(
+      created, LZ4F_freeDecompressionContext);
+
+  std::string content;
+  std::string input;
+  std::string_view unread;
+  for (std::size_t wanted = 1; wanted != 0;) {
+    if (unread.empty()) unread = input = bytes_at(offset, kPiece);
+    if (unread.empty()) throw FormatError("it ends in the middle of a frame");
+    if (content.size() > kMaxFrameBytes) throw FormatError("a frame is larger than 16 MiB");
+    std::size_t consumed = unread.size();
+    std::size_t produced = kPiece;
+    const std::size_t before = content.size();
+    content.resize(before + produced);
+    wanted = LZ4F_decompress(context.get(), &content[before], &produced, unread.data(), &consumed,
+                             nullptr);
+    if (LZ4F_isError(wanted) != 0) throw FormatError("a frame is not valid LZ4");
+    content.resize(before + produced);
+    unread.remove_prefix(consumed);
+    offset += consumed;
+  }
+  return content;
+}
+
+std::optional<std::uint64_t> FrameReader::footer_offset() const {
+  const std::string end = bytes_at(size_ - kTrailerBytes, kTrailerBytes);
+  if (end.size() != kTrailerBytes || !end.starts_with(kTrailerStart)) return std::nullopt;
+  std::uint64_t offset = 0;
+  std::memcpy(&offset, &end[kTrailerStart.size()], sizeof offset);
+  return offset;
+}
+
+}  // namespace contprof::frd

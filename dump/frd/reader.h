@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "dump/frd/format.h"
+#include "dump/frd/frames.h"
+#include "dump/recording.h"
+#include "recorder/file.h"
+
+namespace contprof::frd {
+
+// A dump as an event stream. A damaged file gives what is readable, and warnings.
+class Reader final : public EventSource {
+ public:
+  // Throws FormatError if not even the header can be read.
+  explicit Reader(FileDescriptor file);
+
+  const RecordingInfo& info() const { return info_; }
+  void read(EventSink& sink) override;
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+ private:
+  bool read_footer();
+  void rebuild_index(std::uint64_t offset);
+
+  FileDescriptor file_;
+  FrameReader frames_;
+  RecordingInfo info_;
+  std::vector<IndexEntry> index_;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace contprof::frd

@@ -1,0 +1,109 @@
+#include "dump/frd/writer.h"
+
+#include <algorithm>
+
+#include "dump/frd/frames.h"
+#include "recorder/ring/record.h"
+
+namespace contprof::frd {
+namespace {
+
+constexpr std::size_t kMaxTableBytes = std::size_t{384} << 10;
+constexpr std::size_t kEntryOverhead = 64;
+
+}  // namespace
+
+void Writer::begin(const RecordingInfo& info) { write_frame(encode_header(info)); }
+
+void Writer::section(Section section) {
+  write_block();
+  block_.section = section;
+}
+
+void Writer::event(const Event& event) {
+  const std::int64_t start = std::clamp<std::int64_t>(event.start_ns / kTimeUnitNs, 0, kLatestTime);
+  const std::int64_t end = std::clamp(event.end_ns / kTimeUnitNs, start, kLatestTime);
+  IndexEntry& entry = progress_.entry;
+  if (block_.size() == 0) {
+    block_.base = progress_.end = end;
+    entry.begin_ns = start * kTimeUnitNs;
+  }
+  entry.begin_ns = std::min(entry.begin_ns, start * kTimeUnitNs);
+  entry.end_ns = std::max(entry.end_ns, end * kTimeUnitNs);
+
+  const std::uint32_t kind =
+      find_or_make(progress_.kinds[index_of(event.category)], event.name, [&] {
+        block_.kinds.push_back({std::string(traits(event.category).name), std::string(event.name)});
+        progress_.table_bytes += event.name.size() + kEntryOverhead;
+        return static_cast<std::uint32_t>(block_.kinds.size() - 1);
+      });
+  auto& columns = block_.columns;
+  columns[kKind].push_back(kind);
+  columns[kTid].push_back(event.tid);
+  columns[kFlags].push_back(event.flags);
+  columns[kEnd].push_back(zigzag(static_cast<std::uint64_t>(end - progress_.end)));
+  columns[kDuration].push_back(static_cast<std::uint64_t>(end - start));
+  columns[kNumber].push_back(zigzag(event.number - progress_.number));
+  columns[kArgs].push_back(
+      event.args.empty() ? 0 : 1 + index_in(block_.args, progress_.args, event.args));
+  columns[kStack].push_back(define_stack(event.stack));
+  progress_.end = end;
+  progress_.number = event.number;
+  if (block_.size() == kMaxBlockEvents || progress_.table_bytes > kMaxTableBytes) write_block();
+}
+
+std::uint32_t Writer::index_in(std::vector<std::string>& table, StringMap<std::uint32_t>& known,
+                               std::string_view text) {
+  return find_or_make(known, text, [&] {
+    table.emplace_back(text);
+    progress_.table_bytes += text.size() + kEntryOverhead;
+    return static_cast<std::uint32_t>(table.size() - 1);
+  });
+}
+
+std::uint32_t Writer::define_stack(std::span<const Frame> stack) {
+  std::uint32_t parent = 0;
+  for (const Frame& frame : stack.last(std::min(stack.size(), kMaxStackDepth))) {
+    const Block::Node node{parent, index_in(block_.strings, progress_.strings, frame.function),
+                           index_in(block_.strings, progress_.strings, frame.file), frame.line};
+    const auto [found, is_new] = progress_.nodes.try_emplace(
+        {node.parent, node.function, node.file, node.line}, block_.nodes.size() + 1);
+    if (is_new) {
+      block_.nodes.push_back(node);
+      progress_.table_bytes += kEntryOverhead;
+    }
+    parent = found->second;
+  }
+  return parent;
+}
+
+void Writer::write_block() {
+  if (block_.size() == 0) return;
+  IndexEntry& entry = index_.emplace_back(progress_.entry);
+  entry.offset = offset_;
+  entry.lane = kSectionNames[index_of(block_.section)];
+  entry.count = block_.size();
+  write_frame(encode(block_));
+
+  progress_ = {};
+  block_.kinds.clear();
+  block_.args.clear();
+  block_.strings.clear();
+  block_.nodes.clear();
+  for (auto& column : block_.columns) column.clear();
+}
+
+void Writer::end(const RecordingInfo& info) {
+  write_block();
+  const std::uint64_t footer_offset = offset_;
+  write_frame(encode(Footer{info.coverage, std::move(index_)}));
+  output_.write(trailer(footer_offset));
+}
+
+void Writer::write_frame(std::string_view content) {
+  const std::string frame = compress_frame(content);
+  output_.write(frame);
+  offset_ += frame.size();
+}
+
+}  // namespace contprof::frd

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+
+#include "dump/frd/format.h"
+#include "dump/output.h"
+#include "dump/recording.h"
+#include "dump/string_map.h"
+
+namespace contprof::frd {
+
+// Writes an event stream as a dump, one block at a time, in about 2 MiB of memory.
+class Writer final : public EventSink {
+ public:
+  explicit Writer(Output& output) : output_(output) {}
+
+  void begin(const RecordingInfo& info) override;
+  void section(Section section) override;
+  void event(const Event& event) override;
+  void end(const RecordingInfo& info) override;
+
+ private:
+  // What the block in hand has defined, and what its next event is relative to.
+  struct Progress {
+    std::array<StringMap<std::uint32_t>, kCategories.size()> kinds;
+    StringMap<std::uint32_t> args;
+    StringMap<std::uint32_t> strings;
+    std::map<std::array<std::uint32_t, 4>, std::uint32_t> nodes;
+    std::size_t table_bytes = 0;
+    std::int64_t end = 0;
+    std::uint64_t number = 0;
+    IndexEntry entry;
+  };
+
+  std::uint32_t index_in(std::vector<std::string>& table, StringMap<std::uint32_t>& known,
+                         std::string_view text);
+  std::uint32_t define_stack(std::span<const Frame> stack);
+  void write_block();
+  void write_frame(std::string_view content);
+
+  Output& output_;
+  std::uint64_t offset_ = 0;
+  Block block_;
+  Progress progress_;
+  std::vector<IndexEntry> index_;
+};
+
+}  // namespace contprof::frd

@@ -1,0 +1,40 @@
+#include "dump/info_json.h"
+
+namespace contprof {
+
+void add_fields(Json& json, const Trigger& trigger) {
+  json.field("kind", trigger.kind).field("reason", trigger.reason);
+  json.field("time_ns", trigger.time_ns);
+  json.field("merged", trigger.merged).field("suppressed", trigger.suppressed);
+  if (!trigger.subject) return;
+  const Subject& subject = *trigger.subject;
+  json.key("subject").open('{');
+  json.field("category", subject.category).field("name", subject.name).field("args", subject.args);
+  json.field("tid", subject.tid)
+      .field("start_ns", subject.start_ns)
+      .field("end_ns", subject.end_ns);
+  json.field("unfinished", subject.unfinished).field("limit_ms", subject.limit_ms);
+  json.close('}');
+}
+
+void add_fields(Json& json, const Coverage& coverage) {
+  json.field("held_s", coverage.held_s).field("lost", coverage.lost);
+  json.field("before_window", coverage.before_window);
+  json.field("buffer_for_window", coverage.buffer_for_window);
+  json.field("overview_threshold_ms", coverage.overview_threshold_ms);
+  json.field("threshold_raises", coverage.threshold_raises);
+  json.field("names_moved_to_detail", coverage.names_moved_to_detail);
+}
+
+void add_fields(Json& json, const RecordingInfo& info) {
+  json.field("written_by", info.written_by).field("host", info.host).field("pid", info.pid);
+  json.field("program", info.program).field("buffer", info.buffer).field("window_s", info.window_s);
+  json.field("begin_ns", info.begin_ns).field("end_ns", info.end_ns);
+  json.key("trigger").open('{');
+  add_fields(json, info.trigger);
+  json.close('}');
+  add_fields(json, info.coverage);
+  json.field("sources", info.sources);
+}
+
+}  // namespace contprof

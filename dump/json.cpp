@@ -1,0 +1,116 @@
+#include "dump/json.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include "recorder/text.h"
+
+namespace contprof {
+namespace {
+
+template <typename T>
+void append_number(std::string& out, T number) {
+  std::array<char, 32> digits{};
+  out.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
+}
+
+bool is_plain(char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; }
+
+}  // namespace
+
+void Json::separate() {
+  if (needs_comma_) out_ += ',';
+  needs_comma_ = true;
+}
+
+Json& Json::open(char bracket) {
+  separate();
+  out_ += bracket;
+  needs_comma_ = false;
+  return *this;
+}
+
+Json& Json::open_line(char bracket) {
+  open('\n');
+  return open(bracket);
+}
+
+Json& Json::close(char bracket) {
+  out_ += bracket;
+  needs_comma_ = true;
+  return *this;
+}
+
+Json& Json::key(std::string_view name) {
+  value(name);
+  out_ += ':';
+  needs_comma_ = false;
+  return *this;
+}
+
+Json& Json::raw(std::string_view json) {
+  separate();
+  out_ += json;
+  return *this;
+}
+
+Json& Json::value(std::string_view text) {
+  separate();
+  out_ += '"';
+  if (std::all_of(text.begin(), text.end(), is_plain)) {
+    out_ += text;
+  } else {
+    std::string escaped;
+    for (const char c : text) {
+      if (c == '"' || c == '\\') escaped += '\\';
+      escaped += c;
+    }
+    out_ += printable(escaped);  // which spells control characters as JSON does
+  }
+  out_ += '"';
+  return *this;
+}
+
+Json& Json::value(double number) {
+  if (std::isnan(number)) return value("nan");
+  if (std::isinf(number)) return value(number > 0 ? "inf" : "-inf");
+  separate();
+  append_number(out_, number);
+  return *this;
+}
+
+Json& Json::integer(bool negative, std::uint64_t magnitude) {
+  separate();
+  if (negative) out_ += '-';
+  append_number(out_, magnitude);
+  return *this;
+}
+
+Json& Json::value(const ArgValue& any) {
+  if (const auto* flag = std::get_if<bool>(&any)) return value(*flag);
+  if (const auto* whole = std::get_if<std::int64_t>(&any)) return value(*whole);
+  if (const auto* real = std::get_if<double>(&any)) return value(*real);
+  if (const auto* text = std::get_if<std::string_view>(&any)) return value(*text);
+  const auto* list = std::get_if<std::span<const std::int64_t>>(&any);
+  if (list == nullptr) return raw("null");
+  open('[');
+  for (const std::int64_t item : *list) value(item);
+  return close(']');
+}
+
+Json& Json::microseconds(std::uint64_t ns) {
+  value(ns / 1000);
+  const auto digit = [ns](unsigned place) { return static_cast<char>('0' + ns / place % 10); };
+  out_.append({'.', digit(100), digit(10), digit(1)});
+  return *this;
+}
+
+Json& Json::fields(std::string_view args) {
+  if (args.empty()) return *this;
+  for_each_arg(args, [this](std::string_view name, const ArgValue& item) { field(name, item); });
+  return *this;
+}
+
+}  // namespace contprof

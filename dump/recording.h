@@ -1,0 +1,92 @@
+// The event stream: every input is an EventSource, and every exporter or analysis an EventSink.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "recorder/event.h"
+
+namespace contprof {
+
+// The range that broke a rule.
+struct Subject {
+  std::string category;
+  std::string name;
+  std::string args;  // as text, such as "id=7f3a"
+  std::uint32_t tid = 0;
+  std::int64_t start_ns = 0;
+  std::int64_t end_ns = 0;
+  bool unfinished = false;
+  double limit_ms = 0;
+};
+
+struct Trigger {
+  std::string kind;
+  std::string reason;
+  std::int64_t time_ns = 0;
+  std::optional<Subject> subject;
+  std::uint64_t merged = 0;      // other breaches in this incident
+  std::uint64_t suppressed = 0;  // breaches that a cooldown held back since the last dump
+};
+
+// How much of the past a recording has, and what it lacks.
+struct Coverage {
+  std::map<std::string, double> held_s;       // by lane
+  std::map<std::string, std::uint64_t> lost;  // by the names in recorder/loss.h
+  std::uint64_t before_window = 0;
+  std::uint64_t buffer_for_window = 0;
+  double overview_threshold_ms = 0;
+  std::uint64_t threshold_raises = 0;
+  std::uint64_t names_moved_to_detail = 0;
+};
+
+struct RecordingInfo {
+  std::string written_by;
+  std::string host;
+  std::uint32_t pid = 0;
+  std::string program;
+  std::uint64_t buffer = 0;
+  double window_s = 0;
+  std::int64_t end_ns = 0;  // no event ends later
+  Trigger trigger;
+  Coverage coverage;
+  std::map<std::string, std::string> sources;  // name -> status
+  std::map<std::uint32_t, std::string> threads;
+  // No event starts earlier. 0 if the source cannot know before it has been read.
+  std::int64_t begin_ns = 0;
+};
+
+// Events come in this order. Within a section, each thread's come in the order they ended.
+enum class Section : std::uint8_t { kOpen, kOverview, kDetail };
+inline constexpr std::array<std::string_view, 3> kSectionNames{"open", "overview", "detail"};
+
+class EventSink {
+ public:
+  EventSink() = default;
+  EventSink(const EventSink&) = delete;
+  EventSink& operator=(const EventSink&) = delete;
+  virtual ~EventSink() = default;
+
+  virtual void begin(const RecordingInfo& /*info*/) {}
+  virtual void section(Section /*section*/) {}
+  virtual void event(const Event& event) = 0;
+  // The coverage is now final.
+  virtual void end(const RecordingInfo& /*info*/) {}
+};
+
+class EventSource {
+ public:
+  EventSource() = default;
+  EventSource(const EventSource&) = delete;
+  EventSource& operator=(const EventSource&) = delete;
+  virtual ~EventSource() = default;
+
+  virtual void read(EventSink& sink) = 0;
+};
+
+// Arguments for people to read: "id=7f3a tokens=12".
+std::string describe_args(std::string_view args);
+
+}  // namespace contprof

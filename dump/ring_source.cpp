@@ -1,0 +1,59 @@
+#include "dump/ring_source.h"
+
+#include <cstring>
+
+#include "recorder/ring/thread_names.h"
+
+namespace contprof {
+namespace {
+
+template <std::size_t size>
+std::string text_of(const std::array<char, size>& field) {
+  return {field.data(), strnlen(field.data(), size)};
+}
+
+}  // namespace
+
+Coverage coverage_of(const RingUsage& usage) {
+  Coverage coverage;
+  coverage.held_s["overview"] = usage.lanes[index_of(Lane::kOverview)].held_s;
+  coverage.held_s["detail"] = usage.lanes[index_of(Lane::kDetail)].held_s;
+  for (std::size_t i = 0; i < kLosses.size(); ++i) {
+    coverage.lost[std::string(kLosses[i].name)] = usage.lost[i];
+  }
+  coverage.before_window = usage.before_window;
+  coverage.buffer_for_window = usage.buffer_for_window;
+  coverage.overview_threshold_ms = usage.overview_threshold_ms;
+  coverage.threshold_raises = usage.threshold_raises;
+  coverage.names_moved_to_detail = usage.names_moved_to_detail;
+  return coverage;
+}
+
+RingSource::RingSource(const RingView& view, Ticks trouble_began, Ticks until)
+    : snapshot_(view, trouble_began - view.header().window, until) {
+  const Header& header = view.header();
+  info_.written_by = "contprof " CONTPROF_VERSION;
+  info_.host = text_of(header.host);
+  info_.pid = header.pid;
+  info_.program = text_of(header.program);
+  info_.buffer = view.geometry().total_bytes;
+  info_.window_s = to_seconds(header.window);
+  info_.end_ns = clock().ns(until);
+  info_.coverage = coverage_of(snapshot_.usage());
+  info_.threads = read_thread_names(view);
+}
+
+void RingSource::read(EventSink& sink) {
+  const Snapshot::Visitor pass_on = [&sink](const Event& event) { sink.event(event); };
+  sink.begin(info_);
+  sink.section(Section::kOpen);
+  snapshot_.read_open(pass_on);
+  sink.section(Section::kOverview);
+  snapshot_.read(Lane::kOverview, pass_on);
+  sink.section(Section::kDetail);
+  snapshot_.read(Lane::kDetail, pass_on);
+  info_.coverage = coverage_of(snapshot_.usage());
+  sink.end(info_);
+}
+
+}  // namespace contprof

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "dump/recording.h"
+#include "recorder/ring/snapshot.h"
+
+namespace contprof {
+
+Coverage coverage_of(const RingUsage& usage);
+
+// A ring as an event stream, which can be read once.
+class RingSource final : public EventSource {
+ public:
+  // Covers the window before `trouble_began`, and everything from then to `until`.
+  RingSource(const RingView& view, Ticks trouble_began, Ticks until);
+
+  const WallClock& clock() const { return snapshot_.clock(); }
+  // For the caller to add the trigger and the sources.
+  RecordingInfo& info() { return info_; }
+  void read(EventSink& sink) override;
+
+ private:
+  Snapshot snapshot_;
+  RecordingInfo info_;
+};
+
+}  // namespace contprof

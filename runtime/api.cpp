@@ -1,0 +1,93 @@
+#include <bit>
+#include <new>
+#include <utility>
+
+#include "contprof/contprof.h"
+#include "recorder/ring/current.h"
+#include "recorder/ring/span.h"
+#include "runtime/runtime.h"
+
+namespace contprof {
+namespace {
+
+std::string_view pack(Args args, ArgsBuilder& builder) {
+  for (const Arg& arg : args) {
+    std::visit([&](const auto& value) { builder.add(arg.key, value); }, arg.value);
+  }
+  return finished(builder);
+}
+
+}  // namespace
+
+inline namespace v1 {
+
+void start(const Settings& settings) { Runtime::instance().start(settings); }
+
+void stop() { Runtime::instance().stop(); }
+
+void TriggerHandle::remove() const { Runtime::instance().remove_rule(id_); }
+
+TriggerHandle trigger_on(const LatencyRule& rule) {
+  auto checked = make_rule(rule);
+  start();
+  return TriggerHandle(Runtime::instance().add_rule(std::move(checked)));
+}
+
+std::optional<std::filesystem::path> dump(std::string_view reason) {
+  const std::string path = Runtime::instance().dump(reason).get();
+  if (path.empty()) return std::nullopt;
+  return path;
+}
+
+std::string stats() { return Runtime::instance().stats(); }
+
+Span::Span(std::string_view name, Args args) noexcept {
+  if (!is_recording()) return;
+  ArgsBuilder builder;
+  const std::string_view packed = pack(args, builder);
+  const OpenSpan open = begin_span(name, packed);
+  state_ = std::bit_cast<decltype(state_)>(open);
+  if (open.ref && name.size() + packed.size() <= sizeof(OpenEntry::text)) return;
+  try {
+    name_ = name;
+    args_ = packed;
+  } catch (const std::bad_alloc&) {
+    count_loss(Loss::kTextCut);
+  }
+}
+
+Span::Span(Span&& other) noexcept { *this = std::move(other); }
+
+Span& Span::operator=(Span&& other) noexcept {
+  if (this == &other) return *this;
+  end();
+  state_ = std::exchange(other.state_, {});
+  name_ = std::move(other.name_);
+  args_ = std::move(other.args_);
+  return *this;
+}
+
+void Span::end() noexcept {
+  end_span(std::bit_cast<OpenSpan>(std::exchange(state_, {})), name_, args_);
+}
+
+void step() noexcept { record_step(); }
+
+void observe(std::string_view name, double ms, Args args) noexcept {
+  ArgsBuilder builder;
+  record_observation(name, ms, pack(args, builder));
+}
+
+void mark(std::string_view name, Args args) noexcept {
+  ArgsBuilder builder;
+  record_mark(name, pack(args, builder));
+}
+
+void counter(std::string_view name, double value) noexcept { record_counter(name, value); }
+
+ExpectSlow::ExpectSlow() : token_(Runtime::instance().enter_slow()) {}
+
+ExpectSlow::~ExpectSlow() { Runtime::instance().leave_slow(token_); }
+
+}  // namespace v1
+}  // namespace contprof

@@ -1,0 +1,131 @@
+// A new option is a field of Options and a line here.
+#include <array>
+#include <charconv>
+
+#include "recorder/log.h"
+#include "recorder/ring/layout.h"
+#include "runtime/options.h"
+#include "runtime/quantities.h"
+#include "triggers/signal_names.h"
+
+namespace contprof {
+namespace {
+
+using Text = std::string_view;
+
+constexpr double kYear = 365 * 86400.0;
+constexpr double kPebibyte = 0x1p50;
+
+template <typename T>
+bool set_within(T& field, std::optional<double> value, double low, double high) {
+  if (!value || *value < low || *value > high) return false;
+  field = static_cast<T>(*value);
+  return true;
+}
+
+bool is_off(Text value) { return parse_flag(value) == false; }
+
+bool set_path(std::string& field, Text value) {
+  if (value.find('\0') != Text::npos) return false;
+  field = value;
+  const char* home = std::getenv("HOME");
+  if (home != nullptr && (value == "~" || value.starts_with("~/"))) field.replace(0, 1, home);
+  return true;
+}
+
+bool set_buffer(Options& options, Text value) {
+  options.buffer_is_default = false;
+  const bool valid = set_within(options.buffer, parse_bytes(value), kSmallestRing, kLargestRing);
+  options.buffer -= options.buffer % kSmallestChunk;
+  return valid;
+}
+
+bool set_signal(Options& options, Text value) {
+  options.dump_signal = spare_signal(normalized(value)).value_or(0);
+  return options.dump_signal != 0 || is_off(value);
+}
+
+bool set_mode(Options& options, Text value) {
+  std::string digits = normalized(value);
+  if (digits.starts_with("0o")) digits.erase(0, 2);
+  const char* end = digits.data() + digits.size();
+  const auto parsed = std::from_chars(digits.data(), end, options.dump_mode, 8);
+  return parsed.ec == std::errc() && parsed.ptr == end && options.dump_mode <= 0777 &&
+         (options.dump_mode & 0400) != 0;
+}
+
+bool set_torch(Options& options, Text value) {
+  const std::string word = normalized(value);
+  options.torch = word == "trust" ? TorchMode::kTrust
+                  : is_off(word)  ? TorchMode::kOff
+                                  : TorchMode::kAuto;
+  return word == "trust" || word == "auto" || parse_flag(word).has_value();
+}
+
+bool set_clock(Options& options, Text value) {
+  options.allow_cycle_counter = normalized(value) == "auto";
+  return options.allow_cycle_counter || normalized(value) == "monotonic";
+}
+
+bool set_latency(Options& options, Text value) {
+  const std::optional<double> seconds = parse_seconds(value, 1e-3);
+  return seconds && set_within(options.latency_ms, *seconds * 1e3, 1e-3, kYear * 1e3);
+}
+
+// For options whose names are fixed, and whose feature this version lacks.
+bool reserved(const char* name, bool valid, bool asked_for) {
+  if (valid && asked_for) say_once(std::string(name) + " has no effect in this version");
+  return valid;
+}
+
+constexpr std::array kSpecs{
+    OptionSpec{
+        "window", "a duration from 100ms to 365d, such as 90s or 5m",
+        [](Options& o, Text v) { return set_within(o.window_s, parse_seconds(v), 0.1, kYear); }},
+    OptionSpec{"buffer", "a size from 1MiB to 64GiB, such as 64MiB", set_buffer},
+    OptionSpec{"dump_dir", "a folder",
+               [](Options& o, Text v) { return !v.empty() && set_path(o.dump_dir, v); }},
+    OptionSpec{"sample_hz", "a rate from 0 (off) to 1000",
+               [](Options& o, Text v) {
+                 return set_within(o.sample_hz, is_off(v) ? 0 : parse_number(v, "hz"), 0, 1000);
+               }},
+    OptionSpec{"dump_signal", "a spare signal such as SIGUSR1, SIGUSR2 or SIGRTMIN+1, or none",
+               set_signal},
+    OptionSpec{"ring_dir", "a folder", [](Options& o, Text v) { return set_path(o.ring_dir, v); }},
+    OptionSpec{
+        "dump_max", "a size from 1KiB, such as 2GiB",
+        [](Options& o, Text v) { return set_within(o.dump_max, parse_bytes(v), 1024, kPebibyte); }},
+    OptionSpec{"dump_mode", "an octal file mode that lets the owner read, such as 640", set_mode},
+    OptionSpec{"torch", "auto, trust or off", set_torch},
+    OptionSpec{"clock", "auto or monotonic", set_clock},
+
+    OptionSpec{"latency_ms", "a number of milliseconds above 0, or a duration such as 2s",
+               set_latency, true},
+    OptionSpec{"span", "a name or a wildcard, such as decode*",
+               [](Options& o, Text v) { return (o.span = v).find('\0') == Text::npos; }, true},
+    OptionSpec{"after_s", "a number of seconds from 0 to 3600",
+               [](Options& o, Text v) { return set_within(o.after_s, parse_seconds(v), 0, 3600); },
+               true},
+    OptionSpec{
+        "cooldown_s", "a number of seconds from 0, or a duration such as 5m",
+        [](Options& o, Text v) { return set_within(o.cooldown_s, parse_seconds(v), 0, kYear); },
+        true},
+
+    OptionSpec{
+        "shapes", "true or false (no effect yet)",
+        [](Options&, Text v) { return reserved("shapes", parse_flag(v).has_value(), !is_off(v)); }},
+    OptionSpec{"max_overhead", "a percentage (no effect yet)",
+               [](Options&, Text v) {
+                 return reserved("max_overhead", is_off(v) || parse_number(v, "%"), !is_off(v));
+               }},
+    OptionSpec{"stream_dir", "a folder (no effect yet)",
+               [](Options&, Text v) { return reserved("stream_dir", true, !v.empty()); }},
+    OptionSpec{"stream_max", "a size (no effect yet)",
+               [](Options&, Text v) { return parse_bytes(v).has_value(); }},
+};
+
+}  // namespace
+
+std::span<const OptionSpec> option_specs() { return kSpecs; }
+
+}  // namespace contprof

@@ -1,0 +1,139 @@
+#include "runtime/options.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <numeric>
+#include <stdexcept>
+#include <vector>
+
+#include "recorder/log.h"
+#include "recorder/text.h"
+#include "runtime/quantities.h"
+#include "triggers/slow_range_rule.h"
+
+namespace contprof {
+namespace {
+
+constexpr std::string_view kPrefix = "CONTPROF_";
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+const OptionSpec* find_spec(std::string_view name) {
+  for (const OptionSpec& spec : option_specs()) {
+    if (spec.name == name) return &spec;
+  }
+  return nullptr;
+}
+
+// What `name` is probably a slip for.
+const OptionSpec* similar_spec(std::string_view name) {
+  for (const OptionSpec& spec : option_specs()) {
+    const bool lacks_unit = spec.name.substr(0, spec.name.rfind('_')) == name;
+    const bool has_suffix = name.substr(0, name.rfind('_')) == spec.name;
+    if (lacks_unit || has_suffix || edit_distance(name, spec.name) <= (name.size() > 5 ? 2 : 1)) {
+      return &spec;
+    }
+  }
+  return nullptr;
+}
+
+std::string variable_for(std::string_view name) {
+  std::string variable(kPrefix);
+  for (const char c : name) variable += c == '_' ? c : static_cast<char>(c & ~' ');
+  return variable;
+}
+
+void set(const OptionSpec& spec, std::string_view shown_as, std::string_view value,
+         Options& options) {
+  if (spec.set(options, value)) return;
+  throw std::invalid_argument(fmt::format("{}='{}' is not valid: give {}", shown_as,
+                                          printable(cut_utf8(value, 100)), spec.expects));
+}
+
+[[noreturn]] void refuse_name(const std::string& name, bool rules_only) {
+  std::string known;
+  for (const OptionSpec& spec : option_specs()) {
+    if (!rules_only || spec.is_for_rule) known.append(known.empty() ? "" : ", ").append(spec.name);
+  }
+  const OptionSpec* similar = rules_only ? nullptr : similar_spec(name);
+  throw std::invalid_argument(fmt::format("there is no option '{}'; ", printable(name)) +
+                              (similar != nullptr ? fmt::format("did you mean {}?", similar->name)
+                                                  : "there are: " + known));
+}
+
+}  // namespace
+
+Options options_from_environment() {
+  Options options;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::size_t equals = text.find('=');
+    if (!text.starts_with(kPrefix) || equals == std::string_view::npos) continue;
+    const std::string_view variable = text.substr(0, equals);
+    const std::string_view value = text.substr(equals + 1);
+    const std::string name = normalized(variable.substr(kPrefix.size()));
+    if (value.empty() || name == "disable") continue;
+    if (const OptionSpec* spec = find_spec(name)) {
+      set(*spec, variable, value, options);
+    } else if (const OptionSpec* similar = similar_spec(name)) {
+      throw std::invalid_argument(fmt::format("there is no option {}; did you mean {}?",
+                                              printable(variable), variable_for(similar->name)));
+    } else {
+      // Not an error: Kubernetes sets such variables for any service that is named contprof.
+      say_once(fmt::format("{} is not an option, and is ignored", variable));
+    }
+  }
+  return options;
+}
+
+void apply(const Settings& settings, Options& options) {
+  for (const auto& [name, value] : settings) {
+    const OptionSpec* spec = find_spec(name);
+    if (spec == nullptr) refuse_name(name, /*rules_only=*/false);
+    set(*spec, name, value, options);
+  }
+}
+
+LatencyRule parse_rule(const Settings& settings) {
+  for (const auto& [name, value] : settings) {
+    const OptionSpec* spec = find_spec(name);
+    if (spec == nullptr || !spec->is_for_rule) refuse_name(name, /*rules_only=*/true);
+  }
+  if (!settings.contains("latency_ms")) {
+    throw std::invalid_argument("a rule needs a limit, such as latency_ms=500");
+  }
+  Options options;
+  apply(settings, options);
+  return options.rule();
+}
+
+std::shared_ptr<const Rule> make_rule(const LatencyRule& rule) {
+  // Through text, so that every route has the same limits and messages.
+  parse_rule({{"latency_ms", fmt::format("{}", rule.latency_ms)},
+              {"after_s", fmt::format("{}", rule.after_s)},
+              {"cooldown_s", fmt::format("{}", rule.cooldown_s)}});
+  const RuleTiming timing{ticks_from_ms(rule.latency_ms), ticks_from_seconds(rule.after_s),
+                          ticks_from_seconds(rule.cooldown_s)};
+  return std::make_shared<SlowRangeRule>(timing, rule.span);
+}
+
+bool is_disabled() {
+  const char* value = std::getenv("CONTPROF_DISABLE");
+  // Whoever sets this wants the recorder gone, however they spell it.
+  return value != nullptr && parse_flag(value).value_or(true);
+}
+
+}  // namespace contprof

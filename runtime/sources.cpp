@@ -1,0 +1,21 @@
+#include "runtime/sources.h"
+
+#include "recorder/python/python_source.h"
+#include "recorder/torch/torch_source.h"
+
+namespace contprof {
+
+const std::vector<Source*>& all_sources() {
+  static const auto* const sources = new std::vector<Source*>{
+      &TorchSource::instance(),
+      &PythonSource::instance(),
+  };
+  return *sources;
+}
+
+void configure_sources(const Options& options) {
+  TorchSource::instance().set_mode(options.torch);
+  PythonSource::instance().set_rate(options.sample_hz);
+}
+
+}  // namespace contprof

@@ -4,6 +4,7 @@ import gzip
 import json
 
 import pytest
+
 from support.perfetto_import import Perfetto, PerfettoError
 
 

@@ -1,0 +1,16 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+
+file(GLOB native_sources CONFIGURE_DEPENDS python/native/*.cpp python/native/*.c)
+pybind11_add_module(_native NO_EXTRAS ${native_sources})
+target_link_libraries(_native PRIVATE contprof_runtime)
+# With its own C++ library it loads beside any other, such as an older one from conda.
+# Torch may call it for as long as the process lives, so it is never unloaded.
+target_link_options(_native PRIVATE -static-libstdc++ LINKER:-z,nodelete
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/python/native/exports.map)
+
+if(SKBUILD)
+  target_link_options(fr-dump PRIVATE -static-libstdc++)
+  install(TARGETS _native LIBRARY DESTINATION contprof)
+  install(TARGETS fr-dump RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+endif()

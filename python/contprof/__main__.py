@@ -1,0 +1,5 @@
+import sys
+
+from contprof._commands import main
+
+sys.exit(main())

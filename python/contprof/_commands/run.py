@@ -1,0 +1,57 @@
+"""`contprof run`: record a Python program without changing it."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+from contprof import _native
+from contprof._settings import to_settings, utf8
+
+_BOOTSTRAP = Path(__file__).resolve().parent.parent / "_bootstrap"
+
+
+def register(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "run",
+        help="record a Python program without changing it",
+        usage="contprof run [OPTIONS] -- COMMAND ...",
+        epilog="Example: contprof run --latency-ms 500 -- python serve.py",
+        allow_abbrev=False,
+    )
+    for name, expects in _native.option_help():
+        parser.add_argument("--" + name.replace("_", "-"), metavar="VALUE", help=expects)
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    parser.set_defaults(execute=functools.partial(_execute, parser))
+
+
+def _execute(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
+    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    if not command:
+        parser.error("name the program to run, as in: contprof run -- python train.py")
+    environment = dict(os.environ)
+    if not _native.is_disabled():
+        given = {name: getattr(arguments, name) for name, _ in _native.option_help()}
+        options = {name: value for name, value in given.items() if value is not None}
+        try:
+            _native.check_options(to_settings(options))
+        except ValueError as error:
+            parser.error(str(error))
+        environment |= {f"CONTPROF_{name.upper()}": value for name, value in options.items()}
+        paths = [str(_BOOTSTRAP), environment.get("PYTHONPATH", "")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+    # Python ignores these, and the command would inherit that.
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored, signal.SIG_DFL)
+    sys.stdout.flush()
+    try:
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        _native.say(utf8(f"cannot run {command[0]}: {error.strerror}"))
+        return 127 if isinstance(error, FileNotFoundError) else 126

@@ -1,0 +1,146 @@
+"""Starting, stopping, rules and dumps."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from contprof import _native, _threads, _torch
+from contprof._settings import default, to_settings, utf8
+
+if TYPE_CHECKING:
+    from datetime import timedelta
+
+    Duration = str | float | timedelta
+    Folder = str | os.PathLike[str]
+
+
+def start(
+    window: Duration = default("5m"),
+    buffer: str | int = default("128MiB"),
+    dump_dir: Folder = default("contprof-dumps"),
+    sample_hz: float | str = default(100),
+    dump_signal: str | int | None = default("SIGUSR2"),
+    ring_dir: Folder | None = default(None),
+    shapes: bool = default(False),
+    max_overhead: float | str | None = default(None),
+    stream_dir: Folder | None = default(None),
+    stream_max: str | int = default("2GiB"),
+    dump_max: str | int = default("2GiB"),
+    **more: object,
+) -> None:
+    """Start recording.
+
+    An option that is left out comes from the environment (`CONTPROF_BUFFER`), or else has the
+    default shown. While recording, this starts afresh if an option changes, and else does
+    nothing. Raises ValueError for a wrong option, and OSError if there is no room for the ring.
+    """
+    arguments = dict(locals())
+    del arguments["more"]
+    if not _native.is_disabled():
+        _start(to_settings(arguments | more))
+
+
+def _start(settings: dict[str, bytes]) -> None:
+    _native.start(settings, _program_name())
+    _stop_when_worker_ends()
+    _threads.record_names()
+    _torch.attach_now_or_on_import()
+
+
+def _program_name() -> bytes:
+    # Only the script: arguments can hold secrets.
+    words = getattr(sys, "orig_argv", [])
+    script = (getattr(sys, "argv", None) or [""])[0]
+    module = getattr(getattr(sys.modules.get("__main__"), "__spec__", None), "name", None)
+    if script == "-m" and len(words) >= len(sys.argv):  # the module is still being looked for
+        module = words[-len(sys.argv)]
+    name = module or os.path.basename(script)
+    return utf8("python" if name in ("", "-", "-c") else name)
+
+
+def _stop_when_worker_ends() -> None:
+    """A multiprocessing worker leaves through os._exit, which skips atexit."""
+    util = sys.modules.get("multiprocessing.util")
+    if util is not None and sys.modules["multiprocessing"].parent_process() is not None:
+        util.Finalize(None, _native.stop, args=(True,), exitpriority=-1000)
+
+
+def stop() -> None:
+    """Write any dump that is due, drop the rules and free the ring."""
+    _native.stop(False)
+
+
+# Registered on import, so that it runs after most other handlers, and before the interpreter
+# that the sampler reads is taken apart.
+atexit.register(_native.stop, True)
+
+
+class TriggerHandle:
+    """A rule that is in force."""
+
+    def __init__(self, rule: int | None) -> None:
+        self._rule = rule
+
+    def remove(self) -> None:
+        """End the rule. A breach that has happened already is still dumped."""
+        if self._rule is not None:
+            _native.remove_rule(self._rule)
+
+
+def trigger_on(
+    latency_ms: Duration = default(None),
+    *,
+    span: str | None = None,
+    after_s: Duration = default(1),
+    cooldown_s: Duration = default(60),
+    **more: object,
+) -> TriggerHandle:
+    """Dump when something takes longer than `latency_ms`. Starts the recorder if needed.
+
+    Watches every span, step and observation, and every outermost torch op or record_function
+    range; or, with `span`, whatever has that name or matches that wildcard. The dump is written
+    `after_s` after the slow work ends, or 10 s after the breach if it goes on.
+    """
+    if _native.is_disabled():
+        return TriggerHandle(None)
+    rule = {"latency_ms": latency_ms, "span": span, "after_s": after_s, "cooldown_s": cooldown_s}
+    settings = to_settings(rule | more)
+    _native.check_rule(settings)
+    if not _native.is_running():
+        start()
+    return TriggerHandle(_native.add_rule(settings))
+
+
+@contextlib.contextmanager
+def expect_slow() -> Iterator[None]:
+    """Time spent in this block counts against no latency rule, on any thread."""
+    token = _native.enter_slow()
+    try:
+        yield
+    finally:
+        _native.leave_slow(token)
+
+
+def dump(reason: str = "") -> Path | None:
+    """Write a dump, and return its path once it is complete.
+
+    Never raises, since it is often called while handling another failure. If there is no dump
+    it returns None, and a line on stderr says why.
+    """
+    pending = _native.dump(utf8("" if reason is None else reason))
+    while (path := pending.wait(100)) is None:  # in steps, so that Ctrl-C works
+        pass
+    return Path(os.fsdecode(path)) if path else None
+
+
+def stats() -> dict[str, Any]:
+    """What the ring holds, what it has lost, and which sources are on."""
+    result: dict[str, Any] = json.loads(_native.stats())
+    return result

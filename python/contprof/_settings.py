@@ -1,0 +1,45 @@
+"""Turns arguments into the text that the native layer parses, as it does the environment."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+
+class _Default:
+    """Shows a default in a signature, yet lets the environment override it."""
+
+    def __init__(self, shown: object) -> None:
+        self._shown = shown
+
+    def __repr__(self) -> str:
+        return repr(self._shown)
+
+
+def default(shown: object) -> Any:
+    return _Default(shown)
+
+
+def utf8(text: object) -> bytes:
+    return str(text).encode("utf-8", "backslashreplace")
+
+
+def to_settings(arguments: dict[str, object]) -> dict[str, bytes]:
+    return {
+        name: _as_text(name, value)
+        for name, value in arguments.items()
+        if not isinstance(value, _Default)
+    }
+
+
+def _as_text(name: str, value: object) -> bytes:
+    if value is None:
+        return b""
+    if isinstance(value, (str, bytes, os.PathLike)):
+        return os.fsencode(value)
+    if name.endswith("_dir"):
+        raise ValueError(f"{name}={value!r} is not valid: give a folder")
+    if isinstance(value, int) and not isinstance(value, bool):
+        return b"%o" % value if name == "dump_mode" else b"%d" % value
+    total_seconds = getattr(value, "total_seconds", None)
+    return utf8(f"{total_seconds()}s" if total_seconds else value)

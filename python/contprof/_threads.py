@@ -1,0 +1,41 @@
+"""Tells the ring the names of Python's threads, which the sampler cannot read without the GIL."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+from contprof import _native
+from contprof._settings import utf8
+
+_hooked = False
+
+
+def record_names() -> None:
+    """Name the threads that exist, and from now on each that starts."""
+    global _hooked
+    for thread in threading.enumerate():
+        _record(thread)
+    # A new thread calls this once, before its work. Unlike a wrapper of run(), it leaves no
+    # frame in tracebacks, and unlike threading.setprofile() it displaces no other tool.
+    original = getattr(threading.Thread, "_set_native_id", None)
+    if _hooked or original is None:
+        return
+    _hooked = True
+
+    def set_native_id(thread: threading.Thread, *args: Any, **kwargs: Any) -> None:
+        original(thread, *args, **kwargs)
+        _record(thread)
+
+    threading.Thread._set_native_id = set_native_id  # type: ignore[attr-defined]
+
+
+def _record(thread: threading.Thread) -> None:
+    # A forked child's `native_id` can still be its parent's.
+    is_caller = thread.ident == threading.get_ident()
+    try:
+        tid = threading.get_native_id() if is_caller else thread.native_id
+        if tid is not None:
+            _native.name_thread(tid, utf8(thread.name))
+    except Exception:  # a subclass can break these, and a name is not worth a failed thread
+        pass

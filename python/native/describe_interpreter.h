@@ -1,0 +1,14 @@
+#pragma once
+
+#include "recorder/python/interpreter_layout.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Needs the GIL. Returns null, or why this interpreter cannot be sampled.
+const char* contprof_describe_interpreter(struct InterpreterLayout* layout);
+
+#ifdef __cplusplus
+}
+#endif

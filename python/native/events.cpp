@@ -1,0 +1,74 @@
+#include "python/native/events.h"
+
+#include <array>
+
+#include "python/native/values.h"
+#include "recorder/ring/current.h"
+#include "recorder/ring/span.h"
+
+namespace contprof {
+namespace {
+
+template <typename Record>
+PyObject* if_recording(PyObject* name, const Call& call, Record record) {
+  if (!is_recording()) Py_RETURN_NONE;
+  return guarded([&] {
+    std::string storage;
+    ArgsBuilder args;
+    call.add_other_keywords(args);
+    record(text_of(name, storage), finished(args));
+    Py_RETURN_NONE;
+  });
+}
+
+PyObject* step(PyObject* /*module*/, PyObject* /*unused*/) {
+  record_step();
+  Py_RETURN_NONE;
+}
+
+PyObject* mark(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
+  Call call(args, count, keywords);
+  PyObject* name = call.take(0, "name");
+  if (!call.check(1, "mark(name, **args)")) return nullptr;
+  return if_recording(name, call, record_mark);
+}
+
+PyObject* observe(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
+                  PyObject* keywords) {
+  Call call(args, count, keywords);
+  PyObject* name = call.take(0, "name");
+  PyObject* ms = call.take(1, "ms");
+  if (!call.check(2, "observe(name, ms=..., **args)")) return nullptr;
+  return if_recording(name, call, [ms](std::string_view text, std::string_view packed) {
+    record_observation(text, number_of(ms), packed);
+  });
+}
+
+PyObject* counter(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
+                  PyObject* keywords) {
+  Call call(args, count, keywords);
+  PyObject* name = call.take(0, "name");
+  PyObject* value = call.take(1, "value");
+  if (!call.check(call.has_other_keywords() ? -1 : 2, "counter(name, value)")) return nullptr;
+  return if_recording(name, call, [value](std::string_view text, std::string_view /*args*/) {
+    record_counter(text, number_of(value));
+  });
+}
+
+}  // namespace
+
+bool add_event_functions(PyObject* module) {
+  constexpr int kFast = METH_FASTCALL | METH_KEYWORDS;
+  static std::array<PyMethodDef, 5> functions{{
+      {"step", step, METH_NOARGS, "step()\n--\n\nEnd this thread's iteration and begin its next."},
+      {"mark", as_method(mark), kFast,
+       "mark(name, **args)\n--\n\nNote that something happened now."},
+      {"observe", as_method(observe), kFast,
+       "observe(name, ms, **args)\n--\n\nReport a latency measured elsewhere. Rules see it."},
+      {"counter", as_method(counter), kFast, "counter(name, value)\n--\n\nRecord a number."},
+      {},
+  }};
+  return PyModule_AddFunctions(module, functions.data()) == 0;
+}
+
+}  // namespace contprof

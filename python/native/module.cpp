@@ -1,0 +1,150 @@
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <exception>
+#include <system_error>
+
+#include "dump/ring_source.h"
+#include "python/native/events.h"
+#include "python/native/sampler_check.h"
+#include "recorder/log.h"
+#include "recorder/python/python_source.h"
+#include "recorder/ring/current.h"
+#include "recorder/ring/thread_names.h"
+#include "recorder/text.h"
+#include "runtime/runtime.h"
+
+namespace contprof {
+namespace {
+
+namespace py = pybind11;
+
+// Not gil_scoped_release: during shutdown, taking the GIL back ends a daemon thread by
+// unwinding it, and from inside a destructor that would abort the process.
+template <typename Body>
+void without_gil(Body body) {
+  std::exception_ptr error;
+  PyThreadState* state = PyEval_SaveThread();
+  try {
+    body();
+  } catch (const std::exception&) {
+    error = std::current_exception();
+  }
+  PyEval_RestoreThread(state);
+  if (error) std::rethrow_exception(error);
+}
+
+void start_recording(const Settings& settings, const std::string& program, bool can_sample) {
+  // Shared only because std::function must be copyable.
+  const auto check = std::make_shared<SamplerCheck>(can_sample ? check_sampler() : SamplerCheck{});
+  without_gil([&] {
+    Runtime::instance().start(settings, program, [check] {
+      PythonSource::instance().use(std::move(check->reader));
+      PythonSource::instance().refuse(check->refusal);
+    });
+  });
+}
+
+// What start() would use. Throws as it would.
+Options options_for(const Settings& settings) {
+  const auto session = Runtime::instance().session();
+  Options options = session != nullptr ? session->options() : options_from_environment();
+  apply(settings, options);
+  return options;
+}
+
+bool wants_torch_check() {
+  const auto session = Runtime::instance().session();
+  return session != nullptr && session->options().torch == TorchMode::kAuto;
+}
+
+void attach_torch(const std::optional<std::string>& objection) {
+  without_gil([&] {
+    Runtime::instance().restart_source(TorchSource::instance(), [&] {
+      if (objection) TorchSource::instance().set_verdict(*objection);
+    });
+  });
+}
+
+// For the check of an unknown torch.
+std::vector<std::pair<std::string_view, std::string>> finished_events() {
+  struct Collector final : EventSink {
+    std::vector<std::pair<std::string_view, std::string>> events;
+    void event(const Event& event) override {
+      if ((event.flags & kUnfinished) != 0) return;
+      events.emplace_back(traits(event.category).name, valid_utf8(event.name));
+    }
+  } collector;
+  if (const auto session = Runtime::instance().session()) {
+    RingSource(session->ring().view(), now(), now()).read(collector);
+  }
+  return std::move(collector.events);
+}
+
+void translate(std::exception_ptr error) {  // NOLINT(performance-unnecessary-value-param)
+  try {
+    if (error) std::rethrow_exception(error);
+  } catch (const std::system_error& failure) {
+    const auto arguments = py::make_tuple(failure.code().value(), valid_utf8(failure.what()));
+    PyErr_SetObject(PyExc_OSError, arguments.ptr());
+  }
+}
+
+void define_lifecycle(py::module_& module) {
+  module.def("start", [](const Settings& settings, const std::string& program) {
+    if (!is_disabled()) start_recording(settings, program, options_for(settings).sample_hz != 0);
+  });
+  module.def("stop", [](bool exiting) { without_gil([&] { Runtime::instance().stop(exiting); }); });
+  module.def("is_running", [] { return Runtime::instance().session() != nullptr; });
+  module.def("is_disabled", is_disabled);
+  module.def("check_options", [](const Settings& settings) { options_for(settings); });
+  module.def("option_help", [] {
+    std::vector<std::pair<std::string_view, std::string_view>> help;
+    for (const OptionSpec& spec : option_specs()) help.emplace_back(spec.name, spec.expects);
+    return help;
+  });
+  module.def("stats", [] { return Runtime::instance().stats(); });
+  module.def("say", [](const std::string& message) { say(message); });
+}
+
+void define_triggers(py::module_& module) {
+  module.def("check_rule", [](const Settings& settings) { parse_rule(settings); });
+  module.def("add_rule", [](const Settings& settings) {
+    return Runtime::instance().add_rule(make_rule(parse_rule(settings)));
+  });
+  module.def("remove_rule", [](RuleId id) { Runtime::instance().remove_rule(id); });
+  module.def("enter_slow", [] { return Runtime::instance().enter_slow(); });
+  module.def("leave_slow", [](std::uint64_t token) { Runtime::instance().leave_slow(token); });
+
+  py::class_<DumpResult>(module, "PendingDump", py::module_local())
+      .def("wait", [](const DumpResult& result, int ms) -> std::optional<py::bytes> {
+        auto status = std::future_status::timeout;
+        without_gil([&] { status = result.wait_for(std::chrono::milliseconds(ms)); });
+        if (status != std::future_status::ready) return std::nullopt;
+        return py::bytes(result.get());
+      });
+  module.def("dump", [](const std::string& reason) { return Runtime::instance().dump(reason); });
+}
+
+void define_sources(py::module_& module) {
+  module.def("wants_torch_check", wants_torch_check);
+  module.def("attach_torch", attach_torch);
+  module.def("finished_events", finished_events);
+  module.def("name_thread", [](std::uint32_t tid, const std::string& name) {
+    if (const Ring* ring = current_ring()) set_thread_name(ring->view(), tid, name);
+  });
+}
+
+}  // namespace
+}  // namespace contprof
+
+PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
+  module.attr("__version__") = CONTPROF_VERSION;
+  pybind11::register_local_exception_translator(contprof::translate);
+  contprof::define_lifecycle(module);
+  contprof::define_triggers(module);
+  contprof::define_sources(module);
+  if (!contprof::add_span_type(module.ptr()) || !contprof::add_event_functions(module.ptr())) {
+    throw pybind11::error_already_set();
+  }
+}

@@ -1,0 +1,19 @@
+// A RecordFunction observer that does nothing: the least that any observer can cost.
+#include "recorder/torch/abi.h"
+
+namespace torch = contprof::torch_abi;
+
+extern "C" __attribute__((visibility("default"))) bool set_empty_callback(bool on) {
+  static const std::optional<torch::Api> api = torch::find_api(torch::loaded_library());
+  static torch::CallbackHandle handle = 0;
+  if (!api) return false;
+  if (on) {
+    torch::Callback callback{[](const torch::RecordFunction&) { return torch::ContextPointer(); },
+                           [](const torch::RecordFunction&, torch::ObserverContext*) {}};
+    callback.scopes.fill(true);
+    handle = api->add_global_callback(callback);
+  } else {
+    api->remove_callback(handle);
+  }
+  return true;
+}

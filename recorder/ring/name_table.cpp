@@ -46,6 +46,7 @@ Name NameTable::intern(std::string_view text) {
     }
     const std::string_view known = text_of(index_, text_, id);
     if (known == text) return {id, known};
+    if (id == ours) return {0, text};  // the ring has just been wiped: see Segment::release()
   }
 }
 

@@ -42,6 +42,16 @@ void detach(void* /*key_value*/ = nullptr) {
   reference.drop();
 }
 
+// The wait is a few instructions, unless a thread is frozen there. Then the caller must leak.
+// Threads that arrive after a count of zero find `installed` cleared, and do not matter.
+bool wait_for_attaching_threads() {
+  for (int tries = 0; tries < 1000; ++tries) {
+    if (attaching.load() == 0) return true;
+    usleep(100);
+  }
+  return false;
+}
+
 pthread_key_t exit_key;
 
 }  // namespace
@@ -67,14 +77,15 @@ void set_current_ring(std::shared_ptr<Ring> ring) {
   [[maybe_unused]] static const int key_made = pthread_key_create(&exit_key, detach);
   if (const Installed* old = installed.exchange(nullptr)) {
     current_epoch.fetch_add(1);
-    // The wait is a few instructions, unless a thread is frozen there. Then leak instead.
-    for (int tries = 0; tries < 1000 && attaching.load() != 0; ++tries) usleep(100);
-    if (attaching.load() == 0) delete old;
+    if (wait_for_attaching_threads()) delete old;
     detach();
   }
   if (ring != nullptr) {
-    installed.store(new Installed{std::move(ring), current_epoch.load() + 1});
+    const auto* fresh = new Installed{std::move(ring), current_epoch.load() + 1};
+    // The epoch first: a thread attached to one that is yet to come would take its ring for
+    // stopped, and abandon a slot with every event.
     current_epoch.fetch_add(1);
+    installed.store(fresh);
   }
 }
 

@@ -71,10 +71,10 @@ class alignas(64) Writer {
     const Ticks start = entry.start.load(kRelaxed);
     const Ticks time = std::max(now(), start);
     const std::uint32_t name_id = entry.name_id.load(kRelaxed);
-    const bool is_plain_op = entry.category.load(kRelaxed) == Category::kOp && name_id != 0 &&
-                             flags == 0 && args.empty() &&
-                             time - start < ring_.governor().threshold() &&
-                             time - start < ring_.notices().threshold();
+    const bool is_plain_op =
+        entry.category.load(kRelaxed) == Category::kOp && name_id != 0 && flags == 0 &&
+        args.empty() && entry.args_bytes.load(kRelaxed) == 0 && entry.number.load(kRelaxed) == 0 &&
+        time - start < ring_.governor().threshold() && time - start < ring_.notices().threshold();
     if (!is_plain_op || !lane(Lane::kDetail).try_append_op(tid_, name_id, start, time)) {
       add_ended(entry, time, name, args, flags);
     }

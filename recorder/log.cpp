@@ -4,6 +4,8 @@
 
 #include <array>
 #include <atomic>
+#include <cerrno>
+#include <csignal>
 #include <functional>
 #include <new>
 
@@ -11,13 +13,32 @@
 #include "recorder/text.h"
 
 namespace contprof {
+namespace {
+
+// A pipe whose reader has gone raises SIGPIPE, which would kill a host that never wrote there.
+void write_to_stderr(std::string_view line) {
+  sigset_t sigpipe;
+  sigset_t saved;
+  sigemptyset(&sigpipe);
+  sigaddset(&sigpipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &sigpipe, &saved);
+  if (!write_all(STDERR_FILENO, line) && errno == EPIPE) {
+    const timespec no_wait{};
+    sigtimedwait(&sigpipe, nullptr, &no_wait);
+  }
+  pthread_sigmask(SIG_SETMASK, &saved, nullptr);
+}
+
+}  // namespace
 
 void say(std::string_view message) noexcept {
+  const int saved_errno = errno;
   try {
-    write_all(STDERR_FILENO, "contprof: " + printable(message) + "\n");
+    write_to_stderr("contprof: " + printable(message) + "\n");
   } catch (const std::bad_alloc&) {
-    write_all(STDERR_FILENO, "contprof: out of memory\n");
+    write_to_stderr("contprof: out of memory\n");
   }
+  errno = saved_errno;
 }
 
 void say_once(std::string_view message) noexcept {

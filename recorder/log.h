@@ -4,7 +4,7 @@
 
 namespace contprof {
 
-// Writes "contprof: MESSAGE" to stderr as one line, in one system call. Needs no GIL.
+// Writes "contprof: MESSAGE" to stderr as one line, in one write. Needs no GIL.
 void say(std::string_view message) noexcept;
 // The same, unless this process has said it already. For a small, fixed set of messages.
 void say_once(std::string_view message) noexcept;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -35,6 +36,11 @@ struct Mappable {
 };
 
 bool reserve(int fd, std::uint64_t bytes) {
+  // Going over this limit would raise SIGXFSZ, which kills.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) {
+    errno = EFBIG;
+    return false;
+  }
   // In steps, since a signal makes tmpfs undo the whole call.
   constexpr std::uint64_t kStep = 4 * kMiB;
   if (ftruncate(fd, static_cast<off_t>(bytes)) != 0) return false;

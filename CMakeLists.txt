@@ -56,6 +56,9 @@ contprof_layer(contprof_triggers FOLDERS triggers USES contprof_dump)
 contprof_layer(contprof_runtime FOLDERS runtime USES contprof_triggers)
 contprof_layer(contprof_views FOLDERS dump/analysis dump/export USES contprof_dump ${ZLIB_LIBRARY})
 
+# GCC 12 mistakes a matched pair in msgpack's zone for a mismatch.
+target_compile_options(contprof_dump PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS dump/cli/*.cpp)
 add_executable(fr-dump ${cli_sources})
 target_link_libraries(fr-dump PRIVATE contprof_views)

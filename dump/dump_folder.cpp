@@ -35,9 +35,14 @@ std::string format_utc(std::int64_t ns, const char* format) {
   return {text.data(), std::strftime(text.data(), text.size(), format, &parts)};
 }
 
-std::string new_dump_path(const std::string& folder, const RecordingInfo& info) {
+std::string new_dump_path(const std::string& folder, const RecordingInfo& info,
+                          std::int64_t& last_ns) {
   constexpr std::int64_t kMillisecond = 1'000'000;
-  for (std::int64_t ns = info.trigger.time_ns;; ns += kMillisecond) {
+  std::int64_t ns = info.trigger.time_ns;
+  // Further back than this, the clock has been set or the trigger is an older one.
+  if (last_ns - ns < 1000 * kMillisecond) ns = std::max(ns, last_ns + kMillisecond);
+  for (;; ns += kMillisecond) {
+    last_ns = ns;
     std::string path =
         fmt::format("{}/contprof-{}-{}-{}.{:03}Z-{}.frd", folder, safe_in_a_name(info.host),
                     info.pid, format_utc(ns, "%Y%m%dT%H%M%S"), ns / kMillisecond % 1000,

@@ -12,8 +12,10 @@ namespace contprof {
 
 inline constexpr std::string_view kDefaultDumpFolder = "contprof-dumps";
 
-// A path in `folder` that is not in use.
-std::string new_dump_path(const std::string& folder, const RecordingInfo& info);
+// A path in `folder` that is not in use. Its time is later than `last_ns`, which it then
+// replaces, so that a process's dumps sort in their order even if some have been deleted.
+std::string new_dump_path(const std::string& folder, const RecordingInfo& info,
+                          std::int64_t& last_ns);
 
 struct DumpFile {
   std::string path;

@@ -10,6 +10,7 @@
 #include "recorder/log.h"
 #include "recorder/ring/current.h"
 #include "runtime/sources.h"
+#include "triggers/dump_signal.h"
 
 namespace contprof {
 namespace {
@@ -65,17 +66,20 @@ void Runtime::start(const Settings& settings, const std::string& program,
   }
 
   // Before the old one ends, so that a failure loses nothing.
-  const auto fresh =
-      std::make_shared<Session>(options, program.empty() ? program_invocation_short_name : program);
+  const auto fresh = std::make_shared<Session>(
+      options, program.empty() ? program_invocation_short_name : program, old.get());
   if (old != nullptr) {
     end_session(/*exiting=*/false);
     say("start() has new options, so the recording begins again; rules are kept");
   }
+  // Across a restart the handler stays, since a signal that found none would kill.
+  set_dump_signal(options.dump_signal);
   try {
     if (prepare) prepare();
     fresh->activate();
   } catch (...) {
     fresh->finish(/*exiting=*/false);
+    set_dump_signal(0);
     throw;
   }
 
@@ -89,6 +93,8 @@ void Runtime::start(const Settings& settings, const std::string& program,
 void Runtime::stop(bool exiting) {
   const std::lock_guard lifecycle(lifecycle_);
   end_session(exiting);
+  // A signal meant for us should not kill a process that is on its way out.
+  if (!exiting) set_dump_signal(0);
   const std::lock_guard lock(mutex_);
   rules_.clear();
 }

@@ -5,19 +5,20 @@
 #include "recorder/log.h"
 #include "recorder/ring/current.h"
 #include "runtime/sources.h"
-#include "triggers/dump_signal.h"
 
 namespace contprof {
 namespace {
 
 constexpr Ticks kTimeForLastDumps = 30 * kTicksPerSecond;
 
-std::shared_ptr<Ring> make_ring(const Options& options, const std::string& program) {
+std::shared_ptr<Ring> make_ring(const Options& options, const std::string& program,
+                                Session* replaced) {
   init_clock(options.allow_cycle_counter);
   RingConfig config;
   config.segment.bytes = options.buffer;
   config.segment.may_shrink = options.buffer_is_default;
   config.segment.directory = options.ring_dir;
+  if (replaced != nullptr) config.segment.replaces = replaced->ring().segment().path();
   config.window = ticks_from_seconds(options.window_s);
   config.program = program;
   return std::make_shared<Ring>(config);
@@ -25,14 +26,13 @@ std::shared_ptr<Ring> make_ring(const Options& options, const std::string& progr
 
 }  // namespace
 
-Session::Session(const Options& options, const std::string& program)
-    : options_(options), ring_(make_ring(options, program)) {}
+Session::Session(const Options& options, const std::string& program, Session* replaced)
+    : options_(options), ring_(make_ring(options, program, replaced)) {}
 
 void Session::activate() {
   dumper_ = std::make_unique<Dumper>(
       *ring_, all_sources(),
       DumpSettings{options_.dump_dir, options_.dump_max, options_.dump_mode});
-  if (options_.dump_signal != 0) install_dump_signal(options_.dump_signal);
   monitor_ = std::make_unique<Monitor>(*ring_, *dumper_);
   toucher_.start("contprof-touch", [&segment = ring_->segment()](BackgroundThread& self) {
     // In steps, since each holds a lock that the host's own mmap calls need.
@@ -50,8 +50,6 @@ bool Session::finish(bool exiting) {
   if (monitor_ != nullptr) monitor_->finish();
   const bool done = dumper_ == nullptr || dumper_->finish_by(now() + kTimeForLastDumps);
   for (Source* source : all_sources()) source->stop(exiting);
-  // A signal meant for us should not kill a process that is on its way out.
-  if (!exiting) uninstall_dump_signal();
   set_current_ring(nullptr);
   toucher_.stop();
   if (done) {

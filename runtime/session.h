@@ -15,7 +15,7 @@ namespace contprof {
 class Session {
  public:
   // Takes all that can fail, but leaves the process as it was until activate().
-  Session(const Options& options, const std::string& program);
+  Session(const Options& options, const std::string& program, Session* replaced);
 
   void activate();
   // False if a dump is stuck on the disk. The session must then never be destroyed.

@@ -14,6 +14,8 @@ class Cooldown {
   // Even while cooling down it admits a much worse breach, and a first hang.
   bool admits(Ticks time, Ticks duration, bool is_hang) const;
   void note_dump(Ticks time, Ticks duration, bool is_hang);
+  // The next hang is another one, unless it is usual for ranges to take that long.
+  void note_hang_over() { dumped_hang_ = dumped_hang_ && doublings_ != 0; }
   // Takes how many ranges like the last dump's subject there were, and how many of them broke
   // the rule. True if most did, which doubles the cooldown.
   bool note_peers(std::uint64_t total, std::uint64_t breaching);

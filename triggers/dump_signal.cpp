@@ -45,9 +45,7 @@ Action current_action(int signal) {
 
 bool is_ours(const Action& action) { return action.sa_sigaction == on_signal; }
 
-}  // namespace
-
-void install_dump_signal(int signal) {
+void install(int signal) {
   dump_signal_bell();  // constructed here, not in the handler
   arrived.store(0);
   wanted.store(signal);
@@ -69,11 +67,18 @@ void install_dump_signal(int signal) {
   sigaction(signal, &ours, nullptr);
 }
 
-void uninstall_dump_signal() {
+void uninstall() {
   const int signal = wanted.exchange(0);
   if (signal == 0) return;
   buried[signal] = !is_ours(current_action(signal));
   if (!buried[signal]) sigaction(signal, &previous[signal], nullptr);
+}
+
+}  // namespace
+
+void set_dump_signal(int signal) {
+  if (signal != wanted.load()) uninstall();
+  if (signal != 0) install(signal);
 }
 
 void check_dump_signal() {

@@ -6,10 +6,9 @@
 
 namespace contprof {
 
-// A handler that the program had before still runs, and a warning says so.
-void install_dump_signal(int signal);
-// Puts the earlier handler back, unless the program has replaced ours since.
-void uninstall_dump_signal();
+// 0 for none. A handler that the program had before still runs, and a warning says so. A signal
+// that is given up gets that handler back, unless the program has replaced ours since.
+void set_dump_signal(int signal);
 // Says so, once, if the program has replaced ours.
 void check_dump_signal();
 

@@ -155,7 +155,7 @@ std::string Dumper::write(const DumpRequest& request) {
   for (const Source* source : sources_)
     info.sources[std::string(source->name())] = source->status();
 
-  std::string path = new_dump_path(settings_.folder, info);
+  std::string path = new_dump_path(settings_.folder, info, last_name_ns_);
   AtomicFile file(path, settings_.mode);
   fchmod(file.descriptor(), settings_.mode);  // whatever the umask is
   frd::Writer writer(file);

@@ -67,6 +67,7 @@ class Dumper {
   std::vector<Source*> sources_;
   DumpSettings settings_;
   std::string last_failure_;
+  std::int64_t last_name_ns_ = 0;
 
   mutable std::mutex mutex_;  // guards the three below
   std::deque<Job> jobs_;

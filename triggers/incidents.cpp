@@ -28,6 +28,7 @@ Ticks Incidents::duration_of(const Activity& range) const {
 }
 
 void Incidents::observe(Ticks time, std::vector<Activity> open, std::vector<Activity> ended) {
+  end_hang_if_over(open);
   // Outer ranges first. Where one is in both lists, its ended form comes first and wins.
   std::vector<Activity> ranges = std::move(ended);
   std::move(open.begin(), open.end(), std::back_inserter(ranges));
@@ -52,6 +53,16 @@ void Incidents::observe(Ticks time, std::vector<Activity> open, std::vector<Acti
     if (handled_.contains(key) || handled.contains(key) || judge(time, range)) handled.insert(key);
   }
   handled_ = std::move(handled);
+}
+
+// A hang lasts while it, or anything that has piled up behind it, is still stuck.
+void Incidents::end_hang_if_over(const std::vector<Activity>& open) {
+  const auto is_stuck = [this](const Activity& range) {
+    return range.start >= *hang_began_ && range.category != Category::kStep;
+  };
+  if (!hang_began_ || std::any_of(open.begin(), open.end(), is_stuck)) return;
+  hang_began_.reset();
+  for (auto& [id, watch] : rules_) watch.cooldown.note_hang_over();
 }
 
 bool Incidents::judge(Ticks time, const Activity& range) {
@@ -101,6 +112,7 @@ std::optional<Incident> Incidents::take(Ticks time) {
     watch->second.cooldown.note_dump(time, duration_of(subject), subject.is_open());
   }
   last_subject_ = {subject.start, subject.end};
+  if (subject.is_open()) hang_began_ = subject.start;
   pending.incident.suppressed = suppressed_ - std::exchange(suppressed_reported_, suppressed_);
   return std::move(pending.incident);
 }

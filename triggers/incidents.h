@@ -62,6 +62,7 @@ class Incidents {
   static Key key_of(const Activity& range) { return {range.start, range.tid, range.category}; }
   // True if the range needs no further look.
   bool judge(Ticks time, const Activity& range);
+  void end_hang_if_over(const std::vector<Activity>& open);
   Ticks duration_of(const Activity& range) const;
 
   std::map<RuleId, Watch> rules_;
@@ -70,6 +71,7 @@ class Incidents {
   std::set<Key> handled_;
   // A range that is slow only because it overlaps this is part of an incident already dumped.
   Interval last_subject_;
+  std::optional<Ticks> hang_began_;  // the last one that was dumped, while it lasts
   std::uint64_t suppressed_ = 0;
   std::uint64_t suppressed_reported_ = 0;
 };

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -12,8 +13,10 @@
 #include <boost/interprocess/mapped_region.hpp>
 #include <cerrno>
 #include <filesystem>
+#include <vector>
 
 #include "recorder/log.h"
+#include "recorder/ring/layout.h"
 #include "recorder/text.h"
 
 namespace contprof {
@@ -56,17 +59,40 @@ bool reserve(int fd, std::uint64_t bytes) {
   return true;
 }
 
-// What is left of the quarter that rings may take.
-std::uint64_t room_for_rings(const std::string& directory) {
-  struct statvfs space {};
-  if (statvfs(directory.c_str(), &space) != 0) return 0;
-  std::uint64_t room = space.f_blocks * space.f_frsize / 4;
+std::vector<std::string> ring_files(const std::string& directory) {
+  std::vector<std::string> paths;
   std::error_code error;
   for (fs::directory_iterator file(directory, error), end; file != end; file.increment(error)) {
     const std::string name = file->path().filename();
-    if (!name.starts_with(kPrefix) || !name.ends_with(kSuffix)) continue;
-    const std::uint64_t size = file->file_size(error);
-    if (!error) room -= std::min(room, size);
+    if (name.starts_with(kPrefix) && name.ends_with(kSuffix)) paths.push_back(file->path());
+  }
+  return paths;
+}
+
+// A killed process leaves its ring behind. The lock tells, where a pid could be another
+// container's. An owner locks its file before it writes the magic.
+void remove_dead_rings(const std::string& directory) {
+  for (const std::string& path : ring_files(directory)) {
+    const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+    struct stat status {};
+    decltype(Header::magic) magic{};
+    if (fstat(file.get(), &status) == 0 && status.st_uid == geteuid() &&
+        pread(file.get(), magic.data(), magic.size(), 0) > 0 && magic == kRingMagic &&
+        flock(file.get(), LOCK_EX | LOCK_NB) == 0) {
+      unlink(path.c_str());
+    }
+  }
+}
+
+// What is left of the quarter that rings may take.
+std::uint64_t room_for_rings(const std::string& directory, const std::string& replaced) {
+  struct statvfs space {};
+  if (statvfs(directory.c_str(), &space) != 0) return 0;
+  std::uint64_t room = space.f_blocks * space.f_frsize / 4;
+  for (const std::string& path : ring_files(directory)) {
+    std::error_code error;
+    const std::uint64_t size = fs::file_size(path, error);
+    if (!error && path != replaced) room -= std::min(room, size);
   }
   return std::min<std::uint64_t>(room, space.f_bavail * space.f_frsize);
 }
@@ -93,6 +119,7 @@ class DirectoryLock {
 }  // namespace
 
 Segment::Segment(const SegmentRequest& request) {
+  remove_dead_rings(request.directory.empty() ? request.shared_memory : request.directory);
   if (request.directory.empty()) {
     create_in_shared_memory(request);
   } else {
@@ -122,7 +149,7 @@ void Segment::create_in_shared_memory(const SegmentRequest& request) {
   const std::string& place = request.shared_memory;
   {
     const DirectoryLock lock(place);
-    const std::uint64_t room = room_for_rings(place);
+    const std::uint64_t room = room_for_rings(place, request.replaces);
     if (request.bytes <= room && create_named(place, request.bytes)) return;
     const std::uint64_t smaller = room / kMiB * kMiB;
     if (request.may_shrink && smaller < request.bytes && smaller >= kSmallestShrunkRing &&

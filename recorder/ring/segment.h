@@ -21,6 +21,7 @@ struct SegmentRequest {
   std::string directory;    // empty for `shared_memory`
   // Other programs need this place too, so all rings together take at most a quarter of it.
   std::string shared_memory = "/dev/shm";
+  std::string replaces{};  // a ring that is about to go, and so does not count
 };
 
 // A named file, reserved in full so that no write can raise SIGBUS, and locked for as long

@@ -9,7 +9,7 @@ extern "C" __attribute__((visibility("default"))) bool set_empty_callback(bool o
   if (!api) return false;
   if (on) {
     torch::Callback callback{[](const torch::RecordFunction&) { return torch::ContextPointer(); },
-                           [](const torch::RecordFunction&, torch::ObserverContext*) {}};
+                             [](const torch::RecordFunction&, torch::ObserverContext*) {}};
     callback.scopes.fill(true);
     handle = api->add_global_callback(callback);
   } else {

@@ -176,6 +176,14 @@ TEST_CASE("cooldown: a hang still dumps, but not each request that piles up behi
   CHECK(timeline.dumps[1].at_s == doctest::Approx(20.5 + to_seconds(kLongestWait)));
 }
 
+TEST_CASE("cooldown: it does not hold back a second hang, once the first is over") {
+  Timeline timeline(/*cooldown_s=*/3600);
+  timeline.add("first", 1, 30);
+  timeline.add("behind", 15, 30.5);
+  timeline.add("second", 40, 1000);
+  CHECK(timeline.run_until(55) == "first second");
+}
+
 TEST_CASE("cooldown: it doubles while most spans breach, and recovers") {
   Cooldown cooldown(seconds(10));
   cooldown.note_dump(0, seconds(1), false);

@@ -90,7 +90,7 @@ std::optional<std::vector<PythonThread>> InterpreterReader::threads() const {
     if (found.size() == kMaxThreads || !read_thread(state, copy)) return std::nullopt;
     const auto pthread = copy.field<Address>(layout_.thread_pthread);
     found.push_back({state, copy.field<std::uint64_t>(layout_.thread_serial),
-                     memory_.read<std::uint32_t>(pthread + tid_in_pthread_).value_or(0)});
+                     memory_.read<std::uint32_t>(pthread + tid_in_pthread_).value_or(0), pthread});
   }
   return found;
 }
@@ -99,8 +99,10 @@ bool InterpreterReader::read_stack(const PythonThread& thread, PythonStack& stac
   stack.frames.clear();
   stack.cut = false;
   ThreadCopy copy;
+  // Before 3.12, a new state names the thread that made it until its own thread starts.
   if (!read_thread(thread.state, copy) ||
-      copy.field<std::uint64_t>(layout_.thread_serial) != thread.serial) {
+      copy.field<std::uint64_t>(layout_.thread_serial) != thread.serial ||
+      copy.field<Address>(layout_.thread_pthread) != thread.pthread) {
     return true;
   }
   std::optional<Address> top = copy.field<Address>(layout_.thread_frame);

@@ -17,6 +17,7 @@ struct PythonThread {
   Address state = 0;
   std::uint64_t serial = 0;  // never reused, unlike the address
   std::uint32_t tid = 0;     // 0 if its OS thread has not started or has gone
+  Address pthread = 0;       // what `tid` was read from
 };
 
 struct PythonFrame {
@@ -57,7 +58,7 @@ class InterpreterReader {
   bool read_stack(const PythonThread& thread, PythonStack& stack);
 
  private:
-  using ThreadCopy = StructCopy<256>;
+  using ThreadCopy = StructCopy<320>;
 
   Address first_thread() const;
   bool read_thread(Address state, ThreadCopy& copy) const;

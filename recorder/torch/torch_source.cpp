@@ -72,11 +72,16 @@ TorchSource& TorchSource::instance() {
 }
 
 void TorchSource::start() {
-  if (mode_ == TorchMode::kOff) return status_.set("off: torch=off");
+  // A forked child still has its parent's callbacks.
+  const auto turn_off = [this](const std::string& reason) {
+    stop(/*exiting=*/false);
+    status_.set("off: " + reason);
+  };
+  if (mode_ == TorchMode::kOff) return turn_off("torch=off");
   void* library = torch_abi::loaded_library();
-  if (library == nullptr) return status_.set("off: torch is not loaded");
+  if (library == nullptr) return turn_off("torch is not loaded");
   if (mode_ == TorchMode::kAuto && !objection_) {
-    return status_.set("off: torch's version is unchecked; set torch=trust");
+    return turn_off("torch's version is unchecked; set torch=trust");
   }
   std::string objection = mode_ == TorchMode::kAuto ? *objection_ : "";
   if (objection.empty() && contexts == nullptr) {
@@ -89,10 +94,10 @@ void TorchSource::start() {
   }
   if (!objection.empty()) {
     say_once("torch ops are not recorded: " + objection);
-    return status_.set("off: " + objection);
+    return turn_off(objection);
   }
 
-  if (op_callback_ == 0) {  // a forked child still has its parent's
+  if (op_callback_ == 0) {
     torch_abi::Callback ops{begin<Category::kOp>, end_op};
     ops.scopes.fill(true);
     ops.scopes[torch_abi::kUserScope] = false;

@@ -1,4 +1,4 @@
-"""What is recorded for an argument that is not a str, int, float, bool or None."""
+"""What is recorded for a name or an argument that is not a str, int, float, bool or None."""
 
 from __future__ import annotations
 

@@ -40,6 +40,14 @@ bool add_plain(ArgsBuilder& args, std::string_view key, PyObject* value) {
   return true;
 }
 
+// What stands for a value of any other type. Null if that fails.
+Owned stand_in_for(PyObject* value) {
+  const Owned module(PyImport_ImportModule("contprof._values"));
+  Owned plain(module ? PyObject_CallMethod(module.get(), "plain", "(O)", value) : nullptr);
+  if (!plain) drop_error();
+  return plain;
+}
+
 }  // namespace
 
 std::string_view text_of(PyObject* object, std::string& storage) {
@@ -50,7 +58,10 @@ std::string_view text_of(PyObject* object, std::string& storage) {
     }
     PyErr_Clear();  // lone surrogates
   }
-  const Owned text(PyObject_Str(object));
+  // The text of any other object could be a tensor's values.
+  const bool is_plain = PyUnicode_Check(object) || PyLong_Check(object) || object == Py_None;
+  const Owned shown = is_plain ? Owned(Py_NewRef(object)) : stand_in_for(object);
+  const Owned text(shown ? PyObject_Str(shown.get()) : nullptr);
   const Owned bytes(text ? PyUnicode_AsEncodedString(text.get(), "utf-8", "backslashreplace")
                          : nullptr);
   if (!bytes) {
@@ -71,9 +82,7 @@ void add_arg(ArgsBuilder& args, PyObject* key, PyObject* value) {
   std::string storage;
   const std::string_view name = text_of(key, storage);
   if (add_plain(args, name, value)) return;
-  const Owned module(PyImport_ImportModule("contprof._values"));
-  const Owned plain(module ? PyObject_CallMethod(module.get(), "plain", "(O)", value) : nullptr);
-  if (!plain) drop_error();
+  const Owned plain = stand_in_for(value);
   if (!plain || !add_plain(args, name, plain.get())) {
     args.add(name, std::string_view(Py_TYPE(value)->tp_name));
   }

@@ -11,7 +11,7 @@
 
 namespace contprof {
 
-// str(object) as UTF-8. It lasts as long as `object` and `storage` both do.
+// `object` as UTF-8, by the rules for arguments. It lasts as long as it and `storage` both do.
 std::string_view text_of(PyObject* object, std::string& storage);
 // NaN if it is not a number.
 double number_of(PyObject* object);

@@ -36,9 +36,14 @@ def _as_text(name: str, value: object) -> bytes:
     if value is None:
         return b""
     if isinstance(value, (str, bytes, os.PathLike)):
-        return os.fsencode(value)
+        try:
+            return os.fsencode(value)
+        except UnicodeEncodeError as error:
+            raise ValueError(f"{name}={value!r} is not valid: {error.reason}") from None
     if name.endswith("_dir"):
         raise ValueError(f"{name}={value!r} is not valid: give a folder")
+    if name == "span":  # as text, a list or a compiled pattern would quietly match the wrong names
+        raise ValueError(f"span={value!r} is not valid: give one name or wildcard for each rule")
     if isinstance(value, int) and not isinstance(value, bool):
         return b"%o" % value if name == "dump_mode" else b"%d" % value
     total_seconds = getattr(value, "total_seconds", None)

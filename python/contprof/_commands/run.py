@@ -32,7 +32,7 @@ def register(subparsers: Any) -> None:
 
 def _execute(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
-    if not command:
+    if not command or not command[0]:
         parser.error("name the program to run, as in: contprof run -- python train.py")
     environment = dict(os.environ)
     if not _native.is_disabled():

@@ -27,6 +27,16 @@ void remove_unfinished_and_die(int signal) {
   static_cast<void>(std::raise(signal));
 }
 
+// Unlike fs::weakly_canonical, this also follows a link whose target does not exist yet.
+fs::path behind_links(fs::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code error;
+  for (int links = 0; links < kMostLinks && fs::is_symlink(path, error); ++links) {
+    path = path.parent_path() / fs::read_symlink(path);
+  }
+  return path;
+}
+
 std::unique_ptr<Output> open_file(const std::string& name, const std::string& input) {
   std::error_code error;
   if (fs::equivalent(name, input, error)) {
@@ -36,8 +46,7 @@ std::unique_ptr<Output> open_file(const std::string& name, const std::string& in
   if (fs::exists(name, error) && !fs::is_regular_file(name, error)) {
     return std::make_unique<StreamOutput>(FileDescriptor(open(name.c_str(), O_WRONLY)), name);
   }
-  const fs::path target = fs::is_symlink(name, error) ? fs::weakly_canonical(name) : fs::path(name);
-  auto file = std::make_unique<AtomicFile>(target, 0666);
+  auto file = std::make_unique<AtomicFile>(behind_links(name), 0666);
   file->temporary_path().copy(unfinished_path.data(), unfinished_path.size() - 1);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     if (std::signal(signal, remove_unfinished_and_die) == SIG_IGN) {

@@ -1,4 +1,4 @@
-"""What a snippet can call. Only the standard library, so that it changes nothing under test."""
+"""What a snippet can call. Importing it loads only the standard library."""
 
 import json
 import time
@@ -26,3 +26,16 @@ def wait_for_dumps(count):
     import contprof
 
     wait_for(lambda: contprof.stats()["dumps"]["written"] >= count)
+
+
+def dump_when(condition, work=lambda: time.sleep(0.05)):
+    """Repeats `work` until a dump meets the condition, and leaves only that dump."""
+    import contprof
+    from support.dump_file import read_dump
+
+    def attempt():
+        work()
+        path = contprof.dump()
+        return path if condition(read_dump(path)) else path.unlink()
+
+    return wait_for(attempt)

@@ -54,6 +54,14 @@ class Dump:
         found = [e for e in self.events if e.category == category and name in (None, e.name)]
         return sorted(found, key=lambda event: (event.start_ns, -event.end_ns))
 
+    def samples_in(self, function: str) -> list[Event]:
+        """The runs of samples whose innermost frame is this function's."""
+        return [e for e in self.select("sample") if e.stack[-1].function == function]
+
+    @property
+    def threads(self) -> dict[int, str]:
+        return dict(self.header["threads"])
+
 
 def read_values(path: Path | str) -> dict[int, dict]:
     """The msgpack value of each frame, by the frame's offset."""

@@ -21,7 +21,7 @@ FR_DUMP = Path(sys.executable).with_name("fr-dump")
 CONTPROF = Path(sys.executable).with_name("contprof")
 _PRELUDE = (
     "import os, sys, threading, time, contprof; "
-    "from support.child import report, wait_for, wait_for_dumps\n"
+    "from support.child import dump_when, report, wait_for, wait_for_dumps\n"
 )
 
 
@@ -74,9 +74,9 @@ class Process:
         texts = [path.read_bytes().decode(errors="surrogateescape") for path in self._outputs]
         return Result(self.pid, status, *texts)
 
-    def value(self, name: str):
+    def value(self, name: str, timeout_s: float = PATIENCE_S):
         """Waits until the snippet reports `name`."""
-        wait_for(lambda: name in (now := self.so_far()).values or now.status is not None)
+        wait_for(lambda: name in (now := self.so_far()).values or now.status is not None, timeout_s)
         result = self.so_far()
         assert name in result.values, result.stderr
         return result.values[name]

@@ -2,6 +2,8 @@
 
 import collections
 import importlib.util
+import os
+from pathlib import Path
 
 import pytest
 
@@ -59,6 +61,7 @@ SCENES = """
         [thread.start() for thread in threads]
         [thread.join() for thread in threads]
 
+    os.register_at_fork(after_in_child=lambda: open(f"{os.getpid()}.forked", "w").close())
     x = torch.ones(2)
     weight = torch.ones(2, requires_grad=True)
     losses = [train(), profiled("profiler alone.json")]  # the first fills torch's caches
@@ -175,7 +178,11 @@ SCENES = """
 def played(module_box):
     if not importlib.util.find_spec("torch"):
         pytest.skip("torch is missing")
-    return module_box.run(TRAINING + SCENES, timeout_s=300)
+    result = module_box.run(TRAINING + SCENES, timeout_s=300)
+    # LLVM's OpenMP, which conda's torch uses, leaves a file behind each forked child.
+    for child in module_box.folder.glob("*.forked"):
+        Path(f"/dev/shm/__KMP_REGISTERED_LIB_{child.stem}_{os.getuid()}").unlink(missing_ok=True)
+    return result
 
 
 @pytest.fixture

@@ -28,6 +28,7 @@ endforeach()
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/cuda_headers.cmake)
 
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/include)
 add_compile_definitions(CONTPROF_VERSION="${PROJECT_VERSION}")
@@ -54,7 +55,7 @@ contprof_layer(contprof_recorder FOLDERS recorder recorder/* USES contprof_depen
 contprof_layer(contprof_dump FOLDERS dump dump/frd USES contprof_recorder ${LZ4_LIBRARY})
 contprof_layer(contprof_triggers FOLDERS triggers USES contprof_dump)
 contprof_layer(contprof_runtime FOLDERS runtime USES contprof_triggers)
-contprof_layer(contprof_views FOLDERS dump/analysis dump/export USES contprof_dump ${ZLIB_LIBRARY})
+contprof_layer(contprof_views FOLDERS dump/analysis dump/export dump/gpu USES contprof_dump ${ZLIB_LIBRARY})
 
 # GCC 12 mistakes a matched pair in msgpack's zone for a mismatch.
 target_compile_options(contprof_dump PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)

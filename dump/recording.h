@@ -83,6 +83,7 @@ class EventSource {
   EventSource& operator=(const EventSource&) = delete;
   virtual ~EventSource() = default;
 
+  // A file gives the same events each time. A live ring can be read only once.
   virtual void read(EventSink& sink) = 0;
 };
 

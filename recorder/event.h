@@ -19,6 +19,16 @@ enum class Category : std::uint8_t {
   kMark,
   kCounter,  // args: value
   kSample,   // number: how many samples in a row saw this stack and state
+  kNvtx,     // an NVTX range
+  kGap,      // a time in which a source was off; args: reason
+  // The rest come from CUPTI. Their number is the correlation id, which links a call to the
+  // work that it launched. For all but the first, `tid` is the stream, and args has the device.
+  kCudaCall,
+  kKernel,  // its name is mangled
+  kMemcpy,
+  kMemset,
+  kGpuSync,
+  kGpuPending,  // work that had not finished by `end`
 };
 
 // Each has a name table of its own, so that a flood of one kind cannot crowd out another.
@@ -50,6 +60,14 @@ inline constexpr std::array kCategories{
     CategoryTraits{"mark", Vocabulary::kLabels, Placement::kUnlessBusy, false},
     CategoryTraits{"counter", Vocabulary::kLabels, Placement::kUnlessBusy, false},
     CategoryTraits{"sample", Vocabulary::kCode, Placement::kOverview, false},
+    CategoryTraits{"nvtx", Vocabulary::kLabels, Placement::kUnlessBusy, true},
+    CategoryTraits{"gap", Vocabulary::kLabels, Placement::kUnlessBusy, false},
+    CategoryTraits{"cuda_call", Vocabulary::kDevice, Placement::kIfLong, false},
+    CategoryTraits{"kernel", Vocabulary::kDevice, Placement::kIfLong, false},
+    CategoryTraits{"memcpy", Vocabulary::kDevice, Placement::kIfLong, false},
+    CategoryTraits{"memset", Vocabulary::kDevice, Placement::kIfLong, false},
+    CategoryTraits{"gpu_sync", Vocabulary::kDevice, Placement::kIfLong, false},
+    CategoryTraits{"gpu_pending", Vocabulary::kDevice, Placement::kOverview, false},
 };
 
 template <typename Enum>
@@ -61,6 +79,10 @@ constexpr const CategoryTraits& traits(Category category) {
 }
 constexpr bool from_torch(Category category) {
   return category == Category::kOp || category == Category::kAnnotation;
+}
+
+constexpr bool is_on_device(Category category) {
+  return category >= Category::kKernel && category <= Category::kGpuPending;
 }
 
 using Flags = std::uint8_t;

@@ -21,6 +21,10 @@ enum class Loss : std::uint8_t {
   kNoticeDropped,
   kSampleUnreadable,
   kSampleLate,
+  kGpuDropped,
+  kGpuUntimed,
+  kGpuUnfinished,
+  kGpuFlushLate,
 };
 
 struct LossTraits {
@@ -41,6 +45,10 @@ inline constexpr std::array kLosses{
     LossTraits{"notice_dropped", "slow ranges came too fast for the triggers to see them all"},
     LossTraits{"sample_unreadable", "stacks changed while they were being read"},
     LossTraits{"sample_late", "sampling rounds were missed on a busy machine"},
+    LossTraits{"gpu_dropped", "CUPTI dropped records, or delivered ones that it cannot read"},
+    LossTraits{"gpu_untimed", "CUPTI gave no valid time for GPU work"},
+    LossTraits{"gpu_unfinished", "GPU work was under way at a dump, so its end is never known"},
+    LossTraits{"gpu_flush_late", "dumps lack the latest GPU work, as CUPTI did not answer in time"},
 };
 
 }  // namespace contprof

@@ -67,6 +67,30 @@ bool set_clock(Options& options, Text value) {
   return options.allow_cycle_counter || normalized(value) == "monotonic";
 }
 
+bool set_gpu(Options& options, Text value) {
+  const std::string word = normalized(value);
+  options.gpu.mode = word == "kernels" ? cuda::GpuMode::kKernels
+                     : is_off(word)    ? cuda::GpuMode::kOff
+                                       : cuda::GpuMode::kFull;
+  return word == "kernels" || word == "full" || parse_flag(word).has_value();
+}
+
+bool set_gpu_fraction(Options& options, Text value) {
+  std::optional<double> fraction = parse_number(value, "%");
+  if (fraction && value.find('%') != Text::npos) *fraction /= 100;
+  return set_within(options.gpu.fraction, fraction, 0.001, 1);
+}
+
+bool set_gpu_fraction_of(Options& options, Text value) {
+  options.gpu.fraction_of_steps = normalized(value) == "steps";
+  return options.gpu.fraction_of_steps || normalized(value) == "time";
+}
+
+bool set_nvtx(Options& options, Text value) {
+  options.nvtx = !is_off(value);
+  return parse_flag(value).has_value();
+}
+
 bool set_latency(Options& options, Text value) {
   const std::optional<double> seconds = parse_seconds(value, 1e-3);
   return seconds && set_within(options.latency_ms, *seconds * 1e3, 1e-3, kYear * 1e3);
@@ -98,6 +122,12 @@ constexpr std::array kSpecs{
     OptionSpec{"dump_mode", "an octal file mode that lets the owner read, such as 640", set_mode},
     OptionSpec{"torch", "auto, trust or off", set_torch},
     OptionSpec{"clock", "auto or monotonic", set_clock},
+    OptionSpec{"gpu", "full, kernels or off", set_gpu},
+    OptionSpec{"gpu_fraction", "a fraction from 0.001 to 1, or a percentage", set_gpu_fraction},
+    OptionSpec{"gpu_fraction_of", "time or steps", set_gpu_fraction_of},
+    OptionSpec{"cupti_dir", "the folder that holds libcupti",
+               [](Options& o, Text v) { return set_path(o.gpu.cupti_dir, v); }},
+    OptionSpec{"nvtx", "on or off", set_nvtx},
 
     OptionSpec{"latency_ms", "a number of milliseconds above 0, or a duration such as 2s",
                set_latency, true},

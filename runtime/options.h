@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "contprof/contprof.h"
+#include "recorder/cuda/settings.h"
 #include "recorder/torch/torch_source.h"
 #include "triggers/rule.h"
 
@@ -26,6 +27,8 @@ struct Options {
   double sample_hz = 100;
   TorchMode torch = TorchMode::kAuto;
   bool allow_cycle_counter = true;
+  cuda::GpuSettings gpu;
+  bool nvtx = true;
 
   // The rule that start() installs, if latency_ms is not 0.
   double latency_ms = 0;

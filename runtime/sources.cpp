@@ -1,5 +1,6 @@
 #include "runtime/sources.h"
 
+#include "recorder/cuda/gpu_source.h"
 #include "recorder/python/python_source.h"
 #include "recorder/torch/torch_source.h"
 
@@ -9,6 +10,7 @@ const std::vector<Source*>& all_sources() {
   static const auto* const sources = new std::vector<Source*>{
       &TorchSource::instance(),
       &PythonSource::instance(),
+      &cuda::GpuSource::instance(),
   };
   return *sources;
 }
@@ -16,6 +18,7 @@ const std::vector<Source*>& all_sources() {
 void configure_sources(const Options& options) {
   TorchSource::instance().set_mode(options.torch);
   PythonSource::instance().set_rate(options.sample_hz);
+  cuda::GpuSource::instance().configure(options.gpu);
 }
 
 }  // namespace contprof

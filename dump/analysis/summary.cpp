@@ -4,6 +4,9 @@
 #include <tuple>
 
 #include "dump/export/flame_chart.h"
+#include "dump/gpu/gpu_links.h"
+#include "dump/gpu/kernel_names.h"
+#include "dump/string_map.h"
 
 namespace contprof {
 namespace {
@@ -17,9 +20,8 @@ constexpr std::size_t kMaxNames = 200'000;
 
 double to_ms(std::int64_t ns) { return static_cast<double>(ns) / 1e6; }
 
-void add_to(StringMap<NameTotals>& totals, const Event& event) {
-  const bool has_room = totals.size() < kMaxNames || totals.contains(event.name);
-  const std::string_view name = has_room ? event.name : "(further names)";
+void add_to(StringMap<NameTotals>& totals, std::string_view name, const Event& event) {
+  if (totals.size() >= kMaxNames && !totals.contains(name)) name = "(further names)";
   NameTotals& total = find_or_make(totals, name, [name] { return NameTotals{std::string(name)}; });
   const double ms = to_ms(event.end_ns - event.start_ns);
   ++total.count;
@@ -43,11 +45,43 @@ std::vector<T> largest(StringMap<T>& totals, std::size_t count, Rank rank) {
   return items;
 }
 
-}  // namespace
+class Summarizer final : public EventSink {
+ public:
+  explicit Summarizer(const GpuLinks& links) : links_(links) {}
+
+  void begin(const RecordingInfo& info) override { summary_.info = info; }
+  void event(const Event& event) override;
+  void end(const RecordingInfo& info) override;
+
+  const Summary& summary() const { return summary_; }
+
+ private:
+  void add_sample(const Event& sample);
+  void add_pending(const Event& event);
+
+  const GpuLinks& links_;
+  Ordinal ordinal_ = 0;
+  KernelNames kernel_names_;
+  Summary summary_;
+  std::array<std::uint64_t, kCategories.size()> counts_{};
+  StringMap<NameTotals> spans_;
+  StringMap<NameTotals> ops_;
+  StringMap<NameTotals> kernels_;
+  StringMap<NameTotals> gaps_;
+  std::map<std::pair<std::uint32_t, std::uint32_t>, PendingWork> pending_;
+  StringMap<StackTotals> stacks_;
+  StringMap<StackTotals> subject_stacks_;
+};
 
 void Summarizer::event(const Event& event) {
+  ++ordinal_;
   ++counts_[index_of(event.category)];
   if (event.category == Category::kSample) return add_sample(event);
+  if (event.category == Category::kGpuPending) return add_pending(event);
+  if (event.category == Category::kGap) return add_to(gaps_, describe_args(event.args), event);
+  if (is_on_device(event.category) && event.category != Category::kGpuSync) {
+    return add_to(kernels_, kernel_names_.readable(event.name), event);
+  }
   if (!traits(event.category).timed) return;
   const bool unfinished = (event.flags & kUnfinished) != 0;
   if (unfinished && event.end_ns == summary_.info.end_ns) {
@@ -57,7 +91,22 @@ void Summarizer::event(const Event& event) {
   }
   // The step left open when a loop ends is not a slow step.
   if (unfinished && event.category == Category::kStep) return;
-  add_to(event.category == Category::kOp ? ops_ : spans_, event);
+  add_to(event.category == Category::kOp ? ops_ : spans_, event.name, event);
+}
+
+void Summarizer::add_pending(const Event& event) {
+  const GpuLinks::Work* work = links_.work(ordinal_);
+  if (work == nullptr || work->overtaken) return;
+  PendingWork& first = pending_[{work->device, work->stream}];
+  if (first.count++ != 0 && static_cast<std::int32_t>(work->correlation - first.correlation) >= 0)
+    return;
+  const GpuLinks::Call* launch = links_.launch_of(*work);
+  first = {std::string(kernel_names_.readable(event.name)),
+           std::string(launch != nullptr ? links_.owner_name(*launch) : ""),
+           work->device,
+           work->stream,
+           work->correlation,
+           first.count};
 }
 
 void Summarizer::add_sample(const Event& sample) {
@@ -97,12 +146,25 @@ void Summarizer::end(const RecordingInfo& info) {
   keep_largest(summary_.open, kListed, [](const OpenWork& work) { return work.ms; });
   summary_.spans = largest(spans_, kListed, by_total);
   summary_.ops = largest(ops_, kListed, by_total);
+  summary_.kernels = largest(kernels_, kListed, by_total);
+  summary_.gaps = largest(gaps_, kListed, by_total);
+  for (const auto& [stream, first] : pending_) summary_.pending.push_back(first);
+  summary_.pending_launches = links_.pending_calls();
   summary_.stacks = largest(stacks_, kStacksListed, [](const StackTotals& stack) {
     return std::tie(stack.on_cpu_samples, stack.ms, stack.tid, stack.frames);
   });
   summary_.subject_stacks = largest(subject_stacks_, 3, [](const StackTotals& stack) {
     return std::tie(stack.ms, stack.frames);
   });
+}
+
+}  // namespace
+
+Summary summarize(EventSource& source) {
+  const GpuLinks links(source);
+  Summarizer summarizer(links);
+  source.read(summarizer);
+  return summarizer.summary();
 }
 
 }  // namespace contprof

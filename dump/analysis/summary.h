@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "dump/recording.h"
-#include "dump/string_map.h"
 
 namespace contprof {
 
@@ -33,6 +32,15 @@ struct OpenWork {
   double ms = 0;
 };
 
+struct PendingWork {
+  std::string name;
+  std::string launched_by;
+  std::uint32_t device = 0;
+  std::uint32_t stream = 0;
+  std::uint32_t correlation = 0;
+  std::uint64_t count = 0;  // on that stream
+};
+
 // Lists are largest first, and short.
 struct Summary {
   RecordingInfo info;
@@ -41,28 +49,16 @@ struct Summary {
   std::uint64_t open_count = 0;
   std::vector<NameTotals> spans;
   std::vector<NameTotals> ops;
+  std::vector<NameTotals> kernels;   // copies and memsets too
+  std::vector<NameTotals> gaps;      // by reason
+  std::vector<PendingWork> pending;  // the first on each stream
+  std::uint64_t pending_launches = 0;
   std::vector<StackTotals> stacks;          // by time on a CPU, then by time
   std::vector<StackTotals> subject_stacks;  // of the slow range's thread, while it lasted
 };
 
-class Summarizer final : public EventSink {
- public:
-  void begin(const RecordingInfo& info) override { summary_.info = info; }
-  void event(const Event& event) override;
-  void end(const RecordingInfo& info) override;
-
-  const Summary& summary() const { return summary_; }
-
- private:
-  void add_sample(const Event& sample);
-
-  Summary summary_;
-  std::array<std::uint64_t, kCategories.size()> counts_{};
-  StringMap<NameTotals> spans_;
-  StringMap<NameTotals> ops_;
-  StringMap<StackTotals> stacks_;
-  StringMap<StackTotals> subject_stacks_;
-};
+// Reads the source several times.
+Summary summarize(EventSource& source);
 
 std::string summary_text(const Summary& summary, const std::string& path);
 std::string summary_json(const Summary& summary, const std::string& path,

@@ -49,6 +49,15 @@ std::string summary_json(const Summary& summary, const std::string& path,
   json.close(']');
   add_names(json, "top_spans", summary.spans);
   add_names(json, "top_ops", summary.ops);
+  add_names(json, "top_kernels", summary.kernels);
+  add_names(json, "gaps", summary.gaps);
+  json.field("pending_launches", summary.pending_launches).key("pending").open('[');
+  for (const PendingWork& work : summary.pending) {
+    json.open('{').field("name", work.name).field("launched_by", work.launched_by);
+    json.field("device", work.device).field("stream", work.stream).field("count", work.count);
+    json.close('}');
+  }
+  json.close(']');
   add_stacks(json, "hottest_stacks", summary.stacks, summary.info);
   add_stacks(json, "subject_stacks", summary.subject_stacks, summary.info);
   add_list(json, "warnings", warnings);

@@ -113,6 +113,21 @@ void add_stacks(Page& page, std::string_view title, const std::vector<StackTotal
   }
 }
 
+void add_pending(Page& page, const Summary& summary) {
+  if (summary.pending.empty() && summary.pending_launches == 0) return;
+  page.heading("Pending on the GPU");
+  for (const PendingWork& work : summary.pending) {
+    page.line(fmt::format("  GPU {}, stream {}: {}{}{}", work.device, work.stream,
+                          shortened(work.name),
+                          work.launched_by.empty() ? "" : ", launched by " + work.launched_by,
+                          work.count > 1 ? fmt::format(", and {} behind it", work.count - 1) : ""));
+  }
+  if (summary.pending_launches != 0) {
+    page.line(
+        fmt::format("  launches whose work was not seen to finish: {}", summary.pending_launches));
+  }
+}
+
 }  // namespace
 
 std::string summary_text(const Summary& summary, const std::string& path) {
@@ -133,8 +148,11 @@ std::string summary_text(const Summary& summary, const std::string& path) {
                             thread_name(info, work.tid)));
     }
   }
+  add_pending(page, summary);
   add_names(page, "Top spans", summary.spans);
   add_names(page, "Top ops (times include nested ops)", summary.ops);
+  add_names(page, "Top GPU work", summary.kernels);
+  add_names(page, "Gaps in the GPU's recording", summary.gaps);
   add_stacks(page, "Hottest stacks (innermost frame first)", summary.stacks, info);
 
   page.heading("Timeline: fr-dump " + shell_quoted(path) + " --to chrome -o trace.json.gz");

@@ -20,12 +20,11 @@ void run(const Arguments& arguments) {
   const auto dump = open_dump(input);
   const auto output = open_output(arguments.output, input);
   if (arguments.format != nullptr) {
-    dump->read(*arguments.format->make(*output));
+    arguments.format->write(*dump, *output);
   } else {
-    Summarizer summarizer;
-    dump->read(summarizer);
-    output->write(arguments.json ? summary_json(summarizer.summary(), input, dump->warnings())
-                                 : summary_text(summarizer.summary(), input));
+    const Summary summary = summarize(*dump);
+    output->write(arguments.json ? summary_json(summary, input, dump->warnings())
+                                 : summary_text(summary, input));
   }
   output->finish();
   for (const std::string& warning : dump->warnings()) tell("warning: " + warning);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <deque>
 
+#include "dump/export/chrome_gpu.h"
 #include "dump/export/chrome_writer.h"
 #include "dump/export/flame_chart.h"
 #include "dump/export/tracks.h"
@@ -18,13 +19,23 @@ std::string_view state_of(Flags flags) {
   return gil ? "[waiting, GIL held]" : "[waiting, no GIL]";
 }
 
+std::string_view category_name(Category category) {
+  if (category == Category::kOp) return "cpu_op";
+  const bool as_named = category == Category::kNvtx || category == Category::kGap;
+  return as_named ? traits(category).name : "user_annotation";
+}
+
 class ChromeExporter final : public EventSink {
  public:
-  explicit ChromeExporter(Output& output)
-      : out_(output), flames_([this](const FrameSlice& slice) { write_frame(slice); }) {}
+  ChromeExporter(const GpuLinks& links, Output& output)
+      : links_(links),
+        out_(output),
+        gpu_(links, out_, tracks_),
+        flames_([this](const FrameSlice& slice) { write_frame(slice); }) {}
 
   void begin(const RecordingInfo& info) override {
     pid_ = info.pid;
+    gpu_.begin(pid_);
     out_.begin(info.begin_ns);
     out_.metadata("process_name", {pid_, 0}, "name", info.program + " on " + info.host);
   }
@@ -32,6 +43,9 @@ class ChromeExporter final : public EventSink {
   void section(Section section) override { section_ = section; }
 
   void event(const Event& event) override {
+    ++ordinal_;
+    if (event.category == Category::kCudaCall) return gpu_.write_call(ordinal_, event);
+    if (is_on_device(event.category)) return gpu_.write_work(ordinal_, event);
     if (event.category == Category::kSample) return add_sample(event);
     if (event.category == Category::kMark) return write_mark(event);
     if (event.category == Category::kCounter) return write_counter(event);
@@ -41,7 +55,7 @@ class ChromeExporter final : public EventSink {
       kept.name = kept_text_.emplace_back(event.name);
       kept.args = kept_text_.emplace_back(event.args);
     } else {
-      write_range(event);
+      write_range(event, links_.owns_a_call(ordinal_) ? ordinal_ : 0);
     }
   }
 
@@ -69,31 +83,37 @@ class ChromeExporter final : public EventSink {
 
   ChromeTrack track_for(const Event& range) {
     if ((range.flags & kOverlapping) == 0) return single(range.tid, TrackRole::kThread);
+    if (range.category == Category::kGap)
+      return {pid_, tracks_.with_room(pid_, TrackRole::kGaps, range.start_ns, range.end_ns)};
     if (range.category == Category::kStep) return single(range.tid, TrackRole::kSteps);
     const TrackRole role = range.category == Category::kObservation ? TrackRole::kObservations
                                                                     : TrackRole::kOverlapping;
     return {pid_, tracks_.with_room(range.tid, role, range.start_ns, range.end_ns)};
   }
 
-  void write_range(const Event& range) {
+  void write_range(const Event& range, Ordinal external_id = 0) {
     const std::string step_name =
         range.category == Category::kStep ? "ProfilerStep#" + std::to_string(range.number) : "";
-    Json& json = out_.slice(range.category == Category::kOp ? "cpu_op" : "user_annotation",
-                            step_name.empty() ? range.name : step_name, track_for(range),
-                            range.start_ns, range.end_ns);
+    Json& json =
+        out_.slice(category_name(range.category), step_name.empty() ? range.name : step_name,
+                   track_for(range), range.start_ns, range.end_ns);
     json.key("args").open('{').fields(range.args);
+    if (external_id != 0) json.field("External id", external_id);
     if ((range.flags & kUnfinished) != 0) json.field("unfinished", true);
     json.close('}');
     out_.done();
   }
 
   void write_mark(const Event& mark) {
-    out_.point("i", "mark", mark.name, single(mark.tid, TrackRole::kThread), mark.end_ns)
-        .field("s", "t")
-        .key("args")
-        .open('{')
-        .fields(mark.args)
-        .close('}');
+    Json& json =
+        out_.point("i", "mark", mark.name, single(mark.tid, TrackRole::kThread), mark.end_ns);
+    json.field("s", "t").key("args").open('{').fields(mark.args);
+    if (!mark.stack.empty()) {
+      json.key("stack").open('[');
+      for (const Frame& frame : mark.stack) json.value(frame_label(frame));
+      json.close(']');
+    }
+    json.close('}');
     out_.done();
   }
 
@@ -155,9 +175,12 @@ class ChromeExporter final : public EventSink {
     }
   }
 
+  const GpuLinks& links_;
   ChromeWriter out_;
-  FlameChart flames_;
   Tracks tracks_;
+  ChromeGpu gpu_;
+  FlameChart flames_;
+  Ordinal ordinal_ = 0;
   std::uint32_t pid_ = 0;
   Section section_ = Section::kOpen;
   std::vector<Event> still_open_;
@@ -167,8 +190,10 @@ class ChromeExporter final : public EventSink {
 
 }  // namespace
 
-std::unique_ptr<EventSink> make_chrome_exporter(Output& output) {
-  return std::make_unique<ChromeExporter>(output);
+void write_chrome(EventSource& source, Output& output) {
+  const GpuLinks links(source);
+  ChromeExporter exporter(links, output);
+  source.read(exporter);
 }
 
 }  // namespace contprof

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <memory>
-
 #include "dump/output.h"
 #include "dump/recording.h"
 
 namespace contprof {
 
 // Chrome's trace event JSON, with the categories and argument names of torch.profiler's.
-std::unique_ptr<EventSink> make_chrome_exporter(Output& output);
+void write_chrome(EventSource& source, Output& output);
 
 }  // namespace contprof

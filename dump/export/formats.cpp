@@ -8,7 +8,7 @@ namespace contprof {
 
 std::span<const ExportFormat> export_formats() {
   static constexpr std::array kFormats{
-      ExportFormat{"chrome", ".json", make_chrome_exporter, "open it at https://ui.perfetto.dev"},
+      ExportFormat{"chrome", ".json", write_chrome, "open it at https://ui.perfetto.dev"},
   };
   return kFormats;
 }

@@ -1,7 +1,6 @@
 // The formats that `fr-dump --to` knows.
 #pragma once
 
-#include <memory>
 #include <span>
 #include <string_view>
 
@@ -13,7 +12,7 @@ namespace contprof {
 struct ExportFormat {
   std::string_view name;
   std::string_view extension;
-  std::unique_ptr<EventSink> (*make)(Output& output);
+  void (*write)(EventSource& source, Output& output);  // may read the source several times
   std::string_view how_to_open;
 };
 

@@ -54,6 +54,7 @@ std::string thread_name(const RecordingInfo& info, std::uint32_t tid) {
 }
 
 std::string track_name(const RecordingInfo& info, const Track& track) {
+  if (track.role == TrackRole::kGaps) return "gaps in the recording";
   constexpr std::array kSuffixes{": steps", "", ": overlapping", ": observations",
                                  ": Python stack"};
   return thread_name(info, track.tid) + kSuffixes[index_of(track.role)];

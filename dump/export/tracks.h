@@ -12,7 +12,14 @@
 namespace contprof {
 
 // In the order in which they are shown.
-enum class TrackRole : std::uint8_t { kSteps, kThread, kOverlapping, kObservations, kSamples };
+enum class TrackRole : std::uint8_t {
+  kSteps,
+  kThread,
+  kOverlapping,
+  kObservations,
+  kSamples,
+  kGaps
+};
 
 struct Track {
   std::uint32_t id;  // the tid for kThread, else a number that no thread can have

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from contprof import _native, _threads, _torch
+from contprof import _gpu, _native, _threads, _torch
 from contprof._settings import default, to_settings, utf8
 
 if TYPE_CHECKING:
@@ -48,7 +48,8 @@ def start(
 
 
 def _start(settings: dict[str, bytes]) -> None:
-    _native.start(settings, _program_name())
+    _gpu.watch_for_profilers()
+    _native.start(settings, _program_name(), _gpu.torch_is_installed(), _gpu.cupti_folders())
     _stop_when_worker_ends()
     _threads.record_names()
     _torch.attach_now_or_on_import()

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 
-from contprof import _native
+from contprof import _imports, _native
 from contprof._settings import utf8
 
 # Any other version must first pass a trial in a child process, where a crash harms nobody.
@@ -16,37 +16,17 @@ NEWEST_KNOWN = (2, 16)
 _TRIAL_TIMEOUT_S = 60
 
 
-class _ImportWatcher:
-    """A finder that finds nothing. It only looks, while torch imports its own parts."""
-
-    waiting = False
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if self.waiting and name.startswith("torch."):
-            _attach_if_loaded()
-
-    def invalidate_caches(self) -> None:
-        pass
-
-
-_watcher = _ImportWatcher()
-
-
 def attach_now_or_on_import() -> None:
-    _watcher.waiting = True
-    _attach_if_loaded()
-    # It is never removed, which could make an import on another thread skip a finder.
-    if _watcher.waiting and _watcher not in sys.meta_path:
-        sys.meta_path.insert(0, _watcher)
+    _imports.now_and_during_torch_imports(_attach_if_loaded)
 
 
-def _attach_if_loaded() -> None:
+def _attach_if_loaded(_importing: str) -> bool:
     version = getattr(sys.modules.get("torch.version"), "__version__", None)
     if version is None or "torch._C" not in sys.modules:
-        return
-    _watcher.waiting = False
+        return False
     version = getattr(sys.modules.get("torch"), "__dict__", {}).get("__version__", version)
     _native.attach_torch(utf8(_objection(str(version))) if _native.wants_torch_check() else None)
+    return True
 
 
 @functools.cache

@@ -7,6 +7,7 @@
 #include "dump/ring_source.h"
 #include "python/native/events.h"
 #include "python/native/sampler_check.h"
+#include "recorder/cuda/gpu_source.h"
 #include "recorder/log.h"
 #include "recorder/python/python_source.h"
 #include "recorder/ring/current.h"
@@ -34,13 +35,14 @@ void without_gil(Body body) {
   if (error) std::rethrow_exception(error);
 }
 
-void start_recording(const Settings& settings, const std::string& program, bool can_sample) {
-  // Shared only because std::function must be copyable.
-  const auto check = std::make_shared<SamplerCheck>(can_sample ? check_sampler() : SamplerCheck{});
+void start_recording(const Settings& settings, const std::string& program, bool can_sample,
+                     const cuda::HostHints& hints) {
+  SamplerCheck check = can_sample ? check_sampler() : SamplerCheck{};
   without_gil([&] {
-    Runtime::instance().start(settings, program, [check] {
-      PythonSource::instance().use(std::move(check->reader));
-      PythonSource::instance().refuse(check->refusal);
+    Runtime::instance().start(settings, program, [&] {
+      cuda::GpuSource::instance().set_hints(hints);
+      PythonSource::instance().use(std::move(check.reader));
+      PythonSource::instance().refuse(check.refusal);
     });
   });
 }
@@ -91,8 +93,11 @@ void translate(std::exception_ptr error) {  // NOLINT(performance-unnecessary-va
 }
 
 void define_lifecycle(py::module_& module) {
-  module.def("start", [](const Settings& settings, const std::string& program) {
-    if (!is_disabled()) start_recording(settings, program, options_for(settings).sample_hz != 0);
+  module.def("start", [](const Settings& settings, const std::string& program, bool await_torch,
+                         const std::vector<std::string>& cupti_folders) {
+    if (is_disabled()) return;
+    start_recording(settings, program, options_for(settings).sample_hz != 0,
+                    {await_torch, cupti_folders});
   });
   module.def("stop", [](bool exiting) { without_gil([&] { Runtime::instance().stop(exiting); }); });
   module.def("is_running", [] { return Runtime::instance().session() != nullptr; });
@@ -129,6 +134,11 @@ void define_triggers(py::module_& module) {
 void define_sources(py::module_& module) {
   module.def("wants_torch_check", wants_torch_check);
   module.def("attach_torch", attach_torch);
+  module.def("look_for_cupti",
+             [] { without_gil([] { cuda::GpuSource::instance().look_again(); }); });
+  module.def("leave_cupti_to", [](const std::string& user) {
+    without_gil([&] { cuda::GpuSource::instance().step_aside(user); });
+  });
   module.def("finished_events", finished_events);
   module.def("name_thread", [](std::uint32_t tid, const std::string& name) {
     if (const Ring* ring = current_ring()) set_thread_name(ring->view(), tid, name);

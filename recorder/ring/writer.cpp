@@ -104,6 +104,7 @@ void Writer::step(bool from_optimizer) {
       begin(Category::kStep, intern(Category::kStep, "step"), 0, {}, kOverlapping, next_step_++);
   step_is_from_optimizer_ = from_optimizer;
   if (!step_) ring_.count(Loss::kTooManyOpen);
+  if (const auto listener = step_listener.load(kRelaxed)) listener();
 }
 
 }  // namespace contprof

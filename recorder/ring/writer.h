@@ -12,6 +12,9 @@
 
 namespace contprof {
 
+// Called on the program's thread at each step, for a source that samples by steps.
+inline std::atomic<void (*)()> step_listener{nullptr};
+
 // What sources write through. One thread at a time owns it. No method waits, allocates or
 // throws, and none but try_adopt() makes a system call.
 class alignas(64) Writer {
@@ -84,6 +87,12 @@ class alignas(64) Writer {
   // Ends this thread's step and begins its next. An optimizer's steps count only until the
   // program marks one itself.
   void step(bool from_optimizer);
+
+  // This thread's innermost open range, or null.
+  const OpenEntry* innermost() const {
+    return depth_ > 0 && open_.is_open(nested_[depth_ - 1]) ? &open_[nested_[depth_ - 1].index]
+                                                            : nullptr;
+  }
 
   // For Ring.
   bool try_adopt();

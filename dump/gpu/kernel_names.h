@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "dump/string_map.h"
+
+namespace contprof {
+
+// Demangles kernels' names, which the recorder leaves as CUPTI gives them.
+class KernelNames {
+ public:
+  // The name itself if it is not mangled. Valid until the next call.
+  std::string_view readable(std::string_view name);
+
+ private:
+  StringMap<std::string> known_;
+};
+
+}  // namespace contprof

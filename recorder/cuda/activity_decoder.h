@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "recorder/cuda/call_table.h"
+#include "recorder/cuda/captured_ops.h"
+#include "recorder/cuda/cupti.h"
+#include "recorder/cuda/shape_cache.h"
+
+namespace contprof::cuda {
+
+// Turns CUPTI's buffers into events, on whichever thread delivers them.
+class ActivityDecoder {
+ public:
+  ActivityDecoder(const Cupti& cupti, const CapturedOps& captured_ops);
+
+  const CallTable& runtime_calls() const { return runtime_calls_; }
+  const CallTable& driver_calls() const { return driver_calls_; }
+
+  // Until then, a record with no end is taken for unfinished work that a forced flush released.
+  void expect_unfinished_until(Ticks time) { unfinished_until_.store(time); }
+  void decode(std::uint8_t* buffer, std::size_t valid_bytes);
+
+ private:
+  struct Batch {
+    Writer& writer;
+    Ticks time;
+    bool expects_unfinished;
+  };
+  struct Work {
+    Category category;
+    Name name;
+    std::uint64_t start_ns;
+    std::uint64_t end_ns;
+    std::uint32_t stream;
+    std::uint32_t correlation;
+    Shape shape;
+  };
+
+  void write(std::span<const CUpti_Activity* const> records);
+  void write_call(const Batch& batch, const CUpti_ActivityAPI& call);
+  void write_device_record(const Batch& batch, const CUpti_Activity& record);
+  template <typename Activity>
+  Work work_of(Category category, const Name& name, const Activity& activity);
+  void write_work(const Batch& batch, const Work& work);
+  // False, and counted, if the times are of no use.
+  static bool set_times(const Batch& batch, std::uint64_t start_ns, std::uint64_t end_ns,
+                        Record& record);
+
+  const Cupti& cupti_;
+  const CapturedOps& captured_ops_;
+  CallTable runtime_calls_;
+  CallTable driver_calls_;
+  std::atomic<Ticks> unfinished_until_{0};
+
+  std::mutex mutex_;  // guards what follows; never held across a call into CUPTI
+  std::uint64_t ring_epoch_ = 0;
+  ShapeCache shapes_;
+  std::array<std::vector<std::uint32_t>, 2> call_name_ids_;  // runtime and driver, by call id
+  // Records of synchronisation name only their context.
+  std::array<std::uint32_t, 256> device_by_context_{};
+};
+
+}  // namespace contprof::cuda

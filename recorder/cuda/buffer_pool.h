@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace contprof::cuda {
+
+// The buffers that CUPTI fills. CUPTI asks for them under its own lock, on the program's
+// threads, so the pool takes no lock. It is never freed, as CUPTI may hold on to any of them.
+class BufferPool {
+ public:
+  // Small, since one unfinished kernel makes CUPTI hold back the whole buffer.
+  static constexpr std::size_t kBufferBytes = std::size_t{256} << 10;
+  static constexpr std::size_t kRegular = 64;
+  // Address space only, until they are used. For a CUPTI that must not be refused, they last
+  // while collection is being switched off.
+  static constexpr std::size_t kReserve = 192;
+
+  // Throws std::system_error.
+  BufferPool();
+
+  // Null if none is free.
+  std::uint8_t* take(bool may_use_reserve);
+  bool owns(const std::uint8_t* buffer) const;
+  void give_back(std::uint8_t* buffer);
+  std::size_t lent() const;
+
+ private:
+  std::uint8_t* memory_;
+  std::array<std::atomic<std::uint64_t>, (kRegular + kReserve) / 64> lent_{};  // a bit each
+};
+
+}  // namespace contprof::cuda

@@ -1,0 +1,21 @@
+#include "recorder/cuda/call_table.h"
+
+#include "recorder/cuda/call_kind.h"
+
+namespace contprof::cuda {
+
+CallTable::CallTable(const Cupti& cupti, CUpti_CallbackDomain domain) {
+  constexpr CUpti_CallbackId kBeyondAnyId = 2048;
+  for (CUpti_CallbackId id = 1; id < kBeyondAnyId; ++id) {
+    const char* full_name = nullptr;
+    if (cupti.callback_name(domain, id, &full_name) != CUPTI_SUCCESS || full_name == nullptr)
+      continue;
+    const std::string_view name = plain_call_name(full_name);
+    if (call_kind(name) == CallKind::kOther) continue;
+    names_.resize(id + 1);
+    names_[id] = name;
+    ids_.push_back(id);
+  }
+}
+
+}  // namespace contprof::cuda

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "recorder/ring/writer.h"
+
+namespace contprof::cuda {
+
+// Which op or span each CUDA graph node was captured in. A cache of fixed size, with no lock:
+// a node that has been displaced has no op, never a wrong one.
+class CapturedOps {
+ public:
+  // The name's id and vocabulary, in the ring that was current. 0 for none.
+  using Op = std::uint32_t;
+
+  // Throws std::system_error.
+  CapturedOps();
+
+  static Op current(const Writer& writer);
+  static std::string_view name(const Ring& ring, Op op);
+
+  void set(std::uint64_t node, Op op, std::uint64_t ring_epoch);
+  Op get(std::uint64_t node, std::uint64_t ring_epoch) const;
+
+ private:
+  std::span<std::atomic<std::uint64_t>> cells_;  // a hash of the node and the ring, then the Op
+};
+
+}  // namespace contprof::cuda

@@ -1,0 +1,169 @@
+#include "recorder/cuda/controller.h"
+
+#include <atomic>
+
+#include "recorder/cuda/collector.h"
+#include "recorder/log.h"
+#include "recorder/torch/abi.h"
+
+namespace contprof::cuda {
+namespace {
+
+// Bounds what a SIGKILL loses.
+constexpr Ticks kFlushPeriod = ticks_from_ms(500);
+constexpr Ticks kDriverPoll = ticks_from_ms(100);
+constexpr Ticks kDumpPatience = ticks_from_ms(50);
+constexpr std::string_view kGapName = "GPU not recorded";
+
+// These outlive a recording, as CUPTI's own state does.
+Collector* collector = nullptr;
+std::atomic<bool> cuda_was_used{false};
+bool forked_after_use = false;
+
+}  // namespace
+
+std::unique_ptr<Controller> Controller::make(const GpuSettings& settings, const HostHints& hints,
+                                             Signals signals, std::string& why_not) {
+  std::optional<Driver> driver;
+  if (forked_after_use) {
+    why_not = "this process was forked after CUDA was initialised, so it cannot use a GPU";
+  } else if (const std::string tool = other_gpu_tool(hints); !tool.empty()) {
+    why_not = "CUPTI is left to " + tool;
+  } else if (hints.injected || (driver = Driver::load(why_not))) {
+    return std::unique_ptr<Controller>(new Controller(settings, hints, signals, driver));
+  }
+  return nullptr;
+}
+
+void Controller::after_fork() { forked_after_use = cuda_was_used.load(); }
+
+Controller::Controller(const GpuSettings& settings, const HostHints& hints, Signals signals,
+                       const std::optional<Driver>& driver)
+    : settings_(settings),
+      hints_(hints),
+      signals_(signals),
+      driver_(driver),
+      duty_(settings, now()),
+      driver_ready_(hints.injected) {}
+
+void Controller::reconcile(const Wishes& wishes) {
+  if (failed_) return;
+  last_round_ = now();
+  driver_ready_ = driver_ready_ || wishes.driver_ready || driver_->is_initialised();
+  if (driver_ready_) cuda_was_used.store(true);
+  if (!wishes.other_user.empty()) {
+    set_gap("CUPTI is left to " + wishes.other_user);
+    status_ = "off: " + gap_reason_;
+    if (collector != nullptr) collector->release();
+    shares_with_kineto_ = false;
+    return;
+  }
+  try {
+    if (!find_cupti() || !subscribe(wishes.has_stepped_aside)) return;
+  } catch (const std::exception& error) {
+    return fail(error.what());
+  }
+  // Collecting sooner might initialise the driver, after which the program could not fork.
+  if (driver_ready_) return collect(wishes);
+  set_gap({});
+  status_ = "off: the program has not used CUDA yet";
+}
+
+bool Controller::find_cupti() {
+  if (collector != nullptr) return true;
+  void* library = Cupti::loaded_library();
+  if (library == nullptr) {
+    const bool torch_may_come = hints_.await_torch && torch_abi::loaded_library() == nullptr;
+    if (torch_may_come && !driver_ready_) {
+      status_ = "off: the program has not used CUDA yet";
+      return false;
+    }
+    library = Cupti::load_library(cupti_folders(settings_, hints_),
+                                  driver_ ? driver_->major_version() : 13);
+  }
+  std::string why_not = "libcupti was not found; install nvidia-cuda-cupti, or set cupti_dir";
+  const std::optional<Cupti> cupti =
+      library != nullptr ? Cupti::bind(library, why_not) : std::nullopt;
+  if (cupti) {
+    collector = new Collector(*cupti, signals_.driver_ready, signals_.low_buffers);
+  } else if (library != nullptr || driver_ready_) {
+    fail(why_not);
+  } else {
+    status_ = "off: " + why_not;  // no warning for a program that may never use the GPU
+  }
+  return cupti.has_value();
+}
+
+bool Controller::subscribe(bool has_stepped_aside) {
+  if (shares_with_kineto_) return true;
+  const CUptiResult result = collector->subscribe();
+  if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
+    // torch.profiler can keep its subscription when it is done. Activity needs none.
+    shares_with_kineto_ = has_stepped_aside;
+    if (!shares_with_kineto_) fail("another profiler is using CUPTI");
+  } else if (result != CUPTI_SUCCESS) {
+    fail("CUPTI refused to start: " + collector->cupti().describe(result));
+  }
+  return !failed_;
+}
+
+void Controller::collect(const Wishes& wishes) {
+  const Ticks time = last_round_;
+  CUptiResult result = collector->claim();
+  std::string pause;
+  if (collector->is_out_of_buffers()) {
+    pause = "CUPTI holds every buffer";
+  } else if (!wishes.detail) {
+    pause = "detail is off";
+  } else if (!duty_.is_on(time, wishes.steps)) {
+    pause = "gpu_fraction";
+  }
+  if (!pause.empty()) set_gap(pause);
+  if (result == CUPTI_SUCCESS)
+    result = collector->collect(pause.empty() ? settings_.mode : GpuMode::kOff);
+  if (result != CUPTI_SUCCESS) {
+    return fail("CUPTI refused to collect: " + collector->cupti().describe(result));
+  }
+  set_gap(pause);
+  status_ = "on";
+
+  if (time >= next_flush_ || collector->is_low_on_buffers()) {
+    collector->flush_complete();
+    next_flush_ = time + kFlushPeriod;
+  }
+}
+
+void Controller::flush_for_dump() {
+  if (collector != nullptr) collector->flush_all(kDumpPatience);
+}
+
+void Controller::release() {
+  if (collector != nullptr) collector->release();
+  set_gap({});
+}
+
+Ticks Controller::next_duty() const {
+  const Ticks time = now();
+  if (failed_) return kNever;
+  if (!driver_ready_) return time + kDriverPoll;
+  return std::min(time + kFlushPeriod, duty_.next_change(last_round_));
+}
+
+void Controller::fail(const std::string& reason) {
+  failed_ = true;
+  release();
+  status_ = "off: " + reason;
+  say_once("the GPU is not recorded: " + reason);
+}
+
+void Controller::set_gap(const std::string& reason) {
+  if (reason == gap_reason_) return;
+  const auto args_for = [](const std::string& why) {
+    return std::string(ArgsBuilder().add("reason", std::string_view(why)).bytes());
+  };
+  end_span(std::exchange(gap_, {}), kGapName, args_for(gap_reason_), Category::kGap);
+  gap_reason_ = reason;
+  if (!reason.empty()) gap_ = begin_span(kGapName, args_for(reason), Category::kGap, kOverlapping);
+}
+
+}  // namespace contprof::cuda

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "recorder/cuda/driver.h"
+#include "recorder/cuda/duty_cycle.h"
+#include "recorder/cuda/settings.h"
+#include "recorder/cuda/surroundings.h"
+#include "recorder/ring/span.h"
+
+namespace contprof::cuda {
+
+struct Wishes {
+  std::string other_user;  // who is to have CUPTI now, if not us
+  bool has_stepped_aside;  // ever
+  bool driver_ready;
+  bool detail;
+  std::int64_t steps;
+};
+
+// Decides, for one recording, whether CUPTI should be loaded, subscribed to and collecting,
+// and makes it so. It marks each time without collection as a gap. One thread at a time.
+class Controller {
+ public:
+  struct Signals {
+    void (*driver_ready)(bool has_context);
+    void (*low_buffers)();
+  };
+
+  // Null, and the reason, if the GPU cannot be recorded here. It does not touch CUPTI yet.
+  static std::unique_ptr<Controller> make(const GpuSettings& settings, const HostHints& hints,
+                                          Signals signals, std::string& why_not);
+  static void after_fork();
+
+  void reconcile(const Wishes& wishes);
+  void flush_for_dump();
+  void release();
+
+  const std::string& status() const { return status_; }
+  bool awaits_driver() const { return !driver_ready_ && !failed_; }
+  Ticks next_duty() const;
+
+ private:
+  Controller(const GpuSettings& settings, const HostHints& hints, Signals signals,
+             const std::optional<Driver>& driver);
+
+  // These return false if there is nothing more to do in this round.
+  bool find_cupti();
+  bool subscribe(bool has_stepped_aside);
+  void collect(const Wishes& wishes);
+  void fail(const std::string& reason);
+  void set_gap(const std::string& reason);
+
+  GpuSettings settings_;
+  HostHints hints_;
+  Signals signals_;
+  std::optional<Driver> driver_;  // not asked if we are called from inside it
+  DutyCycle duty_;
+  bool driver_ready_;
+  bool failed_ = false;
+  bool shares_with_kineto_ = false;
+  Ticks last_round_ = 0;
+  Ticks next_flush_ = 0;
+  std::string status_ = "off: starting";
+  std::string gap_reason_;
+  OpenSpan gap_;
+};
+
+}  // namespace contprof::cuda

@@ -1,0 +1,49 @@
+// CUPTI, loaded at run time. One build serves every version from 12.4 to 13.x.
+#pragma once
+
+#include <cupti_activity.h>
+#include <cupti_version.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace contprof::cuda {
+
+struct Cupti {
+  // The copy that the process has loaded, or null.
+  static void* loaded_library();
+  // Loads the newest that the driver can run. Only if there is no loaded_library(): two
+  // copies would fight over the driver.
+  static void* load_library(const std::vector<std::string>& folders, int driver_major);
+  // Call it only once a driver is known to be there. Without one, some versions crash.
+  static std::optional<Cupti> bind(void* library, std::string& why_not);
+
+  // Before 12.9, CUPTI can crash if it asks for a buffer and gets none.
+  bool survives_refusal() const { return version >= 27; }
+  std::string describe(CUptiResult result) const;
+
+  std::uint32_t version = 0;
+  decltype(&cuptiGetResultString) result_string = nullptr;
+  decltype(&cuptiSubscribe) subscribe = nullptr;
+  decltype(&cuptiUnsubscribe) unsubscribe = nullptr;
+  decltype(&cuptiEnableCallback) enable_callback = nullptr;
+  decltype(&cuptiGetCallbackName) callback_name = nullptr;
+  decltype(&cuptiGetDeviceId) device_id = nullptr;
+  decltype(&cuptiGetGraphNodeId) graph_node_id = nullptr;
+  decltype(&cuptiGetThreadIdType) get_thread_id_type = nullptr;
+  decltype(&cuptiSetThreadIdType) set_thread_id_type = nullptr;
+  decltype(&cuptiActivityRegisterTimestampCallback) register_clock = nullptr;
+  decltype(&cuptiActivityRegisterCallbacks) register_buffers = nullptr;
+  decltype(&cuptiActivityEnable) enable = nullptr;
+  decltype(&cuptiActivityDisable) disable = nullptr;
+  decltype(&cuptiActivityFlushAll) flush_all = nullptr;
+  decltype(&cuptiActivityGetNextRecord) next_record = nullptr;
+  decltype(&cuptiActivityGetNumDroppedRecords) dropped_records = nullptr;
+  // Null before 12.5.
+  CUptiResult (*enable_runtime_call)(CUpti_CallbackId, std::uint8_t) = nullptr;
+  CUptiResult (*enable_driver_call)(CUpti_CallbackId, std::uint8_t) = nullptr;
+};
+
+}  // namespace contprof::cuda

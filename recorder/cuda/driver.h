@@ -1,0 +1,29 @@
+// The CUDA driver, as far as it can be asked without initialising it. Doing that would stop
+// the program from forking, and could create a context.
+#pragma once
+
+#include <cuda.h>
+
+#include <optional>
+#include <string>
+
+namespace contprof::cuda {
+
+class Driver {
+ public:
+  // Nothing, and the reason, if there is no driver or only the toolkit's stub.
+  static std::optional<Driver> load(std::string& why_not);
+
+  void* library() const { return library_; }
+  // Of the CUDA version that it supports, such as 13.
+  int major_version() const { return version_ / 1000; }
+  // The program has called cuInit, and has a device.
+  bool is_initialised() const;
+
+ private:
+  void* library_ = nullptr;
+  int version_ = 0;
+  decltype(&cuDeviceGetCount) device_count_ = nullptr;
+};
+
+}  // namespace contprof::cuda

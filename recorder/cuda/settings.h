@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace contprof::cuda {
+
+enum class GpuMode : std::uint8_t {
+  kOff,
+  kKernels,  // kernels, copies and memsets
+  kFull,     // also the calls that launch them and wait for them
+};
+
+struct GpuSettings {
+  GpuMode mode = GpuMode::kFull;
+  double fraction = 1;  // of the time or the steps in which collection is on
+  bool fraction_of_steps = false;
+  std::string cupti_dir;
+
+  bool operator==(const GpuSettings&) const = default;
+};
+
+}  // namespace contprof::cuda

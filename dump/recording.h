@@ -58,7 +58,8 @@ struct RecordingInfo {
   std::int64_t begin_ns = 0;
 };
 
-// Events come in this order. Within a section, each thread's come in the order they ended.
+// Events come in this order. Within a section, each thread's come in the order they ended,
+// except for those from CUPTI.
 enum class Section : std::uint8_t { kOpen, kOverview, kDetail };
 inline constexpr std::array<std::string_view, 3> kSectionNames{"open", "overview", "detail"};
 

@@ -62,6 +62,7 @@ Reader::Reader(FileDescriptor file) : file_(std::move(file)), frames_(file_.get(
   std::uint64_t offset = 0;
   info_ = decode_header(frames_.read(offset));
   if (!read_footer()) rebuild_index(offset);
+  warnings_on_opening_ = warnings_.size();
   info_.begin_ns = std::min(info_.end_ns, info_.trigger.time_ns);
   for (const IndexEntry& entry : index_) {
     info_.begin_ns = std::clamp<std::int64_t>(entry.begin_ns, 0, info_.begin_ns);
@@ -106,6 +107,7 @@ void Reader::rebuild_index(std::uint64_t offset) {
 }
 
 void Reader::read(EventSink& sink) {
+  warnings_.resize(warnings_on_opening_);
   sink.begin(info_);
   std::optional<Section> section;
   std::uint64_t damaged = 0;

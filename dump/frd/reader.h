@@ -29,6 +29,7 @@ class Reader final : public EventSource {
   RecordingInfo info_;
   std::vector<IndexEntry> index_;
   std::vector<std::string> warnings_;
+  std::size_t warnings_on_opening_ = 0;  // the others come from the latest read()
 };
 
 }  // namespace contprof::frd

@@ -1,9 +1,12 @@
 #include "recorder/python/python_source.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 
 #include "recorder/log.h"
+#include "recorder/own_stack.h"
 #include "recorder/python/sampled_thread.h"
 #include "recorder/ring/current.h"
 
@@ -60,21 +63,25 @@ PythonSource& PythonSource::instance() {
 }
 
 void PythonSource::start() {
-  const std::shared_ptr<InterpreterReader> reader = std::move(next_reader_);
+  std::unique_ptr<InterpreterReader> reader = std::move(next_reader_);
   const std::string refusal = std::exchange(refusal_, {});
   if (hz_ == 0) return status_.set("off: sample_hz is 0");
   if (reader == nullptr) {
     if (!refusal.empty()) say_once("Python stacks are not sampled: " + refusal);
     return status_.set("off: " + (refusal.empty() ? "not started from Python" : refusal));
   }
-  thread_.start("contprof-sample", [this, reader, period = ticks_from_seconds(1 / hz_)](auto&) {
-    run(*reader, period);
-  });
+  {
+    const std::lock_guard lock(reader_mutex_);
+    reader_ = std::move(reader);
+  }
+  thread_.start("contprof-sample",
+                [this, period = ticks_from_seconds(1 / hz_)](auto&) { run(period); });
+  own_stack_provider.store(add_with_own_stack);
   running_.store(true);
   status_.set("on");
 }
 
-void PythonSource::run(InterpreterReader& reader, Ticks period) {
+void PythonSource::run(Ticks period) {
   // A late round stands for the time since the one before, up to this. Beyond is a gap.
   const Ticks longest_round = std::max(2 * period, ticks_from_ms(50));
   ThreadList threads;
@@ -89,8 +96,9 @@ void PythonSource::run(InterpreterReader& reader, Ticks period) {
         writer->ring().count(Loss::kSampleLate, (time - previous) / period - 1);
         previous = time - period;
       }
-      threads.refresh_if_due(reader, *writer);
-      threads.sample({previous, time, reader.gil_holder()}, reader, *writer);
+      const std::lock_guard lock(reader_mutex_);
+      threads.refresh_if_due(*reader_, *writer);
+      threads.sample({previous, time, reader_->gil_holder()}, *reader_, *writer);
       previous = time;
     }
     flush_request_.serve([&] {
@@ -99,9 +107,37 @@ void PythonSource::run(InterpreterReader& reader, Ticks period) {
   }
 }
 
+PythonStack PythonSource::read_own_stack(std::uint32_t tid) {
+  std::unique_lock lock(reader_mutex_, std::defer_lock);
+  for (int tries = 0; tries < 100 && !lock.try_lock(); ++tries) usleep(500);
+  PythonStack stack;
+  if (!lock || reader_ == nullptr) return stack;
+  for (const PythonThread& thread : reader_->threads().value_or(std::vector<PythonThread>())) {
+    if (thread.tid == tid && reader_->read_stack(thread, stack) && !stack.frames.empty())
+      return stack;
+  }
+  return {};
+}
+
+void PythonSource::add_with_own_stack(Writer& writer, Record record) {
+  PythonStack stack;
+  std::vector<RecordFrame> frames;
+  try {
+    stack = instance().read_own_stack(writer.tid());
+    record.stack = frames = record_frames(stack, writer);
+  } catch (const std::bad_alloc&) {
+    writer.ring().count(Loss::kSampleUnreadable);
+  }
+  if (stack.cut) record.flags |= kStackCut;
+  writer.add(record);
+}
+
 void PythonSource::stop(bool /*exiting*/) {
   running_.store(false);
+  own_stack_provider.store(nullptr);
   thread_.stop();
+  const std::lock_guard lock(reader_mutex_);
+  reader_.reset();
   status_.set("off: stopped");
 }
 
@@ -109,6 +145,9 @@ void PythonSource::flush(Ticks deadline) {
   if (running_.load()) flush_request_.ask(thread_, deadline);
 }
 
-void PythonSource::after_fork() { new (this) PythonSource; }
+void PythonSource::after_fork() {
+  own_stack_provider.store(nullptr);
+  new (this) PythonSource;
+}
 
 }  // namespace contprof

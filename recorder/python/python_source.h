@@ -2,11 +2,13 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "recorder/background.h"
 #include "recorder/flush_request.h"
 #include "recorder/python/interpreter_reader.h"
+#include "recorder/ring/writer.h"
 #include "recorder/source.h"
 #include "recorder/status_text.h"
 
@@ -32,8 +34,12 @@ class PythonSource final : public Source {
   void after_fork() override;
 
  private:
-  void run(InterpreterReader& reader, Ticks period);
+  static void add_with_own_stack(Writer& writer, Record record);
+  PythonStack read_own_stack(std::uint32_t tid);
+  void run(Ticks period);
 
+  std::mutex reader_mutex_;  // the sampler holds it for a round; the program's threads only try
+  std::unique_ptr<InterpreterReader> reader_;
   std::unique_ptr<InterpreterReader> next_reader_;
   std::string refusal_;
   double hz_ = 0;

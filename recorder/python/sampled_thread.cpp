@@ -29,6 +29,16 @@ bool is_runnable(std::uint32_t tid) {
 
 }  // namespace
 
+std::vector<RecordFrame> record_frames(const PythonStack& stack, const Writer& writer) {
+  std::vector<RecordFrame> frames;
+  frames.reserve(stack.frames.size());
+  for (const PythonFrame& frame : stack.frames) {
+    frames.push_back({writer.intern(Category::kSample, frame.code->function),
+                      writer.intern(Category::kSample, frame.code->file), frame.line});
+  }
+  return frames;
+}
+
 bool SampledThread::is_on_cpu(std::int64_t cpu_ns, Ticks elapsed) const {
   if (cpu_time_ns(thread_.tid) > cpu_ns) return true;
   // The sampler itself may have just taken this thread's core.
@@ -78,12 +88,7 @@ void SampledThread::sample(const Round& round, InterpreterReader& reader, Writer
 
 void SampledThread::flush(Writer& writer) {
   if (run_samples_ == 0) return;
-  std::vector<RecordFrame> frames;
-  frames.reserve(stack_.frames.size());
-  for (const PythonFrame& frame : stack_.frames) {
-    frames.push_back({writer.intern(Category::kSample, frame.code->function),
-                      writer.intern(Category::kSample, frame.code->file), frame.line});
-  }
+  const std::vector<RecordFrame> frames = record_frames(stack_, writer);
   shared_in_chunk_ = writer.add({.category = Category::kSample,
                                  .flags = static_cast<Flags>(flags_ | (stack_.cut ? kStackCut : 0)),
                                  .tid = thread_.tid,

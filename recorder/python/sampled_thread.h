@@ -15,6 +15,9 @@ struct Round {
   Address gil_holder;
 };
 
+// They may refer to the stack's text.
+std::vector<RecordFrame> record_frames(const PythonStack& stack, const Writer& writer);
+
 // One Python thread's samples. Equal samples in a row make one record, and a record leaves
 // out the frames that it shares with the one before, so an idle thread costs almost nothing.
 class SampledThread {

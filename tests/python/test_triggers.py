@@ -350,10 +350,7 @@ def test_dump_max_deletes_the_oldest_dumps_and_nothing_else(box):
     keepsake.write_bytes(bytes(10_000))
     result = box.run("""
         contprof.start(dump_max="4KiB", sample_hz=0)
-        paths = []
-        for _ in range(12):
-            paths.append(contprof.dump())
-            time.sleep(0.011)  # file times are coarse
+        paths = [contprof.dump() for _ in range(12)]
         report(paths=paths, counts=contprof.stats()["dumps"])
     """)
     kept, paths = box.dumps(), result.values["paths"]

@@ -1,4 +1,4 @@
-"""Prints how many iterations a second two workloads manage. Arguments: device, start()'s options."""
+"""Prints two workloads' iterations a second. Arguments: the device, and start()'s options."""
 
 import json
 import sys

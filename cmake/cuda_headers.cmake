@@ -2,6 +2,7 @@
 # so that no build silently lacks GPU support.
 set(places "$ENV{CONTPROF_CUDA_INCLUDE}")
 string(REPLACE ":" ";" places "${places}")
+list(APPEND places ${PROJECT_SOURCE_DIR}/build/nvidia/nvidia/cu13/include)  # from ./dev
 find_package(Python QUIET COMPONENTS Interpreter)
 if(Python_FOUND)
   execute_process(COMMAND ${Python_EXECUTABLE} -c "import sys; print(*sys.path, sep=';', end='')"

@@ -12,7 +12,10 @@ namespace {
 
 std::string_view pack(Args args, ArgsBuilder& builder) {
   for (const Arg& arg : args) {
-    std::visit([&](const auto& value) { builder.add(arg.key, value); }, arg.value);
+    if (const auto* flag = std::get_if<bool>(&arg.value)) builder.add(arg.key, *flag);
+    if (const auto* whole = std::get_if<std::int64_t>(&arg.value)) builder.add(arg.key, *whole);
+    if (const auto* real = std::get_if<double>(&arg.value)) builder.add(arg.key, *real);
+    if (const auto* text = std::get_if<std::string_view>(&arg.value)) builder.add(arg.key, *text);
   }
   return finished(builder);
 }

@@ -19,7 +19,7 @@ std::string_view state_of(Flags flags) {
   return gil ? "[waiting, GIL held]" : "[waiting, no GIL]";
 }
 
-std::string_view category_name(Category category) {
+std::string_view range_category(Category category) {
   if (category == Category::kOp) return "cpu_op";
   const bool as_named = category == Category::kNvtx || category == Category::kGap;
   return as_named ? traits(category).name : "user_annotation";
@@ -95,7 +95,7 @@ class ChromeExporter final : public EventSink {
     const std::string step_name =
         range.category == Category::kStep ? "ProfilerStep#" + std::to_string(range.number) : "";
     Json& json =
-        out_.slice(category_name(range.category), step_name.empty() ? range.name : step_name,
+        out_.slice(range_category(range.category), step_name.empty() ? range.name : step_name,
                    track_for(range), range.start_ns, range.end_ns);
     json.key("args").open('{').fields(range.args);
     if (external_id != 0) json.field("External id", external_id);

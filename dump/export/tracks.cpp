@@ -8,14 +8,14 @@ namespace contprof {
 namespace {
 
 // Linux keeps thread ids below 2^22.
-constexpr std::uint32_t kFirstMadeUpId = 10'000'000;
+constexpr std::uint32_t kFirstSideTrack = 10'000'000;
 
 }  // namespace
 
 std::uint32_t Tracks::add(std::uint32_t tid, TrackRole role) {
   const std::uint32_t id = role == TrackRole::kThread
                                ? tid
-                               : kFirstMadeUpId + static_cast<std::uint32_t>(tracks_.size());
+                               : kFirstSideTrack + static_cast<std::uint32_t>(tracks_.size());
   tracks_.push_back({id, tid, role});
   return id;
 }

@@ -84,7 +84,8 @@ class Packer : public msgpack::packer<Packer> {
   }
   template <typename T>
   void put_fields(const T& value) {
-    Fields<T>::each(value, [this](std::string_view key, const auto& item) { field(key, item); });
+    Fields<T>::each(value,
+                    [this](std::string_view key, const auto& item) { this->field(key, item); });
   }
   template <typename T>
   void field(std::string_view key, const T& item) {
@@ -179,7 +180,7 @@ class Value {
   }
   template <Described T>
   void get(T& out) const {
-    Fields<T>::each(out, [this](std::string_view key, auto& item) { field(key, item); });
+    Fields<T>::each(out, [this](std::string_view key, auto& item) { this->field(key, item); });
   }
 
   // A missing field keeps its value, and unknown ones are ignored, so formats can grow.

@@ -5,11 +5,6 @@
 #include <bit>
 
 namespace contprof {
-namespace {
-
-constexpr auto kRelaxed = std::memory_order_relaxed;
-
-}  // namespace
 
 // Half the lane is spent evenly over the window, and a fifth may go in a burst. That leaves
 // room for the quarter that idle threads can pin.

@@ -7,8 +7,6 @@
 namespace contprof {
 namespace {
 
-constexpr auto kRelaxed = std::memory_order_relaxed;
-
 std::size_t max_size(const Record& record, std::size_t kept_frames) {
   std::size_t size = max_encoded_size(record);
   for (const RecordFrame& frame : record.stack.subspan(kept_frames)) {

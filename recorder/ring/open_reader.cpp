@@ -9,8 +9,6 @@
 namespace contprof {
 namespace {
 
-constexpr auto kRelaxed = std::memory_order_relaxed;
-
 std::optional<Activity> read_entry(const RingView& view, const OpenEntry& entry, Ticks began_by) {
   const std::uint32_t state = entry.state.load(std::memory_order_acquire);
   if ((state & OpenEntry::kPhaseMask) != OpenEntry::kOpen) return std::nullopt;

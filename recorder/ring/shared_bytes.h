@@ -13,6 +13,8 @@
 
 namespace contprof {
 
+inline constexpr auto kRelaxed = std::memory_order_relaxed;
+
 inline char* store_shared(char* to, char byte) {
   __atomic_store_n(to, byte, __ATOMIC_RELAXED);
   return to + 1;

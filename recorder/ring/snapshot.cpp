@@ -9,8 +9,6 @@
 namespace contprof {
 namespace {
 
-constexpr auto kRelaxed = std::memory_order_relaxed;
-
 WallClock clock_of(const Header& header) {
   std::optional<ClockSync> latest;
   for (int tries = 0; tries < 100 && !latest; ++tries) latest = header.latest_sync.try_load();

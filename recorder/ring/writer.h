@@ -99,8 +99,6 @@ class alignas(64) Writer {
   void disown();
 
  private:
-  static constexpr auto kRelaxed = std::memory_order_relaxed;
-
   LaneWriter& lane(Lane which) { return lanes_[index_of(which)]; }
   static void store_text(OpenEntry& entry, const Name& name, std::string_view args);
   Flags unwind_to(OpenRef ref, std::uint8_t depth);

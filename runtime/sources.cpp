@@ -1,6 +1,7 @@
 #include "runtime/sources.h"
 
 #include "recorder/cuda/gpu_source.h"
+#include "recorder/nvtx/nvtx_source.h"
 #include "recorder/python/python_source.h"
 #include "recorder/torch/torch_source.h"
 
@@ -8,9 +9,8 @@ namespace contprof {
 
 const std::vector<Source*>& all_sources() {
   static const auto* const sources = new std::vector<Source*>{
-      &TorchSource::instance(),
-      &PythonSource::instance(),
-      &cuda::GpuSource::instance(),
+      &nvtx::NvtxSource::instance(),  // first, since what others load may call NVTX
+      &TorchSource::instance(),      &PythonSource::instance(),
   };
   return *sources;
 }
@@ -19,6 +19,7 @@ void configure_sources(const Options& options) {
   TorchSource::instance().set_mode(options.torch);
   PythonSource::instance().set_rate(options.sample_hz);
   cuda::GpuSource::instance().configure(options.gpu);
+  nvtx::NvtxSource::instance().set_wanted(options.nvtx);
 }
 
 }  // namespace contprof

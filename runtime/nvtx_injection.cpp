@@ -1,0 +1,54 @@
+// NVTX's way in, for both libcontprof.so and the Python module.
+#include <exception>
+#include <string>
+
+#include "recorder/log.h"
+#include "recorder/nvtx/callbacks.h"
+#include "recorder/nvtx/injection_path.h"
+#include "recorder/nvtx/nvtx_source.h"
+#include "runtime/runtime.h"
+
+namespace contprof {
+namespace {
+
+using nvtx::NvtxSource;
+
+// Child processes inherit the path. With a tool attached, Python's nvtx package does more work
+// and keeps every message, which a child that never imported contprof should be spared.
+bool may_be_recorded() {
+#ifdef CONTPROF_PYTHON_MODULE
+  if (!NvtxSource::exists()) return false;
+#endif
+  return !is_disabled();
+}
+
+// CUDA_INJECTION64_PATH asks for a recording, and NVTX may be called long before cuInit.
+void start_if_injected() {
+  try {
+    if (nvtx::names_this_library("CUDA_INJECTION64_PATH") &&
+        !NvtxSource::instance().has_ever_started()) {
+      Runtime::instance().start({});
+    }
+  } catch (const std::exception& error) {
+    say_once(std::string("this program is not recorded: ") + error.what());
+  }
+}
+
+}  // namespace
+}  // namespace contprof
+
+// Each copy of NVTX in the process calls this once. After a 0 its functions do nothing.
+extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtx2(
+    NvtxGetExportTableFunc_t get_export_table) {
+  if (!contprof::may_be_recorded() || !contprof::nvtx::install_callbacks(get_export_table))
+    return 0;
+  contprof::start_if_injected();
+  return 1;
+}
+
+// We handle none of NVTX's extensions. But without this function, nvtxDomainIsEnabled() would
+// say yes even after the one above said no.
+extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtxExtension(
+    void* /*module*/) {
+  return contprof::may_be_recorded() ? 1 : 0;
+}

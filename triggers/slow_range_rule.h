@@ -10,7 +10,7 @@ namespace contprof {
 // trigger_on(latency_ms=...).
 class SlowRangeRule final : public Rule {
  public:
-  // `pattern` is a name or a shell wildcard. Empty watches all but nested torch ranges.
+  // `pattern` is a name or a shell wildcard. Empty watches all but NVTX and nested torch ranges.
   SlowRangeRule(const RuleTiming& timing, std::string pattern)
       : Rule(timing), pattern_(std::move(pattern)) {}
 

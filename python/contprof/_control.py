@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import functools
 import json
 import os
 import sys
@@ -12,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from contprof import _gpu, _native, _threads, _torch
+from contprof import _gpu, _native, _nvtx, _threads, _torch
 from contprof._settings import default, to_settings, utf8
 
 if TYPE_CHECKING:
@@ -55,42 +54,7 @@ def _start(settings: dict[str, bytes]) -> None:
     _threads.record_names()
     _torch.attach_now_or_on_import()
     if stats().get("sources", {}).get("nvtx") == "on":
-        _look_after_nvtx_package()
-
-
-class _NvtxWatcher:
-    """A finder that finds nothing. It only looks, while nvtx imports its own parts."""
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name.startswith("nvtx."):
-            _limit_nvtx_cache()
-
-    def invalidate_caches(self) -> None:
-        pass
-
-
-@functools.cache
-def _look_after_nvtx_package() -> None:
-    package: Any = sys.modules.get("nvtx")
-    if package is None:
-        sys.meta_path.insert(0, _NvtxWatcher())
-        return
-    _limit_nvtx_cache()
-    with contextlib.suppress(Exception):  # another version, or another module of that name
-        if package.enabled() and not isinstance(package.get_domain(), package.Domain):
-            _native.say(
-                b"the nvtx package was used before start(), so its ranges are not recorded; "
-                b"call start() earlier, or use contprof run"
-            )
-
-
-def _limit_nvtx_cache() -> None:
-    """Once a tool is attached the package keeps every message, so we would make it leak."""
-    with contextlib.suppress(Exception):  # not loaded yet, or another version
-        domain = sys.modules["nvtx._lib.lib"].Domain
-        cached = domain.get_registered_string
-        if cached.cache_info().maxsize is None:
-            domain.get_registered_string = functools.lru_cache(1024)(cached.__wrapped__)
+        _nvtx.look_after_package()
 
 
 def _program_name() -> bytes:

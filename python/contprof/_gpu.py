@@ -31,8 +31,8 @@ def _path() -> list[str]:
 
 
 def watch_for_profilers() -> None:
-    _imports.now_and_during_torch_imports(_wrap_profiler)
-    _imports.now_and_during_torch_imports(_notice_other_user)
+    _imports.now_and_during_imports("torch", _wrap_profiler)
+    _imports.now_and_during_imports("torch", _notice_other_user)
 
 
 def _notice_other_user(importing: str) -> bool:

@@ -1,4 +1,4 @@
-"""Runs code while torch is being imported, if it ever is."""
+"""Runs code while a package is being imported, if it ever is."""
 
 from __future__ import annotations
 
@@ -10,14 +10,15 @@ Look = Callable[[str], bool]
 
 
 class _Watcher:
-    """A finder that finds nothing. It only looks, while torch imports its own parts."""
+    """A finder that finds nothing. It only looks, while packages import their own parts."""
 
     def __init__(self) -> None:
-        self.looks: set[Look] = set()
+        self.looks: dict[Look, str] = {}  # each with its package
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name.startswith("torch."):
-            self.looks.difference_update([look for look in list(self.looks) if look(name)])
+        for look, package in list(self.looks.items()):
+            if name.startswith(f"{package}.") and look(name):
+                self.looks.pop(look, None)
 
     def invalidate_caches(self) -> None:
         pass
@@ -26,10 +27,10 @@ class _Watcher:
 _watcher = _Watcher()
 
 
-def now_and_during_torch_imports(look: Look) -> None:
+def now_and_during_imports(package: str, look: Look) -> None:
     if look(""):
         return
-    _watcher.looks.add(look)
+    _watcher.looks[look] = package
     # It is never removed, which could make an import on another thread skip a finder.
     if _watcher not in sys.meta_path:
         sys.meta_path.insert(0, _watcher)

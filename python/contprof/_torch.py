@@ -17,7 +17,7 @@ _TRIAL_TIMEOUT_S = 60
 
 
 def attach_now_or_on_import() -> None:
-    _imports.now_and_during_torch_imports(_attach_if_loaded)
+    _imports.now_and_during_imports("torch", _attach_if_loaded)
 
 
 def _attach_if_loaded(_importing: str) -> bool:

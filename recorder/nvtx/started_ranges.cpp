@@ -9,7 +9,6 @@
 namespace contprof::nvtx {
 namespace {
 
-constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr std::size_t kSlots = 1024;
 // The spare slots keep searches short.
 constexpr std::size_t kMostOpen = kSlots * 3 / 4;

@@ -11,7 +11,6 @@ namespace {
 using Handle = StringTable::Handle;
 using Set = StringTable::Set;
 
-constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr Handle kEmpty = 0;
 constexpr Handle kBeingWritten = 1;
 constexpr std::size_t kNone = StringTable::kWays;

@@ -123,9 +123,10 @@ TEST_CASE("incidents: a breach still dumps if its rule is removed meanwhile") {
   CHECK(timeline.incidents.shortest_limit() == kNever);
 }
 
-TEST_CASE("rules: nested ops and the step left open are not watched") {
+TEST_CASE("rules: nested ops, NVTX ranges and the step left open are not watched") {
   Timeline timeline(/*cooldown_s=*/0);
   timeline.add("inner", 1, 2, Category::kOp).inside_torch = true;
+  timeline.add("nvtx", 4, 6, Category::kNvtx);
   timeline.add("outermost", 10, 11, Category::kOp);
   timeline.add("slow-step", 20, 21, Category::kStep);
   timeline.add("last-step", 30, 1000, Category::kStep);

@@ -261,10 +261,14 @@ def test_a_dump_holds_no_arguments_or_environment(box):
     assert "hunter2" not in repr(box.read())
 
 
-def test_the_module_exports_only_its_entry_point():
+def test_the_module_exports_only_its_entry_points():
     module = importlib.util.find_spec("contprof._native").origin
     listing = subprocess.check_output(["nm", "-D", "--defined-only", "-P", module], text=True)
-    assert [line.split()[0] for line in listing.splitlines()] == ["PyInit__native"]
+    assert sorted(line.split()[0] for line in listing.splitlines()) == [
+        "InitializeInjectionNvtx2",
+        "InitializeInjectionNvtxExtension",
+        "PyInit__native",
+    ]
 
 
 def test_the_wheel_needs_only_the_c_runtime():

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "recorder/file.h"
@@ -29,6 +30,7 @@ std::uint8_t* BufferPool::take(bool may_use_reserve) {
     for (std::uint64_t bits = lent_[word].load(); ~bits != 0;) {
       const int bit = std::countr_one(bits);
       if (lent_[word].compare_exchange_weak(bits, bits | std::uint64_t{1} << bit)) {
+        due_[word].fetch_or(std::uint64_t{1} << bit);
         return memory_ + (64 * word + bit) * kBufferBytes;
       }
     }
@@ -44,13 +46,31 @@ bool BufferPool::owns(const std::uint8_t* buffer) const {
 void BufferPool::give_back(std::uint8_t* buffer) {
   const auto index = static_cast<std::size_t>(buffer - memory_) / kBufferBytes;
   if (index >= kRegular) madvise(buffer, kBufferBytes, MADV_DONTNEED);
-  lent_[index / 64].fetch_and(~(std::uint64_t{1} << index % 64));
+  for (Bits* bits : {&due_, &awaited_, &lent_}) {
+    (*bits)[index / 64].fetch_and(~(std::uint64_t{1} << index % 64));
+  }
 }
 
 std::size_t BufferPool::lent() const {
   std::size_t count = 0;
   for (const auto& word : lent_) count += std::popcount(word.load());
   return count;
+}
+
+void BufferPool::await_lent() {
+  for (std::size_t word = 0; word < awaited_.size(); ++word) {
+    // In two steps, so that a buffer that comes back in between is not awaited.
+    awaited_[word].store(~std::uint64_t{0});
+    awaited_[word].fetch_and(due_[word].load());
+  }
+}
+
+bool BufferPool::awaits_any() const {
+  return std::any_of(awaited_.begin(), awaited_.end(), [](const auto& word) { return word != 0; });
+}
+
+void BufferPool::write_off_awaited() {
+  for (std::size_t word = 0; word < due_.size(); ++word) due_[word].fetch_and(~awaited_[word]);
 }
 
 }  // namespace contprof::cuda

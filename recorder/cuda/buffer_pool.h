@@ -27,9 +27,19 @@ class BufferPool {
   void give_back(std::uint8_t* buffer);
   std::size_t lent() const;
 
+  // Awaits the buffers that are lent now, and not those that a busy program takes later.
+  void await_lent();
+  bool awaits_any() const;
+  // Those still awaited may never come back, so they are not awaited again.
+  void write_off_awaited();
+
  private:
+  using Bits = std::array<std::atomic<std::uint64_t>, (kRegular + kReserve) / 64>;  // one each
+
   std::uint8_t* memory_;
-  std::array<std::atomic<std::uint64_t>, (kRegular + kReserve) / 64> lent_{};  // a bit each
+  Bits lent_{};
+  Bits due_{};  // lent, and not written off
+  Bits awaited_{};
 };
 
 }  // namespace contprof::cuda

@@ -15,7 +15,7 @@ namespace {
 std::atomic<Collector*> the_collector{nullptr};
 
 // A flush can return before CUPTI's own thread has delivered the buffers.
-constexpr Ticks kDeliveryTime = ticks_from_ms(100);
+constexpr Ticks kDeliveryTime = ticks_from_ms(350);
 constexpr Ticks kLatestDelivery = 2 * kTicksPerSecond;
 
 // Keeps the first failure.
@@ -112,26 +112,30 @@ void Collector::flush_complete() {
   count_dropped();
 }
 
-void Collector::flush_all(Ticks patience) {
-  if (!is_claimed()) return;
+bool Collector::flush_all(Ticks patience) {
+  if (!is_claimed()) return true;
   constexpr useconds_t kPause = 5000;
   const Ticks give_up_at = now() + patience;
-  for (flush_complete(); pool_.lent() != 0 && now() < give_up_at; flush_complete()) usleep(kPause);
-  if (pool_.lent() == 0) return;
+  pool_.await_lent();
+  for (flush_complete(); pool_.awaits_any() && now() < give_up_at; flush_complete()) usleep(kPause);
+  if (!pool_.awaits_any()) return true;
 
   decoder_.expect_unfinished_until(kNever);
   cupti_.flush_all(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   const Ticks flushed_at = now();
   decoder_.expect_unfinished_until(flushed_at + kLatestDelivery);
-  // A busy program takes new buffers meanwhile, so this may well last the whole time.
-  while (pool_.lent() != 0 && now() < flushed_at + kDeliveryTime) usleep(kPause);
+  while (pool_.awaits_any() && now() < flushed_at + kDeliveryTime) usleep(kPause);
   count_dropped();
+  return !pool_.awaits_any();
 }
 
 void Collector::release() {
   collect(GpuMode::kOff);
   // The next user's callback must not be handed our buffers.
-  flush_all(ticks_from_ms(300));
+  if (!flush_all(ticks_from_ms(300))) {
+    count_loss(Loss::kGpuDropped);  // how many records they hold is unknown
+    pool_.write_off_awaited();
+  }
   if (claimed_.exchange(false)) cupti_.set_thread_id_type(earlier_id_type_);
   if (is_subscribed()) cupti_.unsubscribe(std::exchange(subscriber_, nullptr));
 }

@@ -38,8 +38,8 @@ class Collector {
   // Gets the buffers whose records are all complete.
   void flush_complete();
   // Gets all buffers. Work that has not finished after `patience` is recorded as pending, and
-  // CUPTI never reports its end.
-  void flush_all(Ticks patience);
+  // CUPTI never reports its end. False if some buffer has not come in time.
+  bool flush_all(Ticks patience);
   void release();
 
  private:

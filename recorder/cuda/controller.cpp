@@ -133,8 +133,8 @@ void Controller::collect(const Wishes& wishes) {
   }
 }
 
-void Controller::flush_for_dump() {
-  if (collector != nullptr) collector->flush_all(kDumpPatience);
+bool Controller::flush_for_dump() {
+  return collector == nullptr || collector->flush_all(kDumpPatience);
 }
 
 void Controller::release() {

@@ -36,7 +36,8 @@ class Controller {
   static void after_fork();
 
   void reconcile(const Wishes& wishes);
-  void flush_for_dump();
+  // False if CUPTI still holds records from before the call.
+  bool flush_for_dump();
   void release();
 
   const std::string& status() const { return status_; }

@@ -42,7 +42,7 @@ void GpuSource::start() {
 void GpuSource::run(Controller& controller) {
   while (!thread_.stopping()) {
     reconcile(controller);
-    flush_request_.serve([&] { controller.flush_for_dump(); });
+    flush_request_.serve([&] { flush_was_whole_.store(controller.flush_for_dump()); });
     thread_.sleep_until(controller.next_duty());
   }
   // At exit the driver may be half gone. Our callbacks stay valid, so CUPTI is left as it is.
@@ -102,7 +102,10 @@ void GpuSource::on_step() {
 }
 
 void GpuSource::flush(Ticks deadline) {
-  if (running_.load() && !flush_request_.ask(thread_, deadline)) count_loss(Loss::kGpuFlushLate);
+  if (!running_.load()) return;
+  if (!flush_request_.ask(thread_, deadline) || !flush_was_whole_.load()) {
+    count_loss(Loss::kGpuFlushLate);
+  }
 }
 
 void GpuSource::set_detail(bool on) {

@@ -67,6 +67,7 @@ class GpuSource final : public Source {
   std::atomic<std::uint64_t> rounds_done_{0};
   bool stuck_ = false;  // the thread never came back from CUPTI
   FlushRequest flush_request_;
+  std::atomic<bool> flush_was_whole_{true};
   BackgroundThread thread_;
 };
 

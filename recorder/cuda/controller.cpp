@@ -24,13 +24,12 @@ bool forked_after_use = false;
 
 std::unique_ptr<Controller> Controller::make(const GpuSettings& settings, const HostHints& hints,
                                              Signals signals, std::string& why_not) {
-  std::optional<Driver> driver;
   if (forked_after_use) {
     why_not = "this process was forked after CUDA was initialised, so it cannot use a GPU";
   } else if (const std::string tool = other_gpu_tool(hints); !tool.empty()) {
     why_not = "CUPTI is left to " + tool;
-  } else if (hints.injected || (driver = Driver::load(why_not))) {
-    return std::unique_ptr<Controller>(new Controller(settings, hints, signals, driver));
+  } else if (const std::optional<Driver> driver = Driver::load(why_not)) {
+    return std::unique_ptr<Controller>(new Controller(settings, hints, signals, *driver));
   }
   return nullptr;
 }
@@ -38,7 +37,7 @@ std::unique_ptr<Controller> Controller::make(const GpuSettings& settings, const 
 void Controller::after_fork() { forked_after_use = cuda_was_used.load(); }
 
 Controller::Controller(const GpuSettings& settings, const HostHints& hints, Signals signals,
-                       const std::optional<Driver>& driver)
+                       const Driver& driver)
     : settings_(settings),
       hints_(hints),
       signals_(signals),
@@ -49,7 +48,7 @@ Controller::Controller(const GpuSettings& settings, const HostHints& hints, Sign
 void Controller::reconcile(const Wishes& wishes) {
   if (failed_) return;
   last_round_ = now();
-  driver_ready_ = driver_ready_ || wishes.driver_ready || driver_->is_initialised();
+  driver_ready_ = driver_ready_ || wishes.driver_ready || driver_.is_initialised();
   if (driver_ready_) cuda_was_used.store(true);
   if (!wishes.other_user.empty()) {
     set_gap("CUPTI is left to " + wishes.other_user);
@@ -78,8 +77,7 @@ bool Controller::find_cupti() {
       status_ = "off: the program has not used CUDA yet";
       return false;
     }
-    library = Cupti::load_library(cupti_folders(settings_, hints_),
-                                  driver_ ? driver_->major_version() : 13);
+    library = Cupti::load_library(cupti_folders(settings_, hints_), driver_.major_version());
   }
   std::string why_not = "libcupti was not found; install nvidia-cuda-cupti, or set cupti_dir";
   const std::optional<Cupti> cupti =

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "recorder/cuda/driver.h"
@@ -46,7 +45,7 @@ class Controller {
 
  private:
   Controller(const GpuSettings& settings, const HostHints& hints, Signals signals,
-             const std::optional<Driver>& driver);
+             const Driver& driver);
 
   // These return false if there is nothing more to do in this round.
   bool find_cupti();
@@ -58,7 +57,7 @@ class Controller {
   GpuSettings settings_;
   HostHints hints_;
   Signals signals_;
-  std::optional<Driver> driver_;  // not asked if we are called from inside it
+  Driver driver_;
   DutyCycle duty_;
   bool driver_ready_;
   bool failed_ = false;

@@ -59,7 +59,9 @@ void ChromeGpu::write_work(Ordinal ordinal, const Event& event) {
   Json& json = out_.slice(category_name(event.category), names_.readable(event.name), track,
                           event.start_ns, event.end_ns);
   json.key("args").open('{').fields(event.args);
-  json.field("stream", work->stream).field("correlation", work->correlation);
+  // Tools such as HolisticTraceAnalysis take any stream but -1 for time in which the GPU is busy.
+  const std::int64_t stream = work->stream == kNoStream ? -1 : std::int64_t{work->stream};
+  json.field("stream", stream).field("correlation", work->correlation);
   if (launch != nullptr && launch->owner != 0) {
     json.field("External id", launch->owner).field("launched by", links_.owner_name(*launch));
   }

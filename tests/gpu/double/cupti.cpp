@@ -1,0 +1,301 @@
+// A double of libcupti, after NVIDIA's headers. It aborts where the real one might crash.
+#include <dlfcn.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <ctime>
+#include <string_view>
+
+#include "buffers.h"
+
+#pragma GCC visibility push(default)
+#include <cupti_version.h>
+#pragma GCC visibility pop
+
+struct CUpti_Subscriber_st {
+  CUpti_CallbackFunc callback;
+  void* user;
+  std::array<std::atomic<bool>, CUPTI_CBID_RESOURCE_SIZE> resources;
+};
+
+namespace fake {
+namespace {
+
+Buffers& buffers = *new Buffers;  // its thread outlives static destructors
+std::atomic<std::int64_t> api_calls{0};
+std::atomic<CUpti_SubscriberHandle> subscriber{nullptr};
+std::atomic<CUpti_TimestampCallbackFunc> user_clock{nullptr};
+std::atomic<CUpti_ActivityThreadIdType> id_type{CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT};
+std::array<std::atomic<bool>, CUPTI_ACTIVITY_KIND_COUNT> kinds;
+std::array<std::atomic<bool>, 1024> runtime_calls;
+std::array<std::atomic<bool>, 1024> driver_calls;
+
+auto& calls_of(CUpti_CallbackDomain domain) {
+  return domain == CUPTI_CB_DOMAIN_RUNTIME_API ? runtime_calls : driver_calls;
+}
+
+std::int64_t enabled() {
+  const auto count = [](const auto& flags) { return std::count(flags.begin(), flags.end(), true); };
+  return count(kinds) + count(runtime_calls) + count(driver_calls);
+}
+
+std::uint64_t now() {
+  if (const auto clock = user_clock.load()) return clock();
+  timespec time{};
+  clock_gettime(CLOCK_REALTIME, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
+void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
+  const CUpti_Subscriber_st* to = subscriber.load();
+  if (to != nullptr && to->resources[id]) {
+    to->callback(to->user, CUPTI_CB_DOMAIN_RESOURCE, id, &data);
+  }
+}
+
+void on_call(const FakeCall& call) {
+  const std::optional<CallId> id = find_call(call.name);
+  if (!id || !calls_of(id->domain)[id->id]) return;
+  FakeCall whole = call;
+  if (call.thread == 0) {
+    whole.thread = id_type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM ? gettid() : pthread_self();
+  }
+  buffers.add(call_record(whole, *id), FakeFate::kFinishes);
+}
+
+void on_work(const FakeWork& work) {
+  const Record record = work_record(work);
+  if (kinds[record.kind()]) buffers.add(record, work.fate);
+}
+
+constexpr Tool kTool{now, on_resource, on_call, on_work, [] { buffers.finish_all(now()); }};
+
+template <typename Function>
+Function* from_driver(const char* name) {
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
+  void* function = driver != nullptr ? dlsym(driver, name) : nullptr;
+  if (function == nullptr) crash("called without a driver, as crashes CUPTI 13.2");
+  return reinterpret_cast<Function*>(function);
+}
+
+void enter() {
+  static const auto attach = from_driver<decltype(fake_attach)>("fake_attach");
+  ++api_calls;
+  if (Buffers::is_requesting()) crash("called from a buffer request, under its own lock");
+  if (!attach(&kTool)) crash("called in a child that was forked after cuInit");
+}
+
+// Nothing promises that collection leaves the driver alone.
+void initialise_driver() {
+  static const auto initialise = from_driver<decltype(cuInit)>("cuInit");
+  initialise(0);
+}
+
+CUptiResult switch_kind(CUpti_ActivityKind kind, bool on) {
+  enter();
+  if (kind == CUPTI_ACTIVITY_KIND_INVALID || kind >= kinds.size()) return CUPTI_ERROR_INVALID_KIND;
+  if (kind == CUPTI_ACTIVITY_KIND_KERNEL && on) crash("this kind makes kernels run one at a time");
+  if (on) initialise_driver();
+  kinds[kind] = on;
+  // The kind overrides what was chosen call by call.
+  if (kind == CUPTI_ACTIVITY_KIND_RUNTIME)
+    std::fill(runtime_calls.begin(), runtime_calls.end(), on);
+  if (kind == CUPTI_ACTIVITY_KIND_DRIVER) std::fill(driver_calls.begin(), driver_calls.end(), on);
+  return CUPTI_SUCCESS;
+}
+
+[[maybe_unused]] CUptiResult switch_call(CallId id, bool on) {
+  enter();
+  if (call_name(id) == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  if (on) initialise_driver();
+  calls_of(id.domain)[id.id] = on;
+  return CUPTI_SUCCESS;
+}
+
+template <typename T>
+CUptiResult answer(T* out, T value) {
+  enter();
+  if (out == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  *out = value;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult accept() {
+  enter();
+  return CUPTI_SUCCESS;
+}
+
+std::atomic<std::int64_t>& variable(std::string_view name) {
+  static const auto& variables = *new std::map<std::string_view, std::atomic<std::int64_t>*>{
+      {"late_ms", &buffers.late_ms},
+      {"withhold", &buffers.withhold},
+      {"block_flush", &buffers.block_flush},
+      {"drop_next", &buffers.drop_next},
+      {"written", &buffers.written},
+      {"refused", &buffers.refused},
+      {"held", &buffers.held},
+      {"queued", &buffers.queued},
+      {"checked", &buffers.checked},
+      {"blocked_flushes", &buffers.blocked_flushes},
+      {"forced_flushes", &buffers.forced_flushes},
+      {"delivered", &buffers.delivered},
+      {"delivery_cpu_ns", &buffers.delivery_cpu_ns},
+      {"api_calls", &api_calls}};
+  const auto found = variables.find(name);
+  if (found == variables.end()) crash("a test named a variable that there is not");
+  return *found->second;
+}
+
+}  // namespace
+}  // namespace fake
+
+using namespace fake;  // NOLINT(google-build-using-namespace)
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+void double_set(const char* name, std::int64_t value) { variable(name).store(value); }
+
+std::int64_t double_get(const char* name) {
+  if (std::string_view(name) == "enabled") return enabled();
+  if (std::string_view(name) == "subscribed") return subscriber.load() != nullptr ? 1 : 0;
+  return variable(name).load();
+}
+
+// From now on, that library's iterator checks each buffer and serves the double's users.
+void double_use_real_iterator(const char* path) {
+  void* library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+  if (library == nullptr) crash(dlerror());
+  buffers.real_iterator =
+      reinterpret_cast<NextRecord>(dlsym(library, "cuptiActivityGetNextRecord"));
+}
+
+CUptiResult cuptiGetVersion(std::uint32_t* version) {
+  return answer<std::uint32_t>(version, DOUBLE_API_VERSION);
+}
+
+CUptiResult cuptiGetResultString(CUptiResult result, const char** text) {
+  return answer(text, result == CUPTI_SUCCESS ? "CUPTI_SUCCESS" : "CUPTI_ERROR_UNKNOWN");
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc callback,
+                           void* user) {
+  enter();
+  if (handle == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  if (subscriber.load() != nullptr) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  // Never freed, as a callback may be under way when it is given up.
+  subscriber = *handle = new CUpti_Subscriber_st{callback, user, {}};
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
+  enter();
+  const bool known = handle != nullptr && subscriber.compare_exchange_strong(handle, nullptr);
+  return known ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiEnableCallback(std::uint32_t on, CUpti_SubscriberHandle handle,
+                                CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+  enter();
+  if (handle == nullptr || handle != subscriber.load()) return CUPTI_ERROR_INVALID_PARAMETER;
+  if (domain != CUPTI_CB_DOMAIN_RESOURCE) return CUPTI_SUCCESS;
+  if (id >= handle->resources.size()) return CUPTI_ERROR_INVALID_PARAMETER;
+  handle->resources[id] = on != 0;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, std::uint32_t id, const char** name) {
+  const CUptiResult result = answer(name, call_name({domain, id}));
+  return result == CUPTI_SUCCESS && *name != nullptr ? result : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiGetDeviceId(CUcontext context, std::uint32_t* device) {
+  return context != nullptr ? answer(device, context->device) : CUPTI_ERROR_INVALID_CONTEXT;
+}
+
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, std::uint64_t* id) {
+  return node != nullptr ? answer(id, node->id) : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiGetThreadIdType(CUpti_ActivityThreadIdType* type) {
+  return answer(type, id_type.load());
+}
+
+CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) {
+  if (id_type.exchange(type) != type && enabled() != 0) crash("thread ids changed mid-way");
+  return accept();
+}
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock) {
+  if (clock == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  if (user_clock.exchange(clock) != clock && enabled() != 0) crash("the clock changed mid-way");
+  return accept();
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+                                           CUpti_BuffersCallbackCompleteFunc complete) {
+  enter();
+  if (request == nullptr || complete == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  buffers.set_callbacks(request, complete);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return switch_kind(kind, true); }
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return switch_kind(kind, false); }
+
+#if DOUBLE_API_VERSION > 22
+CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, std::uint8_t on) {
+  return switch_call({CUPTI_CB_DOMAIN_RUNTIME_API, id}, on != 0);
+}
+
+CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, std::uint8_t on) {
+  return switch_call({CUPTI_CB_DOMAIN_DRIVER_API, id}, on != 0);
+}
+#endif
+
+CUptiResult cuptiActivityFlushAll(std::uint32_t flag) {
+  enter();
+  return buffers.flush((flag & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) != 0);
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, std::uint32_t /*stream*/,
+                                              std::size_t* dropped) {
+  return answer(dropped, context == nullptr ? buffers.take_dropped() : 0);
+}
+
+CUptiResult cuptiActivityGetNextRecord(std::uint8_t* buffer, std::size_t valid_bytes,
+                                       CUpti_Activity** record) {
+  if (const NextRecord real = buffers.real_iterator.load())
+    return real(buffer, valid_bytes, record);
+  if (buffer == nullptr || record == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  std::uint8_t* next =
+      *record == nullptr ? buffer
+                         : reinterpret_cast<std::uint8_t*>(*record) + record_size((*record)->kind);
+  if (next >= buffer + valid_bytes) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  auto* found = reinterpret_cast<CUpti_Activity*>(next);
+  if (record_size(found->kind) == 0) return CUPTI_ERROR_INVALID_KIND;
+  if (next + record_size(found->kind) > buffer + valid_bytes) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  *record = found;
+  return CUPTI_SUCCESS;
+}
+
+// libtorch links against these.
+// NOLINTBEGIN(readability-named-parameter)
+CUptiResult cuptiActivityEnableCudaEventDeviceTimestamps(std::uint8_t) { return accept(); }
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute, std::size_t*, void*) {
+  return accept();
+}
+CUptiResult cuptiActivityPushExternalCorrelationId(CUpti_ExternalCorrelationKind, std::uint64_t) {
+  return accept();
+}
+CUptiResult cuptiActivityPopExternalCorrelationId(CUpti_ExternalCorrelationKind, std::uint64_t*) {
+  return accept();
+}
+CUptiResult cuptiEnableDomain(std::uint32_t, CUpti_SubscriberHandle, CUpti_CallbackDomain) {
+  return accept();
+}
+CUptiResult cuptiFinalize() { return accept(); }
+// NOLINTEND(readability-named-parameter)
+}
+#pragma GCC visibility pop

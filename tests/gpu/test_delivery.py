@@ -1,0 +1,256 @@
+"""CUPTI delivers late, out of order, in part or never. Dumps say what happened."""
+
+import collections
+
+import pytest
+from gpu.fake_cuda import DOUBLES
+from gpu.scenario import gap_reasons, gpu_losses, kernel_names, run
+
+from support.chrome_trace import slices
+
+each_release = pytest.mark.parametrize("release", DOUBLES)
+
+
+@each_release
+@pytest.mark.parametrize("late_ms", [0, 20, 200])
+def test_dump_has_the_latest_completed_kernel(box, release, late_ms):
+    result = run(
+        box,
+        """
+        cuda, double = begin()
+        double["late_ms"] = int(sys.argv[1])
+        launched = []
+        path = dump_in_time(lambda: launched.append(cuda.kernel("latest")))
+        report(path=path, launched=launched)
+    """,
+        str(late_ms),
+        release=release,
+    )
+    dump = box.read(result.values["path"])
+    assert [kernel.number for kernel in dump.select("kernel")] == result.values["launched"]
+
+
+@each_release
+def test_buffers_of_many_threads_in_any_order(box, release):
+    run(
+        box,
+        """
+        cuda, double = begin()
+        double["withhold"] = 1
+        def launch(name):
+            with contprof.span(name):
+                for _ in range(2500):
+                    cuda.kernel(name, ns=16, stream=int(name))
+        threads = [threading.Thread(target=launch, args=(name,)) for name in "123"]
+        for thread in threads: thread.start()
+        for thread in threads: thread.join()
+        double["withhold"] = 0
+        dump_all(double)
+    """,
+        release=release,
+    )
+    owners = collections.Counter(
+        (k.name, k.args["launched by"]) for k in slices(box.chrome(), "kernel")
+    )
+    assert owners == {(name, name): 2500 for name in "123"}
+    assert gpu_losses(box.read()) == {}
+
+
+def test_kernels_reach_the_ring_without_a_dump(box):
+    run(
+        box,
+        """
+        cuda, double = begin()
+        cuda.kernel("k")
+        wait_for(lambda: double["delivered"] == 2)
+        assert double["forced_flushes"] == 0
+    """,
+    )
+
+
+@each_release
+def test_hung_kernel_is_pending_and_hides_none_before_it(box, release):
+    result = run(
+        box,
+        """
+        cuda, double = begin()
+        with contprof.span("all_reduce"):
+            cuda.kernel("done")
+            cuda.kernel("_Z4spinv", fate=RUNS)
+            cuda.kernel("queued", fate=RUNS)
+        report(path=dump_in_time())
+    """,
+        release=release,
+    )
+    path = result.values["path"]
+    dump, trace, summary = box.read(path), box.chrome(path), box.summary(path)
+    assert kernel_names(dump) == ["done"]
+    assert gpu_losses(dump) == {"gpu_unfinished": 2}
+    assert {p.name: p.args["pending"] for p in slices(trace, "gpu_pending")} == {
+        "spin()": True,
+        "queued": True,
+    }
+    launches = sorted(slices(trace, "cuda_runtime"), key=lambda call: call.start_ns)
+    assert [call.args.get("pending", False) for call in launches] == [False, True, True]
+    assert summary["pending"] == [
+        {"name": "spin()", "launched_by": "all_reduce", "device": 0, "stream": 7, "count": 2}
+    ]
+
+
+def test_kernel_that_was_only_slow_is_not_pending_in_a_later_dump(box):
+    result = run(
+        box,
+        """
+        cuda, double = begin()
+        cuda.kernel("slow", fate=RUNS)
+        dump_in_time()
+        cuda.finish()
+        cuda.kernel("next")
+        report(path=dump_all(double))
+    """,
+    )
+    summary = box.summary(result.values["path"])
+    assert (summary["pending"], summary["pending_launches"]) == ([], 0)
+
+
+def test_long_kernel_keeps_its_end_if_no_dump_comes_between(box):
+    run(
+        box,
+        """
+        cuda, double = begin()
+        cuda.kernel("long", fate=RUNS)
+        time.sleep(0.6)  # beyond a periodic flush
+        cuda.finish()
+        dump_all(double)
+    """,
+    )
+    (kernel,) = box.read().select("kernel")
+    assert kernel.end_ns - kernel.start_ns >= 600e6
+
+
+@pytest.mark.parametrize("trouble", ["block_flush", "withhold"])
+def test_dump_is_written_and_owns_up_when_cupti_does_not_deliver(box, trouble):
+    run(
+        box,
+        """
+        cuda, double = begin()
+        cuda.kernel("early")
+        double.drain()
+        double[sys.argv[1]] = 1
+        with contprof.span("request"):
+            cuda.kernel("trapped")
+        contprof.dump()
+    """,
+        trouble,
+    )  # and the program exits, with CUPTI still stuck
+    dump = box.read()
+    assert kernel_names(dump) == ["early"] and dump.select("span", "request")
+    assert dump.lost == {"gpu_flush_late": 1}
+
+
+def test_buffer_that_goes_to_the_next_user_is_counted_and_not_awaited(box):
+    result = run(
+        box,
+        """
+        cuda, double = begin()
+        other = OtherProfiler(double)
+        double["withhold"] = 1
+        cuda.kernel("astray")
+        contprof._native.leave_cupti_to("another")
+        with other.collecting():
+            double["withhold"] = 0
+            wait_for(lambda: other.foreign_buffers)
+        contprof._native.leave_cupti_to("")
+        wait_until_on()
+        cuda.kernel("after")
+        report(path=dump_in_time())
+    """,
+    )
+    dump = box.read(result.values["path"])
+    assert kernel_names(dump) == ["after"]
+    assert gpu_losses(dump) == {"gpu_dropped": 1}
+
+
+def test_recording_goes_on_once_a_blocked_flush_returns(box):
+    result = run(
+        box,
+        """
+        cuda, double = begin()
+        double["block_flush"] = 1
+        cuda.kernel("during")
+        contprof.dump()
+        double["block_flush"] = 0
+        cuda.kernel("after")
+        report(path=dump_in_time())
+    """,
+    )
+    assert kernel_names(box.read(result.values["path"])) == ["during", "after"]
+
+
+@each_release
+def test_drops_and_zero_timestamps_are_counted(box, release):
+    run(
+        box,
+        """
+        cuda, double = begin()
+        double["drop_next"] = 6
+        for _ in range(3):
+            cuda.kernel("dropped")
+        for _ in range(2):
+            cuda.kernel("untimed", fate=UNTIMED)
+        cuda.kernel("fine")
+        wait_for(lambda: contprof.stats()["lost"]["gpu_dropped"])
+        dump_all(double)
+    """,
+        release=release,
+    )
+    dump = box.read()
+    assert kernel_names(dump) == ["fine"]
+    assert gpu_losses(dump) == {"gpu_dropped": 6, "gpu_untimed": 2}
+    assert box.summary()["pending_launches"] == 0
+
+
+def test_new_cupti_is_refused_buffers_and_every_record_is_accounted_for(box):
+    result = run(
+        box,
+        """
+        cuda, double = begin(gpu="kernels")
+        double["withhold"] = 1
+        launched = 0
+        while double["refused"] < 100:
+            cuda.kernel("flood", ns=16)
+            launched += 1
+        report(held=double["held"], launched=launched)
+        double["withhold"] = 0
+        double.drain()
+        cuda.kernel("after")
+        wait_for(lambda: contprof.stats()["lost"]["gpu_dropped"] >= 100)
+        dump_all(double)
+    """,
+    )
+    dump = box.read()
+    assert result.values["held"] <= 64
+    assert gpu_losses(dump) == {"gpu_dropped": 100}
+    assert kernel_names(dump) == ["flood"] * (result.values["launched"] - 100) + ["after"]
+
+
+def test_old_cupti_is_never_refused_a_buffer_but_switched_off(box):
+    run(
+        box,
+        """
+        cuda, double = begin(gpu="kernels")
+        double["withhold"] = 1
+        while double["held"] <= 64:
+            cuda.kernel("flood", ns=16)
+        wait_for(lambda: cuda.kernel("flood") and double["enabled"] == 0)
+        cuda.kernel("unseen")
+        double["withhold"] = 0
+        wait_for(lambda: double["enabled"])
+        cuda.kernel("after")
+        dump_all(double)
+    """,
+        release="12.4",
+    )
+    dump = box.read()
+    assert set(kernel_names(dump)) == {"flood", "after"}
+    assert gap_reasons(dump) == ["CUPTI holds every buffer"]

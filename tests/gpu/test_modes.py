@@ -1,0 +1,94 @@
+"""gpu= and gpu_fraction=."""
+
+import pytest
+from gpu.fake_cuda import DOUBLES
+from gpu.scenario import gap_reasons, kernel_names, run
+
+each_release = pytest.mark.parametrize("release", DOUBLES)
+
+
+@each_release
+@pytest.mark.parametrize(("mode", "records"), [("full", 6), ("kernels", 2)])
+def test_only_full_mode_has_cupti_record_calls(box, release, mode, records):
+    result = run(
+        box,
+        """
+        cuda, double = begin(gpu=sys.argv[1])
+        cuda.kernel("k")
+        cuda.memset(8)
+        cuda.synchronize()
+        report(written=double["written"])
+        dump_all(double)
+    """,
+        mode,
+        release=release,
+    )
+    dump = box.read()
+    assert result.values["written"] == records
+    assert kernel_names(dump) == ["k"] and dump.select("memset")
+    assert bool(dump.select("cuda_call")) == bool(dump.select("gpu_sync")) == (mode == "full")
+
+
+def test_trivial_calls_cost_no_record_where_cupti_can_tell_them_apart(box):
+    run(box, "cuda, double = begin(); cuda.call('cudaGetDevice'); assert double['written'] == 0")
+
+
+def test_off_never_calls_cupti(box):
+    result = run(
+        box,
+        """
+        cuda, double = Cuda(), Double()
+        contprof.start(gpu="off")
+        cuda.init(0)
+        cuda.kernel("k")
+        contprof.dump()
+        report(status=status(), calls=double["api_calls"])
+    """,
+    )
+    assert result.values == {"status": "off: gpu=off", "calls": 0}
+
+
+@each_release
+def test_fraction_of_time(box, release):
+    run(
+        box,
+        """
+        cuda, double = begin(gpu_fraction="40%")
+        def launch_while(on):
+            # The switch may come between the look and the launch.
+            written = double["written"]
+            correlation = cuda.kernel("on" if on else "off") if bool(double["enabled"]) == on else 0
+            return correlation and double["written"] - written == 2 * on
+        for on in (True, False, True):
+            wait_for(lambda: launch_while(on))
+        dump_all(double)
+    """,
+        release=release,
+    )
+    dump = box.read()
+    kernels, gaps = dump.select("kernel", "on"), dump.select("gap")
+    assert set(gap_reasons(dump)) == {"gpu_fraction"}
+    assert any(
+        kernels[0].end_ns < gap.start_ns and gap.end_ns < kernels[-1].start_ns for gap in gaps
+    )
+
+
+def test_fraction_of_steps(box):
+    result = run(
+        box,
+        """
+        cuda, double = begin(gpu_fraction=0.25, gpu_fraction_of="steps")
+        when_on = double["enabled"]
+        for step in range(45):
+            contprof.step()
+            wait_for(lambda: double["enabled"] == (when_on if step % 20 < 5 else 0))
+            cuda.kernel(str(step))
+        report(written=double["written"])
+        dump_all(double)
+    """,
+    )
+    dump = box.read()
+    assert kernel_names(dump) == [str(step) for step in range(45) if step % 20 < 5]
+    assert result.values["written"] == 2 * 15
+    assert gap_reasons(dump) == ["gpu_fraction"] * 2
+    assert box.summary()["pending_launches"] == 0

@@ -37,8 +37,8 @@ std::string kernel_name(int index) {
 }
 
 std::vector<Site> make_step() {
-  static std::vector<std::string> names;
-  for (int i = 0; i < kNames; ++i) names.push_back(kernel_name(i));
+  static std::vector<std::string> names(kNames);
+  for (int i = 0; i < kNames; ++i) names[i] = kernel_name(i);
   std::vector<Site> step;
   for (int i = 0; i < kKernelsPerStep; ++i) {
     const auto name = static_cast<int>(generator() % kNames);

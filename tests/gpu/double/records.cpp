@@ -31,7 +31,6 @@ struct NamedCall {
 };
 
 constexpr NamedCall kCalls[] = {
-    // NOLINT(modernize-avoid-c-arrays): its length is generated
 #include "call_names.inc"
 };
 

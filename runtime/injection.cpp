@@ -10,17 +10,18 @@
 extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
   using contprof::cuda::GpuSource;
   try {
-    const auto as_injected = [] { GpuSource::instance().set_hints({false, {}, true}); };
-    contprof::Runtime& runtime = contprof::Runtime::instance();
-    if (runtime.session() == nullptr) {
-      runtime.start({}, {}, as_injected);
-    } else {
-      // NVTX, or the program itself, has started the recorder already.
-      runtime.restart_source(GpuSource::instance(), [&] {
-        GpuSource::instance().stop(/*exiting=*/false);
-        as_injected();
-      });
-    }
+    bool is_told = false;
+    const auto tell_source = [&is_told] {
+      GpuSource::instance().set_hints({false, {}, true});
+      is_told = true;
+    };
+    contprof::Runtime::instance().start({}, {}, tell_source);
+    if (is_told) return 1;
+    // NVTX, or the program itself, had started the recorder already.
+    contprof::Runtime::instance().restart_source(GpuSource::instance(), [&] {
+      GpuSource::instance().stop(/*exiting=*/false);
+      tell_source();
+    });
   } catch (const std::exception& error) {
     contprof::say(std::string("this program is not recorded: ") + error.what());
   }

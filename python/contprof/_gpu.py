@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
@@ -14,6 +15,7 @@ _OTHER_USERS = ("torch.profiler._cuspy.core", "torch.profiler._cupti_monitor")
 _PROFILER = "torch.profiler"
 
 _keeper = ""  # who has CUPTI for good
+_hooked = False
 
 
 def torch_is_installed() -> bool:
@@ -33,6 +35,18 @@ def _path() -> list[str]:
 def watch_for_profilers() -> None:
     _imports.now_and_during_imports("torch", _wrap_profiler)
     _imports.now_and_during_imports("torch", _notice_other_user)
+    _imports.now_and_during_imports("torch", _hook_cuda_init)
+
+
+def _hook_cuda_init(_importing: str) -> bool:
+    """torch runs such calls after cuInit, before it creates a context."""
+    global _hooked
+    module = sys.modules.get("torch.cuda")
+    if not _hooked and hasattr(module, "_lazy_init"):
+        _hooked = True
+        with contextlib.suppress(Exception):  # the recorder also polls the driver
+            module._lazy_call(_native.look_for_cupti)  # type: ignore[union-attr]
+    return _hooked
 
 
 def _notice_other_user(importing: str) -> bool:
@@ -74,5 +88,4 @@ def _wrap_profiler(_importing: str) -> bool:
     module._wrapped_by_contprof = True
     if getattr(module, "_is_profiler_enabled", False):
         _native.leave_cupti_to(_keeper or _PROFILER)
-    _native.look_for_cupti()
     return True

@@ -4,6 +4,7 @@
 
 #include "recorder/cuda/collector.h"
 #include "recorder/log.h"
+#include "recorder/nvtx/injection_path.h"
 #include "recorder/torch/abi.h"
 
 namespace contprof::cuda {
@@ -26,6 +27,8 @@ std::unique_ptr<Controller> Controller::make(const GpuSettings& settings, const 
                                              Signals signals, std::string& why_not) {
   if (forked_after_use) {
     why_not = "this process was forked after CUDA was initialised, so it cannot use a GPU";
+  } else if (!hints.injected && nvtx::names_this_library("CUDA_INJECTION64_PATH")) {
+    why_not = "the program has not used CUDA yet";  // then the driver starts this source
   } else if (const std::string tool = other_gpu_tool(hints); !tool.empty()) {
     why_not = "CUPTI is left to " + tool;
   } else if (const std::optional<Driver> driver = Driver::load(why_not)) {
@@ -57,13 +60,20 @@ void Controller::reconcile(const Wishes& wishes) {
     shares_with_kineto_ = false;
     return;
   }
+  // Subscribing opens the device and can start a thread, which a program that is yet to fork
+  // its workers is better without. With torch we are told in time for the first context.
+  const bool torch_will_tell = hints_.await_torch && torch_abi::loaded_library() != nullptr;
   try {
+    if (!driver_ready_ && (torch_will_tell || was_refused_early_)) return await_driver();
     if (!find_cupti() || !subscribe(wishes.has_stepped_aside)) return;
   } catch (const std::exception& error) {
     return fail(error.what());
   }
   // Collecting sooner might initialise the driver, after which the program could not fork.
-  if (driver_ready_) return collect(wishes);
+  driver_ready_ ? collect(wishes) : await_driver();
+}
+
+void Controller::await_driver() {
   set_gap({});
   status_ = "off: the program has not used CUDA yet";
 }
@@ -72,9 +82,8 @@ bool Controller::find_cupti() {
   if (collector != nullptr) return true;
   void* library = Cupti::loaded_library();
   if (library == nullptr) {
-    const bool torch_may_come = hints_.await_torch && torch_abi::loaded_library() == nullptr;
-    if (torch_may_come && !driver_ready_) {
-      status_ = "off: the program has not used CUDA yet";
+    if (hints_.await_torch && !driver_ready_) {
+      await_driver();
       return false;
     }
     library = Cupti::load_library(cupti_folders(settings_, hints_), driver_.major_version());
@@ -95,6 +104,12 @@ bool Controller::find_cupti() {
 bool Controller::subscribe(bool has_stepped_aside) {
   if (shares_with_kineto_) return true;
   const CUptiResult result = collector->subscribe();
+  if (result != CUPTI_SUCCESS && !driver_ready_) {
+    // As on a machine with a driver and no device, where there is nothing to warn about.
+    was_refused_early_ = true;
+    await_driver();
+    return false;
+  }
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
     // torch.profiler can keep its subscription when it is done. Activity needs none.
     shares_with_kineto_ = has_stepped_aside;

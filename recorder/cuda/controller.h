@@ -50,6 +50,7 @@ class Controller {
   // These return false if there is nothing more to do in this round.
   bool find_cupti();
   bool subscribe(bool has_stepped_aside);
+  void await_driver();
   void collect(const Wishes& wishes);
   void fail(const std::string& reason);
   void set_gap(const std::string& reason);
@@ -61,6 +62,7 @@ class Controller {
   DutyCycle duty_;
   bool driver_ready_;
   bool failed_ = false;
+  bool was_refused_early_ = false;
   bool shares_with_kineto_ = false;
   Ticks last_round_ = 0;
   Ticks next_flush_ = 0;

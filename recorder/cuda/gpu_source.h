@@ -30,7 +30,7 @@ class GpuSource final : public Source {
   // These two work from any thread, recording or not, and return within seconds.
   // Leaves CUPTI to `user` until it is called with empty text.
   void step_aside(const std::string& user);
-  // torch has been imported, and has loaded its CUPTI if it has one.
+  // torch has initialised CUDA, and is about to create its first context.
   void look_again();
 
   std::string_view name() const override { return "gpu"; }

@@ -27,7 +27,7 @@ void Writer::disown() {
 }
 
 std::uint64_t Writer::add(Record record) {
-  if (record.tid == 0) record.tid = tid_;
+  if (record.tid == 0 && !is_on_device(record.category)) record.tid = tid_;
   if (record.end - record.start >= ring_.notices().threshold()) post_notice(record);
   return lane(ring_.governor().lane_for(record)).append(record);
 }

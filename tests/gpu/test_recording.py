@@ -172,7 +172,6 @@ def test_context_creation_has_the_python_stack_that_caused_it(box):
     assert [frame.function for frame in mark.stack] == ["<module>", "stray_call"]
 
 
-@pytest.mark.xfail(strict=True, reason="Writer::add takes a stream of 0 for the calling thread")
 def test_stream_zero_stays_zero(box):
     run(box, "cuda, double = begin(); cuda.kernel('k', stream=0); dump_all(double)")
     assert [kernel.tid for kernel in box.read().select("kernel")] == [0]

@@ -4,9 +4,9 @@
 
 #include <atomic>
 #include <cerrno>
-#include <cstdlib>
 #include <filesystem>
 
+#include "recorder/exit_handler.h"
 #include "recorder/log.h"
 #include "recorder/ring/current.h"
 #include "runtime/sources.h"
@@ -34,7 +34,8 @@ Runtime& Runtime::instance() {
   static Runtime* const runtime = [] {
     all_sources();  // so that the child finds them built
     pthread_atfork(nullptr, nullptr, after_fork);
-    static_cast<void>(std::atexit([] { instance().stop(/*exiting=*/true); }));
+    exit_handler.store([] { instance().stop(/*exiting=*/true); });
+    run_exit_handler_sooner();
     return new Runtime;
   }();
   return *runtime;

@@ -11,7 +11,11 @@ from typing import Any
 from contprof import _imports, _native
 
 # These take CUPTI at times of their own, so once one is imported it is theirs.
-_OTHER_USERS = ("torch.profiler._cuspy.core", "torch.profiler._cupti_monitor")
+_OTHER_USERS = (
+    "torch.profiler._cuspy.core",
+    "torch.profiler._cupti_monitor",
+    "torch.profiler._cupti.monitor",
+)
 _PROFILER = "torch.profiler"
 
 _keeper = ""  # who has CUPTI for good

@@ -119,16 +119,19 @@ bool ActivityDecoder::set_times(const Batch& batch, std::uint64_t start_ns, std:
                                 Record& record) {
   record.start = static_cast<Ticks>(start_ns / kTickNs);
   record.end = static_cast<Ticks>(end_ns / kTickNs);
+  const Header& header = batch.writer.ring().view().header();
+  const Ticks began = header.first_sync.ticks;
   if (end_ns == 0 && batch.expects_unfinished) {
     // Until CUPTI has converted it, the start may be missing or on the GPU's clock.
-    const Ticks began = batch.writer.ring().view().header().first_sync.ticks;
     if (record.start < began || record.start > batch.time) record.start = batch.time;
     record.end = batch.time;
     record.flags = kUnfinished | kOverlapping;
     batch.writer.ring().count(Loss::kGpuUnfinished);
     return true;
   }
-  if (start_ns != 0 && start_ns <= end_ns && record.end <= batch.time + kFurthestAhead) return true;
+  const bool is_plausible =
+      record.start >= began - header.window && record.end <= batch.time + kFurthestAhead;
+  if (start_ns != 0 && start_ns <= end_ns && is_plausible) return true;
   batch.writer.ring().count(Loss::kGpuUntimed);
   return false;
 }

@@ -11,10 +11,12 @@ CallTable::CallTable(const Cupti& cupti, CUpti_CallbackDomain domain) {
     if (cupti.callback_name(domain, id, &full_name) != CUPTI_SUCCESS || full_name == nullptr)
       continue;
     const std::string_view name = plain_call_name(full_name);
-    if (call_kind(name) == CallKind::kOther) continue;
-    names_.resize(id + 1);
-    names_[id] = name;
-    ids_.push_back(id);
+    if (call_kind(name) == CallKind::kOther) {
+      other_ids_.push_back(id);
+    } else {
+      names_.resize(id + 1);
+      names_[id] = name;
+    }
   }
 }
 

@@ -53,6 +53,7 @@ CUptiResult Collector::subscribe() {
         CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED}) {
     cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
   }
+  cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
   return CUPTI_SUCCESS;
 }
 
@@ -92,28 +93,31 @@ CUptiResult Collector::switch_work(bool on) const {
 CUptiResult Collector::switch_calls(bool on) const {
   const auto switch_kind = on ? cupti_.enable : cupti_.disable;
   Outcome outcome;
-  outcome += switch_kind(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION);
-  if (cupti_.enable_runtime_call == nullptr) {
-    outcome += switch_kind(CUPTI_ACTIVITY_KIND_RUNTIME);
-    outcome += switch_kind(CUPTI_ACTIVITY_KIND_DRIVER);
-    return outcome.result;
+  // Without this filter every poll of an event is a record. Before 12.9 the kind also makes
+  // CUPTI trace CUDA events.
+  if (cupti_.enable_all_syncs != nullptr && cupti_.version >= Cupti::kCuda12_9) {
+    cupti_.enable_all_syncs(on ? 0 : 1);
+    outcome += switch_kind(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION);
   }
-  // One by one, which spares the many calls such as cudaGetDevice. An id that CUPTI names but
-  // will not trace is no reason to give up.
-  const std::uint8_t flag = on ? 1 : 0;
-  for (const auto id : decoder_.runtime_calls().ids()) cupti_.enable_runtime_call(id, flag);
-  for (const auto id : decoder_.driver_calls().ids()) cupti_.enable_driver_call(id, flag);
+  outcome += switch_kind(CUPTI_ACTIVITY_KIND_RUNTIME);
+  outcome += switch_kind(CUPTI_ACTIVITY_KIND_DRIVER);
+  // Then less the many calls such as cudaGetDevice. The other way round is documented too, but
+  // is reported to record no runtime calls once the kind has ever been disabled.
+  if (on && cupti_.enable_runtime_call != nullptr) {
+    for (const auto id : decoder_.runtime_calls().other_ids()) cupti_.enable_runtime_call(id, 0);
+    for (const auto id : decoder_.driver_calls().other_ids()) cupti_.enable_driver_call(id, 0);
+  }
   return outcome.result;
 }
 
 void Collector::flush_complete() {
-  if (!is_claimed()) return;
+  if (!is_claimed() || has_shut_down()) return;
   if (pool_.lent() != 0) cupti_.flush_all(0);
   count_dropped();
 }
 
 bool Collector::flush_all(Ticks patience) {
-  if (!is_claimed()) return true;
+  if (!is_claimed() || has_shut_down()) return true;
   constexpr useconds_t kPause = 5000;
   const Ticks give_up_at = now() + patience;
   pool_.await_lent();
@@ -130,6 +134,7 @@ bool Collector::flush_all(Ticks patience) {
 }
 
 void Collector::release() {
+  if (has_shut_down()) return;
   collect(GpuMode::kOff);
   // The next user's callback must not be handed our buffers.
   if (!flush_all(ticks_from_ms(300))) {
@@ -179,8 +184,11 @@ void Collector::on_buffer_full(CUcontext /*context*/, std::uint32_t /*stream*/,
 
 void Collector::on_resource(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                             const void* data) {
-  if (domain != CUPTI_CB_DOMAIN_RESOURCE) return;
   Collector& collector = *static_cast<Collector*>(self);
+  if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR) {
+    collector.has_shut_down_.store(true);
+  }
+  if (domain != CUPTI_CB_DOMAIN_RESOURCE) return;
   if (id == CUPTI_CBID_RESOURCE_CU_INIT_FINISHED) return collector.on_driver_ready_(false);
   if (data == nullptr) return;
   const auto& resource = *static_cast<const CUpti_ResourceData*>(data);

@@ -27,6 +27,8 @@ class Collector {
 
   const Cupti& cupti() const { return cupti_; }
   bool is_subscribed() const { return subscriber_ != nullptr; }
+  // After a fatal error CUPTI finalises itself, and any call would start it up again.
+  bool has_shut_down() const { return has_shut_down_.load(); }
   bool is_claimed() const { return claimed_.load(); }
   bool is_low_on_buffers() const { return pool_.lent() > BufferPool::kRegular / 2; }
   bool is_out_of_buffers() const;
@@ -65,6 +67,7 @@ class Collector {
   CUpti_SubscriberHandle subscriber_ = nullptr;
   CUpti_ActivityThreadIdType earlier_id_type_ = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
   std::atomic<bool> claimed_{false};
+  std::atomic<bool> has_shut_down_{false};
   GpuMode mode_ = GpuMode::kOff;
 };
 

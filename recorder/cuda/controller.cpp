@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "recorder/cuda/collector.h"
+#include "recorder/exit_handler.h"
 #include "recorder/log.h"
 #include "recorder/nvtx/injection_path.h"
 #include "recorder/torch/abi.h"
@@ -20,6 +21,7 @@ constexpr std::string_view kGapName = "GPU not recorded";
 Collector* collector = nullptr;
 std::atomic<bool> cuda_was_used{false};
 bool forked_after_use = false;
+bool stops_first_at_exit = false;
 
 }  // namespace
 
@@ -53,6 +55,10 @@ void Controller::reconcile(const Wishes& wishes) {
   last_round_ = now();
   driver_ready_ = driver_ready_ || wishes.driver_ready || driver_.is_initialised();
   if (driver_ready_) cuda_was_used.store(true);
+  if (collector != nullptr && collector->has_shut_down()) {
+    count_loss(Loss::kGpuDropped);  // how many records it held is unknown
+    return fail("CUPTI met a fatal error and shut itself down");
+  }
   if (!wishes.other_user.empty()) {
     set_gap("CUPTI is left to " + wishes.other_user);
     status_ = "off: " + gap_reason_;
@@ -113,7 +119,8 @@ bool Controller::subscribe(bool has_stepped_aside) {
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
     // torch.profiler can keep its subscription when it is done. Activity needs none.
     shares_with_kineto_ = has_stepped_aside;
-    if (!shares_with_kineto_) fail("another profiler is using CUPTI");
+    if (!shares_with_kineto_)
+      fail("another profiler is using CUPTI, or one kept it before start()");
   } else if (result != CUPTI_SUCCESS) {
     fail("CUPTI refused to start: " + collector->cupti().describe(result));
   }
@@ -139,6 +146,12 @@ void Controller::collect(const Wishes& wishes) {
   }
   set_gap(pause);
   status_ = "on";
+  // Now that the driver's and CUPTI's own exit handlers are registered, go before them.
+  if (!std::exchange(stops_first_at_exit, true)) run_exit_handler_sooner();
+  if (settings_.fraction < 1 && collector->cupti().version < Cupti::kCuda13_0_1) {
+    say_once(
+        "gpu_fraction switches CUPTI off and on, which can deadlock before CUDA 13.0 Update 1");
+  }
 
   if (time >= next_flush_ || collector->is_low_on_buffers()) {
     collector->flush_complete();
@@ -165,6 +178,7 @@ Ticks Controller::next_duty() const {
 void Controller::fail(const std::string& reason) {
   failed_ = true;
   release();
+  if (status_ == "on") set_gap(reason);
   status_ = "off: " + reason;
   say_once("the GPU is not recorded: " + reason);
 }

@@ -63,6 +63,7 @@ std::optional<Cupti> Cupti::bind(void* library, std::string& why_not) {
       !find_symbol(library, "cuptiActivityEnableDriverApi", cupti.enable_driver_call)) {
     cupti.enable_runtime_call = cupti.enable_driver_call = nullptr;
   }
+  find_symbol(library, "cuptiActivityEnableAllSyncRecords", cupti.enable_all_syncs);
 
   if (missing != nullptr) {
     why_not = std::string("this CUPTI lacks ") + missing + "; use CUDA 12.4 to 13.x";

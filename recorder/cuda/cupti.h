@@ -12,6 +12,10 @@
 namespace contprof::cuda {
 
 struct Cupti {
+  // Values of `version`.
+  static constexpr std::uint32_t kCuda12_9 = 27;
+  static constexpr std::uint32_t kCuda13_0_1 = 130'001;
+
   // The copy that the process has loaded, or null.
   static void* loaded_library();
   // Loads the newest that the driver can run. Only if there is no loaded_library(): two
@@ -21,7 +25,7 @@ struct Cupti {
   static std::optional<Cupti> bind(void* library, std::string& why_not);
 
   // Before 12.9, CUPTI can crash if it asks for a buffer and gets none.
-  bool survives_refusal() const { return version >= 27; }
+  bool survives_refusal() const { return version >= kCuda12_9; }
   std::string describe(CUptiResult result) const;
 
   std::uint32_t version = 0;
@@ -44,6 +48,8 @@ struct Cupti {
   // Null before 12.5.
   CUptiResult (*enable_runtime_call)(CUpti_CallbackId, std::uint8_t) = nullptr;
   CUptiResult (*enable_driver_call)(CUpti_CallbackId, std::uint8_t) = nullptr;
+  // Null before 12.8.
+  CUptiResult (*enable_all_syncs)(std::uint8_t) = nullptr;
 };
 
 }  // namespace contprof::cuda

@@ -93,7 +93,9 @@ void GpuSource::on_driver_ready(bool has_context) {
   GpuSource& self = instance();
   self.driver_ready_.store(true);
   self.thread_.wake();
-  if (has_context && self.awaits_driver_.load()) self.settle(kFirstContextTime);
+  if (has_context && self.awaits_driver_.load() && !self.settle(kFirstContextTime)) {
+    count_loss(Loss::kGpuDropped);  // the first kernels may run unseen
+  }
 }
 
 void GpuSource::on_step() {

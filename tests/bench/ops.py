@@ -7,6 +7,7 @@ shuffled order, and the result is the median of the differences within rounds.
 import argparse
 import contextlib
 import ctypes
+import inspect
 import os
 import random
 import statistics
@@ -40,12 +41,15 @@ def decode():
     )
     model = GPT2LMHeadModel(config).eval()
 
+    parameters = inspect.signature(model.forward).parameters
+    keyword = "cache" if "cache" in parameters else "past_key_values"
+
     @torch.inference_mode()
     def run():
         token, cache = torch.tensor([[1]]), None
         for _ in range(16):
-            output = model(token, past_key_values=cache, use_cache=True)
-            token, cache = output.logits[:, -1:].argmax(-1), output.past_key_values
+            output = model(token, use_cache=True, **{keyword: cache})
+            token, cache = output.logits[:, -1:].argmax(-1), getattr(output, keyword)
 
     return run
 
@@ -62,7 +66,6 @@ def empty_callback():
 @contextlib.contextmanager
 def recorder(**options):
     contprof.start(**options)
-    time.sleep(0.15)  # the ring is being touched
     yield
     contprof.stop()
 
@@ -71,12 +74,16 @@ OBSERVERS = {
     "nothing": contextlib.nullcontext,
     "empty callback": empty_callback,
     "contprof": recorder,
+    "contprof, no stacks": lambda: recorder(sample_hz=0),
     "torch.profiler": torch.profiler.profile,
 }
 
 
 def thread_ns(work):
-    work()  # warms the caches that switching observers has cooled
+    # Until the ring's pages are touched, and the caches that switching has cooled are warm.
+    warm_at = time.monotonic() + 0.1
+    while time.monotonic() < warm_at:
+        work()
     started = time.thread_time_ns()
     work()
     return time.thread_time_ns() - started
@@ -117,7 +124,7 @@ def report(name, work, rounds):
         differences = [(ns - base) / ops for ns, base in zip(observed, bare, strict=True)]
         added[observer], low, high = median_with_interval(differences)
         print(
-            f"  {observer:<16}{added[observer]:+6.0f} ns/op  ({low:.0f} to {high:.0f})"
+            f"  {observer:<20}{added[observer]:+6.0f} ns/op  ({low:.0f} to {high:.0f})"
             f"  {added[observer] / bare_ns:6.1%}"
         )
     print(

@@ -254,3 +254,33 @@ def test_old_cupti_is_never_refused_a_buffer_but_switched_off(box):
     dump = box.read()
     assert set(kernel_names(dump)) == {"flood", "after"}
     assert gap_reasons(dump) == ["CUPTI holds every buffer"]
+
+
+def test_a_fatal_error_in_cupti_is_shown_and_it_is_left_alone(box):
+    result = run(
+        box,
+        """
+        cuda, double = begin()
+        double.library.double_fail_fatally()
+        wait_for(lambda: "fatal" in status())
+        calls = double["api_calls"]
+        contprof.dump()
+        contprof.stop()
+        assert double["api_calls"] == calls
+    """,
+    )
+    dump = box.read()
+    assert gap_reasons(dump) == ["CUPTI met a fatal error and shut itself down"]
+    assert dump.lost["gpu_dropped"] == 1 and len(result.warnings) == 1
+
+
+def test_times_from_long_before_the_recording_are_counted_not_kept(box):
+    run(
+        box,
+        """
+        cuda, double = begin(window="1s")
+        cuda.driver.fake_play_work(ctypes.byref(Work(name=b"ancient", start=16, end=1600)))
+        dump_all(double)
+    """,
+    )
+    assert box.read().lost["gpu_untimed"] == 1

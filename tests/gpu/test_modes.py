@@ -8,7 +8,7 @@ each_release = pytest.mark.parametrize("release", DOUBLES)
 
 
 @each_release
-@pytest.mark.parametrize(("mode", "records"), [("full", 6), ("kernels", 2)])
+@pytest.mark.parametrize(("mode", "records"), [("full", 5), ("kernels", 2)])
 def test_only_full_mode_has_cupti_record_calls(box, release, mode, records):
     result = run(
         box,
@@ -24,9 +24,11 @@ def test_only_full_mode_has_cupti_record_calls(box, release, mode, records):
         release=release,
     )
     dump = box.read()
-    assert result.values["written"] == records
+    has_waits = mode == "full" and release != "12.4"
+    assert result.values["written"] == records + has_waits
     assert kernel_names(dump) == ["k"] and dump.select("memset")
-    assert bool(dump.select("cuda_call")) == bool(dump.select("gpu_sync")) == (mode == "full")
+    assert bool(dump.select("cuda_call")) == (mode == "full")
+    assert bool(dump.select("gpu_sync")) == has_waits
 
 
 def test_trivial_calls_cost_no_record_where_cupti_can_tell_them_apart(box):

@@ -47,7 +47,7 @@ PROGRAM = f"""
 
 class Recorded:
     def __init__(self, box, release):
-        self.box = box
+        self.box, self.release = box, release
         self.result = run(box, PROGRAM, release=release)
         self.dump, self.trace = box.read(), box.chrome()
 
@@ -94,7 +94,8 @@ def test_copies_and_memsets(recorded):
 def test_waits_have_their_device_and_stream(recorded):
     waits = slices(recorded.trace, "cuda_sync")
     places = {wait.name: (wait.args["device"], wait.args["stream"]) for wait in waits}
-    assert places == {"Stream Sync": (1, 13), "Context Sync": (0, -1)}
+    wanted = {"Stream Sync": (1, 13), "Context Sync": (0, -1)}
+    assert places == (wanted if recorded.release != "12.4" else {})
     assert recorded.named("cudaStreamSynchronize") and recorded.named("cudaDeviceSynchronize")
 
 

@@ -16,7 +16,15 @@ PROGRAM = """
     time.sleep(0.3)
     report(before_torch=loaded_cuptis())
     import torch
-    cuda, double = begin()
+    cuda, double = Cuda(), Double()
+    time.sleep(0.3)
+    report(calls_before_cuda=double["api_calls"])
+    # What torch.cuda does at its first use, which it cannot do on the fake driver.
+    cuda.init()
+    (ours,) = (call for call, _ in torch.cuda._queued_calls if "contprof" in call.__module__)
+    ours()
+    report(before_context=status())
+    cuda.init(0)
     wait_for(lambda: contprof.stats()["sources"]["torch"].startswith("on"))
     report(after_torch=loaded_cuptis())
 
@@ -65,6 +73,11 @@ def values(module_box):
 def test_starting_before_torch_leaves_the_loading_to_torch(values):
     assert values["before_torch"] == []
     assert values["after_torch"] == [str(DOUBLES["13.0"])]
+
+
+def test_cupti_is_untouched_until_torch_uses_cuda_and_then_ready_in_time(module_box, values):
+    assert (values["calls_before_cuda"], values["before_context"]) == (0, "on")
+    assert module_box.read(values["ops"]).select("mark", "CUDA context created")
 
 
 def test_kernels_name_the_op_that_launched_or_captured_them(module_box, values):

@@ -17,6 +17,7 @@ struct CUpti_Subscriber_st {
   CUpti_CallbackFunc callback;
   void* user;
   std::array<std::atomic<bool>, CUPTI_CBID_RESOURCE_SIZE> resources;
+  std::atomic<bool> fatal_errors;
 };
 
 namespace fake {
@@ -24,6 +25,7 @@ namespace {
 
 Buffers& buffers = *new Buffers;  // its thread outlives static destructors
 std::atomic<std::int64_t> api_calls{0};
+std::atomic<bool> records_every_poll{true};
 std::atomic<CUpti_SubscriberHandle> subscriber{nullptr};
 std::atomic<CUpti_TimestampCallbackFunc> user_clock{nullptr};
 std::atomic<CUpti_ActivityThreadIdType> id_type{CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT};
@@ -57,6 +59,8 @@ void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
 void on_call(const FakeCall& call) {
   const std::optional<CallId> id = find_call(call.name);
   if (!id || !calls_of(id->domain)[id->id]) return;
+  // As reported from hardware: a runtime call chosen alone needs its kind too.
+  if (id->domain == CUPTI_CB_DOMAIN_RUNTIME_API && !kinds[CUPTI_ACTIVITY_KIND_RUNTIME]) return;
   FakeCall whole = call;
   if (call.thread == 0) {
     whole.thread = id_type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM ? gettid() : pthread_self();
@@ -96,6 +100,8 @@ CUptiResult switch_kind(CUpti_ActivityKind kind, bool on) {
   enter();
   if (kind == CUPTI_ACTIVITY_KIND_INVALID || kind >= kinds.size()) return CUPTI_ERROR_INVALID_KIND;
   if (kind == CUPTI_ACTIVITY_KIND_KERNEL && on) crash("this kind makes kernels run one at a time");
+  if (kind == CUPTI_ACTIVITY_KIND_SYNCHRONIZATION && on && records_every_poll)
+    crash("every poll of an event would be a record");
   if (on) initialise_driver();
   kinds[kind] = on;
   // The kind overrides what was chosen call by call.
@@ -157,6 +163,13 @@ extern "C" {
 
 void double_set(const char* name, std::int64_t value) { variable(name).store(value); }
 
+void double_fail_fatally() {
+  const CUpti_Subscriber_st* to = subscriber.exchange(nullptr);
+  const CUpti_StateData data{};
+  if (to == nullptr || !to->fatal_errors) return;
+  to->callback(to->user, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &data);
+}
+
 std::int64_t double_get(const char* name) {
   if (std::string_view(name) == "enabled") return enabled();
   if (std::string_view(name) == "subscribed") return subscriber.load() != nullptr ? 1 : 0;
@@ -185,7 +198,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
   if (handle == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
   if (subscriber.load() != nullptr) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   // Never freed, as a callback may be under way when it is given up.
-  subscriber = *handle = new CUpti_Subscriber_st{callback, user, {}};
+  subscriber = *handle = new CUpti_Subscriber_st{callback, user, {}, {}};
   return CUPTI_SUCCESS;
 }
 
@@ -199,6 +212,8 @@ CUptiResult cuptiEnableCallback(std::uint32_t on, CUpti_SubscriberHandle handle,
                                 CUpti_CallbackDomain domain, CUpti_CallbackId id) {
   enter();
   if (handle == nullptr || handle != subscriber.load()) return CUPTI_ERROR_INVALID_PARAMETER;
+  if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR)
+    handle->fatal_errors = on != 0;
   if (domain != CUPTI_CB_DOMAIN_RESOURCE) return CUPTI_SUCCESS;
   if (id >= handle->resources.size()) return CUPTI_ERROR_INVALID_PARAMETER;
   handle->resources[id] = on != 0;
@@ -245,6 +260,11 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return switch_kind(ki
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return switch_kind(kind, false); }
 
 #if DOUBLE_API_VERSION > 22
+CUptiResult cuptiActivityEnableAllSyncRecords(std::uint8_t on) {
+  records_every_poll = on != 0;
+  return accept();
+}
+
 CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, std::uint8_t on) {
   return switch_call({CUPTI_CB_DOMAIN_RUNTIME_API, id}, on != 0);
 }

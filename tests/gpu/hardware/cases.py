@@ -115,9 +115,12 @@ def coexists_with_the_profiler():
     run = training("cuda")
     for round_ in range(2):
         theirs = of(profiled(run, f"theirs {round_}"), "kernel")
+        run()  # CUPTI can mistime the first records after a change of clock
         run(f"ours {round_}")
         events = events_of(contprof.dump())
-        assert_same(of(within(events, f"ours {round_}"), "kernel"), theirs)
+        ours = of(within(events, f"ours {round_}"), "kernel")
+        assert_same(ours, theirs)
+        assert all(kernel["args"].get("launched by") for kernel in ours)
         assert not of(within(events, f"theirs {round_}"), "kernel")
         assert len(of(events, "gap")) == round_ + 1
 
@@ -139,6 +142,28 @@ def graph_replays_name_their_ops():
     ops = collections.Counter(args.get("captured op") for args in replayed)
     assert ops == {"aten::sin": 4, "aten::cos": 4}, ops
     assert not [event for event in events if event.get("args", {}).get("pending")]
+
+
+@case()
+def replays_leave_memory_flat():
+    contprof.start(gpu="kernels")
+    values = torch.zeros(16, device="cuda").add_(1)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(1000):
+            values.add_(1)
+
+    def free_mib_after(seconds):
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            graph.replay()
+            torch.cuda.synchronize()
+        return torch.cuda.mem_get_info()[0] >> 20
+
+    shrank = free_mib_after(3) - free_mib_after(30)
+    stats = contprof.stats()
+    print(f"{stats['lanes']['detail']['written']:,} kernels took {shrank} MiB of device memory")
+    assert shrank < 64 and stats["lost"]["gpu_untimed"] == 0, stats["lost"]
 
 
 @case()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -77,6 +78,9 @@ def main():
                 outcomes.append("skipped")
         elif CASES[name].needs_gpu and not has_gpu:
             print(f"skipped  {name}: there is no GPU")
+            outcomes.append("skipped")
+        elif "injection" in name and shutil.which("nvcc") is None:
+            print(f"skipped  {name}: there is no nvcc")
             outcomes.append("skipped")
         else:
             output, succeeded = run("cases.py", name)

@@ -64,8 +64,8 @@ inline Writer* current_writer() {
 }
 
 // Ends a range of the ring that current_ring() just returned, even if this thread has no slot.
-inline void end_range(Ring& ring, OpenRef ref, std::string_view name = {},
-                      std::string_view args = {}, Flags flags = 0) {
+[[gnu::always_inline]] inline void end_range(Ring& ring, OpenRef ref, std::string_view name = {},
+                                             std::string_view args = {}, Flags flags = 0) {
   detail::Attachment& mine = detail::attachment;
   if (mine.writer == nullptr) [[unlikely]] {
     mine.writer = ring.take_writer();

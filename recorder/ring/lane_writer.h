@@ -23,9 +23,9 @@ class LaneWriter {
     if (room() < kMaxPlainOpBytes || tid != context_.tid || end < context_.end) [[unlikely]] {
       return false;
     }
-    char* out = put_varint(next_, kFirstOpCode + name_id);
-    out = put_varint(out, static_cast<std::uint64_t>(end - context_.end));
-    out = put_varint(out, static_cast<std::uint64_t>(end - start));
+    char* out = put_short_varint(next_, kFirstOpCode + name_id);
+    out = put_short_varint(out, static_cast<std::uint64_t>(end - context_.end));
+    out = put_short_varint(out, static_cast<std::uint64_t>(end - start));
     context_.end = end;
     commit(out, end);
     return true;

@@ -94,6 +94,7 @@ struct Header {
   std::atomic<std::uint64_t> names_moved_to_detail;
   alignas(64) std::atomic<std::uint32_t> slots_ever_used;  // slots from here on are untouched
   std::atomic<std::uint32_t> shared_open_in_use;
+  std::atomic<std::uint32_t> shared_open_cursor;  // where the search for a free one goes on
   // By Loss. Readers work out the three kinds of overwriting from Slot::written.
   alignas(64) std::array<std::atomic<std::uint64_t>, 64> lost;
 };

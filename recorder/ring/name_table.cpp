@@ -50,11 +50,13 @@ Name NameTable::intern(std::string_view text) {
   }
 }
 
-std::uint32_t NameTable::intern_and_hint(const char* text, std::atomic<std::uint64_t>& hint) {
+std::uint32_t NameTable::intern_and_hint(const char* text, HintPair& pair) {
   const Name name = intern(text);
   if (name.id != 0) {
     const auto offset = static_cast<std::uint64_t>(name.text.data() - text_.data());
-    hint.store(offset << 32 | name.id, std::memory_order_release);
+    const std::uint64_t address = reinterpret_cast<std::uintptr_t>(text) >> 3;
+    pair[1].store(pair[0].load(std::memory_order_acquire), std::memory_order_release);
+    pair[0].store(address << 44 | offset << 20 | name.id, std::memory_order_release);
   }
   return name.id;
 }

@@ -36,25 +36,36 @@ class NameTable {
   // frees names and reuses their memory.
   std::uint32_t intern_by_address(const char* text) {
     const auto address = reinterpret_cast<std::uintptr_t>(text);
-    auto& hint = hints_[(address * 0x9e3779b97f4a7c15U) >> (64 - kHintBits)];
-    const std::uint64_t seen = hint.load(std::memory_order_acquire);
-    if (seen != 0 && std::strcmp(text, text_.data() + (seen >> 32)) == 0) [[likely]] {
-      return seen & 0xffffffff;
+    auto& pair = hints_[(address * 0x9e3779b97f4a7c15U) >> (64 - kHintBits)];
+    for (const auto& hint : pair) {
+      const std::uint64_t seen = hint.load(std::memory_order_acquire);
+      if (is_for(seen, address) && std::strcmp(text, text_.data() + offset_in(seen)) == 0) {
+        return id_in(seen);
+      }
     }
-    return intern_and_hint(text, hint);
+    return intern_and_hint(text, pair);
   }
 
  private:
-  static constexpr int kHintBits = 11;
+  // Few, so that those in use share cache lines and a page: a model evicts them between ops.
+  static constexpr int kHintBits = 8;
+  // 20 bits of the address, then 24 for the text's offset, then 20 for the id.
+  using HintPair = std::array<std::atomic<std::uint64_t>, 2>;
 
-  std::uint32_t intern_and_hint(const char* text, std::atomic<std::uint64_t>& hint);
+  static bool is_for(std::uint64_t hint, std::uintptr_t address) {
+    return hint != 0 && hint >> 44 == (address >> 3 & 0xfffff);
+  }
+  static std::uint32_t offset_in(std::uint64_t hint) { return hint >> 20 & 0xffffff; }
+  static std::uint32_t id_in(std::uint64_t hint) { return hint & 0xfffff; }
+
+  std::uint32_t intern_and_hint(const char* text, HintPair& pair);
   std::uint32_t append(std::string_view text);
 
   std::span<std::atomic<std::uint32_t>> index_;
   std::span<char> text_;
-  std::vector<std::atomic<std::uint32_t>> buckets_;                 // ids, by open addressing
-  std::atomic<std::uint64_t> used_{0};                              // names << 32 | bytes
-  std::array<std::atomic<std::uint64_t>, 1 << kHintBits> hints_{};  // text offset << 32 | id
+  std::vector<std::atomic<std::uint32_t>> buckets_;  // ids, by open addressing
+  std::atomic<std::uint64_t> used_{0};               // names << 32 | bytes
+  std::array<HintPair, 1 << kHintBits> hints_{};
 };
 
 }  // namespace contprof

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <span>
@@ -20,26 +21,21 @@ struct OpenRef {
 };
 
 // Hands out OpenEntries: a slot's own if it has one free, else one of the shared ones.
+// It has no state outside the ring, so each writer keeps a copy beside its own hot fields.
 class OpenTable {
  public:
   explicit OpenTable(const RingView& view)
       : entries_(view.open_entries()),
         first_shared_(view.geometry().first_shared_open()),
-        shared_in_use_(view.header().shared_open_in_use) {}
+        header_(view.header()) {}
 
   OpenEntry& operator[](std::uint32_t index) const { return entries_[index]; }
 
-  // The caller fills the entry, then publishes it.
-  OpenRef claim(std::uint32_t slot) {
-    for (std::uint32_t index = slot * kOpenPerSlot; index < (slot + 1) * kOpenPerSlot; ++index) {
-      auto& state = entries_[index].state;
-      const std::uint32_t seen = state.load(std::memory_order_acquire);
-      if ((seen & OpenEntry::kPhaseMask) != OpenEntry::kFree) continue;
-      state.store(seen + OpenEntry::kFilling, std::memory_order_relaxed);
-      std::atomic_thread_fence(std::memory_order_release);
-      return {index, seen + OpenEntry::kOpen};
-    }
-    return claim_shared();
+  // The caller fills the entry, then publishes it. The entry that matches a range's depth is
+  // nearly always free, which spares the usual case a search.
+  OpenRef claim(std::uint32_t slot, std::uint32_t depth) {
+    const OpenRef ref = try_claim_own(slot * kOpenPerSlot + std::min(depth, kOpenPerSlot - 1));
+    return ref ? ref : claim_any(slot);
   }
 
   void publish(OpenRef ref) const {
@@ -56,22 +52,32 @@ class OpenTable {
     const std::uint32_t state = entries_[index].state.load(std::memory_order_acquire);
     const bool matches = (state & OpenEntry::kPhaseMask) == OpenEntry::kOpen &&
                          entries_[index].key.load(std::memory_order_relaxed) == key;
-    return matches ? OpenRef{index, state} : OpenRef{};
+    return {matches ? index : OpenRef::kNone, state};
   }
 
   void free(OpenRef ref) {
     const std::uint32_t next_free = (ref.state | OpenEntry::kPhaseMask) + 1;
     entries_[ref.index].state.store(next_free, std::memory_order_release);
-    if (ref.index >= first_shared_) shared_in_use_.fetch_sub(1, std::memory_order_relaxed);
+    if (ref.index >= first_shared_)
+      header_.shared_open_in_use.fetch_sub(1, std::memory_order_relaxed);
   }
 
  private:
-  OpenRef claim_shared();
+  OpenRef try_claim_own(std::uint32_t index) {
+    auto& state = entries_[index].state;
+    const std::uint32_t seen = state.load(std::memory_order_acquire);
+    if ((seen & OpenEntry::kPhaseMask) != OpenEntry::kFree) [[unlikely]] {
+      return {};
+    }
+    state.store(seen + OpenEntry::kFilling, std::memory_order_relaxed);
+    std::atomic_thread_fence(std::memory_order_release);
+    return {index, seen + OpenEntry::kOpen};
+  }
+  OpenRef claim_any(std::uint32_t slot);
 
   std::span<OpenEntry> entries_;
   std::uint32_t first_shared_;
-  std::atomic<std::uint32_t>& shared_in_use_;
-  alignas(64) std::atomic<std::uint32_t> cursor_{0};
+  Header& header_;
 };
 
 }  // namespace contprof

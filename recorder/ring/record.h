@@ -64,6 +64,18 @@ inline char* put_varint(char* out, std::uint64_t value) {
   return store_shared(out, static_cast<char>(value));
 }
 
+// The same bytes, and maybe one of scratch after them. Whether a time takes one byte or two
+// is close to random, so this does not branch on it.
+inline char* put_short_varint(char* out, std::uint64_t value) {
+  if (value >= 0x4000) [[unlikely]] {
+    return put_varint(out, value);
+  }
+  const unsigned more = value >= 0x80 ? 1 : 0;
+  store_shared(out, static_cast<char>(value | more << 7));
+  store_shared(out + 1, static_cast<char>(value >> 7));
+  return out + 1 + more;
+}
+
 // Upper bounds. The first leaves out the frames.
 std::size_t max_encoded_size(const Record& record);
 std::size_t max_encoded_size(const RecordFrame& frame);

@@ -11,8 +11,8 @@ namespace contprof {
 Ring::Ring(const RingConfig& config)
     : segment_(config.segment),
       view_(segment_.data(), Geometry::for_size(segment_.size())),
-      open_(view_),
       governor_(view_, config.window),
+      open_(view_),
       names_{NameTable(view_, Vocabulary::kOps), NameTable(view_, Vocabulary::kLabels),
              NameTable(view_, Vocabulary::kCode), NameTable(view_, Vocabulary::kDevice)} {
   for (std::uint32_t slot = 0; slot < view_.geometry().slot_count; ++slot) {

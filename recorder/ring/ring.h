@@ -57,8 +57,8 @@ class Ring {
  private:
   Segment segment_;
   RingView view_;
-  OpenTable open_;
   Governor governor_;
+  OpenTable open_;  // every op reads this, and the start of the next
   std::array<NameTable, kVocabularyCount> names_;
   NoticeQueue notices_;
   std::vector<std::unique_ptr<Writer>> writers_;  // by slot

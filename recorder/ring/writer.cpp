@@ -11,7 +11,8 @@ Writer::Writer(Ring& ring, std::uint32_t slot)
     : ring_(ring),
       open_(ring.open()),
       slot_(slot),
-      lanes_{LaneWriter(ring, Lane::kOverview, slot), LaneWriter(ring, Lane::kDetail, slot)} {}
+      detail_(ring, Lane::kDetail, slot),
+      overview_(ring, Lane::kOverview, slot) {}
 
 bool Writer::try_adopt() {
   if (adopted_.load(kRelaxed) || adopted_.exchange(true, std::memory_order_acquire)) return false;

@@ -34,9 +34,10 @@ class alignas(64) Writer {
 
   // Begins a range, which dumps and triggers can see from now on. Nothing if too many are open.
   // Pass kOverlapping if it is not meant to nest with the thread's other ranges.
-  OpenRef begin(Category category, const Name& name, std::uint64_t key = 0,
-                std::string_view args = {}, Flags flags = 0, std::uint64_t number = 0) {
-    const OpenRef ref = open_.claim(slot_);
+  [[gnu::always_inline]] OpenRef begin(Category category, const Name& name, std::uint64_t key = 0,
+                                       std::string_view args = {}, Flags flags = 0,
+                                       std::uint64_t number = 0) {
+    const OpenRef ref = open_.claim(slot_, (flags & kOverlapping) != 0 ? kOpenPerSlot : depth_);
     if (!ref) [[unlikely]] {
       return ref;
     }
@@ -62,7 +63,8 @@ class alignas(64) Writer {
 
   // Ends a range that any thread began. An entry has little room for text, so pass the
   // arguments again, and the name if it has no id. Left empty, the entry's own are used.
-  void end(OpenRef ref, std::string_view name = {}, std::string_view args = {}, Flags flags = 0) {
+  [[gnu::always_inline]] void end(OpenRef ref, std::string_view name = {},
+                                  std::string_view args = {}, Flags flags = 0) {
     OpenEntry& entry = open_[ref.index];
     const std::uint8_t depth = entry.depth.load(kRelaxed);
     if (depth + 1 == depth_ && nested_[depth] == ref) [[likely]] {
@@ -77,7 +79,7 @@ class alignas(64) Writer {
     const bool is_plain_op =
         entry.category.load(kRelaxed) == Category::kOp && name_id != 0 && flags == 0 &&
         args.empty() && entry.args_bytes.load(kRelaxed) == 0 && entry.number.load(kRelaxed) == 0 &&
-        time - start < ring_.governor().threshold() && time - start < ring_.notices().threshold();
+        time - start < Governor::kBaseThreshold && time - start < ring_.notices().threshold();
     if (!is_plain_op || !lane(Lane::kDetail).try_append_op(tid_, name_id, start, time)) {
       add_ended(entry, time, name, args, flags);
     }
@@ -99,7 +101,7 @@ class alignas(64) Writer {
   void disown();
 
  private:
-  LaneWriter& lane(Lane which) { return lanes_[index_of(which)]; }
+  LaneWriter& lane(Lane which) { return which == Lane::kDetail ? detail_ : overview_; }
   static void store_text(OpenEntry& entry, const Name& name, std::string_view args);
   Flags unwind_to(OpenRef ref, std::uint8_t depth);
   void add_ended(const OpenEntry& entry, Ticks time, std::string_view name, std::string_view args,
@@ -107,15 +109,16 @@ class alignas(64) Writer {
   void post_notice(const Record& record);
 
   Ring& ring_;
-  OpenTable& open_;
+  OpenTable open_;
   std::uint32_t slot_;
   std::uint32_t tid_ = 0;
   std::uint8_t depth_ = 0;
-  std::array<LaneWriter, kLanes.size()> lanes_;
+  LaneWriter detail_;
   // This thread's open ranges that still nest. One that outlives a range below it leaves the
   // stack and is flagged kOverlapping, so exporters never have to search for overlaps.
   std::array<OpenRef, 128> nested_;
 
+  LaneWriter overview_;
   OpenRef step_;
   bool step_is_from_optimizer_ = false;
   std::uint64_t next_step_ = 0;

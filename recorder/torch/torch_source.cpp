@@ -32,11 +32,12 @@ bool is_optimizer_step(const char* name) {
 }
 
 template <Category category>
-ContextPointer begin(const RecordFunction& function) noexcept {
+[[gnu::hot]] ContextPointer begin(const RecordFunction& function) noexcept {
   Writer* writer = current_writer();
   if (writer == nullptr) return {};
   const char* text = api.name(&function);
-  Name name{writer->ring().names(traits(category).vocabulary).intern_by_address(text), {}};
+  constexpr Vocabulary kVocabulary = traits(category).vocabulary;
+  Name name{writer->ring().names(kVocabulary).intern_by_address(text), {}};
   if (name.id == 0) name.text = text;
   const OpenRef ref = writer->begin(category, name, key_of(function));
   if (!ref) [[unlikely]] {
@@ -47,7 +48,7 @@ ContextPointer begin(const RecordFunction& function) noexcept {
   return ContextPointer(&contexts[ref.index]);
 }
 
-void end_op(const RecordFunction& function, ObserverContext* context) noexcept {
+[[gnu::hot]] void end_op(const RecordFunction& function, ObserverContext* context) noexcept {
   Ring* ring = context != nullptr ? current_ring() : nullptr;
   if (ring == nullptr) return;
   const OpenRef ref = ring->open().find(context - contexts, key_of(function));

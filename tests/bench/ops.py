@@ -47,7 +47,7 @@ def decode():
     @torch.inference_mode()
     def run():
         token, cache = torch.tensor([[1]]), None
-        for _ in range(16):
+        for _ in range(6):
             output = model(token, use_cache=True, **{keyword: cache})
             token, cache = output.logits[:, -1:].argmax(-1), getattr(output, keyword)
 
@@ -65,7 +65,8 @@ def empty_callback():
 
 @contextlib.contextmanager
 def recorder(**options):
-    contprof.start(**options)
+    # A small ring starts quickly, which keeps a round short. An op costs the same in any.
+    contprof.start(buffer="8MiB", **options)
     yield
     contprof.stop()
 
@@ -74,16 +75,12 @@ OBSERVERS = {
     "nothing": contextlib.nullcontext,
     "empty callback": empty_callback,
     "contprof": recorder,
-    "contprof, no stacks": lambda: recorder(sample_hz=0),
     "torch.profiler": torch.profiler.profile,
 }
 
 
 def thread_ns(work):
-    # Until the ring's pages are touched, and the caches that switching has cooled are warm.
-    warm_at = time.monotonic() + 0.1
-    while time.monotonic() < warm_at:
-        work()
+    work()  # meanwhile the ring's pages are touched, and cooled caches warm up
     started = time.thread_time_ns()
     work()
     return time.thread_time_ns() - started
@@ -124,7 +121,7 @@ def report(name, work, rounds):
         differences = [(ns - base) / ops for ns, base in zip(observed, bare, strict=True)]
         added[observer], low, high = median_with_interval(differences)
         print(
-            f"  {observer:<20}{added[observer]:+6.0f} ns/op  ({low:.0f} to {high:.0f})"
+            f"  {observer:<16}{added[observer]:+6.0f} ns/op  ({low:.0f} to {high:.0f})"
             f"  {added[observer] / bare_ns:6.1%}"
         )
     print(
@@ -136,7 +133,7 @@ def report(name, work, rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=120)
+    parser.add_argument("--rounds", type=int, default=600)
     rounds = parser.parse_args().rounds
     torch.set_num_threads(1)
     print(f"torch {torch.__version__}, thread CPU time, median of {rounds} rounds (95% interval)")

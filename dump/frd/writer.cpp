@@ -1,6 +1,10 @@
 #include "dump/frd/writer.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <memory>
 
 #include "dump/frd/frames.h"
 #include "recorder/ring/record.h"
@@ -9,9 +13,28 @@ namespace contprof::frd {
 namespace {
 
 constexpr std::size_t kMaxTableBytes = std::size_t{384} << 10;
+// Half of what readers take, as the memory that a dump needs is the host's.
+constexpr std::size_t kBlockEvents = kMaxBlockEvents / 2;
 constexpr std::size_t kEntryOverhead = 64;
 
+// malloc keeps what is freed, so without this the host would stay larger after its first dump.
+void return_pages(std::vector<std::uint64_t>& column) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  void* start = column.data();
+  std::size_t bytes = column.capacity() * sizeof(std::uint64_t);
+  if (std::align(page, page, start, bytes) != nullptr)
+    madvise(start, bytes / page * page, MADV_DONTNEED);
+}
+
 }  // namespace
+
+Writer::Writer(Output& output) : output_(output) {
+  for (auto& column : block_.columns) column.reserve(kBlockEvents);
+}
+
+Writer::~Writer() {
+  for (auto& column : block_.columns) return_pages(column);
+}
 
 void Writer::begin(const RecordingInfo& info) { write_frame(encode_header(info)); }
 
@@ -49,7 +72,7 @@ void Writer::event(const Event& event) {
   columns[kStack].push_back(define_stack(event.stack));
   progress_.end = end;
   progress_.number = event.number;
-  if (block_.size() == kMaxBlockEvents || progress_.table_bytes > kMaxTableBytes) write_block();
+  if (block_.size() == kBlockEvents || progress_.table_bytes > kMaxTableBytes) write_block();
 }
 
 std::uint32_t Writer::index_in(std::vector<std::string>& table, StringMap<std::uint32_t>& known,

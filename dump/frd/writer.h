@@ -11,10 +11,11 @@
 
 namespace contprof::frd {
 
-// Writes an event stream as a dump, one block at a time, in about 2 MiB of memory.
+// Writes an event stream as a dump, one block at a time, in about 1 MiB of memory.
 class Writer final : public EventSink {
  public:
-  explicit Writer(Output& output) : output_(output) {}
+  explicit Writer(Output& output);
+  ~Writer() override;
 
   void begin(const RecordingInfo& info) override;
   void section(Section section) override;

@@ -7,9 +7,20 @@ namespace {
 
 constexpr int kCellBits = 14;
 
+using Words = std::array<std::uint64_t, sizeof(Shape) / 8>;
+
+// Inline, where operator== would call memcmp for each array.
+bool same(const Shape& a, const Shape& b) {
+  const auto first = std::bit_cast<Words>(a);
+  const auto second = std::bit_cast<Words>(b);
+  std::uint64_t difference = 0;
+  for (std::size_t i = 0; i < first.size(); ++i) difference |= first[i] ^ second[i];
+  return difference == 0;
+}
+
 std::size_t home_of(const Shape& shape) {
   std::uint64_t hash = 0;
-  for (const std::uint64_t word : std::bit_cast<std::array<std::uint64_t, 6>>(shape)) {
+  for (const std::uint64_t word : std::bit_cast<Words>(shape)) {
     hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15U;
   }
   return hash >> (64 - kCellBits);
@@ -41,7 +52,7 @@ void ShapeCache::reset(const Ring& ring) {
 Name ShapeCache::args_for(const Shape& shape, Ring& ring, ArgsBuilder& scratch) {
   std::size_t at = home_of(shape);
   for (; cells_[at].id != 0; at = (at + 1) % cells_.size()) {
-    if (cells_[at].shape == shape) return {cells_[at].id, {}};
+    if (same(cells_[at].shape, shape)) return {cells_[at].id, {}};
   }
   describe(shape, ring, scratch);
   const std::string_view bytes = scratch.bytes();

@@ -19,8 +19,6 @@ struct Shape {
   std::uint32_t graph = 0;
   CapturedOps::Op captured_op = 0;
   std::uint32_t is_transfer = 0;
-
-  bool operator==(const Shape&) const = default;
 };
 
 // Gives shapes ids in the ring's name table. Ever-new shapes would fill that table and leave

@@ -47,8 +47,7 @@ class NameTable {
   }
 
  private:
-  // Few, so that those in use share cache lines and a page: a model evicts them between ops.
-  static constexpr int kHintBits = 8;
+  static constexpr int kHintBits = 11;
   // 20 bits of the address, then 24 for the text's offset, then 20 for the id.
   using HintPair = std::array<std::atomic<std::uint64_t>, 2>;
 

@@ -1,6 +1,7 @@
 file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cpp)
 add_executable(cpp-tests EXCLUDE_FROM_ALL ${test_sources})
 target_link_libraries(cpp-tests PRIVATE contprof_runtime contprof_views)
+set_source_files_properties(cpp/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_test(NAME cpp-tests COMMAND cpp-tests)
 
 add_library(empty_callback MODULE bench/empty_callback.cpp)

@@ -93,9 +93,10 @@ void Runtime::start(const Settings& settings, const std::string& program,
 
 void Runtime::stop(bool exiting) {
   const std::lock_guard lifecycle(lifecycle_);
+  const bool was_recording = session() != nullptr;
   end_session(exiting);
-  // A signal meant for us should not kill a process that is on its way out.
-  if (!exiting) set_dump_signal(0);
+  // A signal meant for us should not kill a process on its way out, or a forked child.
+  if (was_recording && !exiting) set_dump_signal(0);
   const std::lock_guard lock(mutex_);
   rules_.clear();
 }

@@ -307,7 +307,7 @@ def test_the_index_describes_the_blocks(dump):
         assert entry["begin_ns"] == min(event.start_ns for event in block)
         assert entry["end_ns"] == max(event.end_ns for event in block)
     lanes = [entry["lane"] for entry in content.footer["index"]]
-    assert lanes == ["open", "overview", "detail", "detail"]
+    assert lanes == ["open", "overview", "detail", "detail", "detail"]
     assert dump.read_bytes()[-16:] == TRAILER_START + max(values).to_bytes(8, "little")
 
 

@@ -5,6 +5,7 @@ namespace contprof {
 void add_fields(Json& json, const Trigger& trigger) {
   json.field("kind", trigger.kind).field("reason", trigger.reason);
   json.field("time_ns", trigger.time_ns);
+  json.field("incident", trigger.incident).field("recovered", trigger.recovered);
   json.field("merged", trigger.merged).field("suppressed", trigger.suppressed);
   if (!trigger.subject) return;
   const Subject& subject = *trigger.subject;
@@ -29,7 +30,7 @@ void add_fields(Json& json, const Coverage& coverage) {
 void add_fields(Json& json, const RecordingInfo& info) {
   json.field("written_by", info.written_by).field("host", info.host).field("pid", info.pid);
   json.field("program", info.program).field("buffer", info.buffer).field("window_s", info.window_s);
-  json.field("begin_ns", info.begin_ns).field("end_ns", info.end_ns);
+  json.field("job", info.job).field("begin_ns", info.begin_ns).field("end_ns", info.end_ns);
   json.key("trigger").open('{');
   add_fields(json, info.trigger);
   json.close('}');

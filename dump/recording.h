@@ -26,6 +26,8 @@ struct Trigger {
   std::string kind;
   std::string reason;
   std::int64_t time_ns = 0;
+  std::string incident;    // shared by the dumps that one trigger gave in a job's processes
+  bool recovered = false;  // made from the ring of a process that had died
   std::optional<Subject> subject;
   std::uint64_t merged = 0;      // other breaches in this incident
   std::uint64_t suppressed = 0;  // breaches that a cooldown held back since the last dump
@@ -47,6 +49,7 @@ struct RecordingInfo {
   std::string host;
   std::uint32_t pid = 0;
   std::string program;
+  std::string job;
   std::uint64_t buffer = 0;
   double window_s = 0;
   std::int64_t end_ns = 0;  // no event ends later

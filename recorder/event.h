@@ -21,14 +21,15 @@ enum class Category : std::uint8_t {
   kSample,   // number: how many samples in a row saw this stack and state
   kNvtx,     // an NVTX range
   kGap,      // a time in which a source was off; args: reason
-  // The rest come from CUPTI. Their number is the correlation id, which links a call to the
+  // The next six come from CUPTI. Their number is the correlation id, which links a call to the
   // work that it launched. For all but the first, `tid` is the stream, and args has the device.
   kCudaCall,
   kKernel,  // its name is mangled
   kMemcpy,
   kMemset,
   kGpuSync,
-  kGpuPending,  // work that had not finished by `end`
+  kGpuPending,   // work that had not finished by `end`
+  kNativeStack,  // one thread's, asked for at `start` and taken by `end`
 };
 
 // Each has a name table of its own, so that a flood of one kind cannot crowd out another.
@@ -68,6 +69,7 @@ inline constexpr std::array kCategories{
     CategoryTraits{"memset", Vocabulary::kDevice, Placement::kIfLong, false},
     CategoryTraits{"gpu_sync", Vocabulary::kDevice, Placement::kIfLong, false},
     CategoryTraits{"gpu_pending", Vocabulary::kDevice, Placement::kOverview, false},
+    CategoryTraits{"native_stack", Vocabulary::kCode, Placement::kOverview, false},
 };
 
 template <typename Enum>

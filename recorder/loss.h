@@ -25,6 +25,8 @@ enum class Loss : std::uint8_t {
   kGpuUntimed,
   kGpuUnfinished,
   kGpuFlushLate,
+  kStreamDropped,
+  kNativeStackMissed,
 };
 
 struct LossTraits {
@@ -49,6 +51,8 @@ inline constexpr std::array kLosses{
     LossTraits{"gpu_untimed", "CUPTI gave no valid time for GPU work"},
     LossTraits{"gpu_unfinished", "GPU work was under way at a dump, so its end is never known"},
     LossTraits{"gpu_flush_late", "dumps lack the latest GPU work, as CUPTI did not answer in time"},
+    LossTraits{"stream_dropped", "events never reached the stream, as its disk was slow or full"},
+    LossTraits{"native_stack_missed", "threads' native stacks could not be read"},
 };
 
 }  // namespace contprof

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <bit>
 #include <new>
 #include <utility>
@@ -28,12 +30,16 @@ void start(const Settings& settings) { Runtime::instance().start(settings); }
 
 void stop() { Runtime::instance().stop(); }
 
-void TriggerHandle::remove() const { Runtime::instance().remove_rule(id_); }
+void TriggerHandle::remove() const { Runtime::instance().remove_rules(id_); }
 
 TriggerHandle trigger_on(const LatencyRule& rule) {
-  auto checked = make_rule(rule);
+  // Through text, so that every route has the same limits and messages.
+  const RuleOptions checked = parse_rule({{"latency_ms", fmt::format("{}", rule.latency_ms)},
+                                          {"span", rule.span},
+                                          {"after_s", fmt::format("{}", rule.after_s)},
+                                          {"cooldown_s", fmt::format("{}", rule.cooldown_s)}});
   start();
-  return TriggerHandle(Runtime::instance().add_rule(std::move(checked)));
+  return TriggerHandle(Runtime::instance().add_rules(checked));
 }
 
 std::optional<std::filesystem::path> dump(std::string_view reason) {

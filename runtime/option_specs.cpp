@@ -15,6 +15,7 @@ using Text = std::string_view;
 
 constexpr double kYear = 365 * 86400.0;
 constexpr double kPebibyte = 0x1p50;
+constexpr Text kLimitInMs = "a number of milliseconds above 0, a duration such as 2s, or off";
 
 template <typename T>
 bool set_within(T& field, std::optional<double> value, double low, double high) {
@@ -86,14 +87,63 @@ bool set_gpu_fraction_of(Options& options, Text value) {
   return options.gpu.fraction_of_steps || normalized(value) == "time";
 }
 
-bool set_nvtx(Options& options, Text value) {
-  options.nvtx = !is_off(value);
+template <bool Options::*flag>
+bool set_flag(Options& options, Text value) {
+  options.*flag = !is_off(value);
   return parse_flag(value).has_value();
 }
 
-bool set_latency(Options& options, Text value) {
+// Not is_off(): a limit of 0 is more likely a slip than a wish for no rule.
+bool means_no_rule(Text value) { return is_off(value) && !parse_number(value); }
+
+template <double RuleOptions::*limit>
+bool set_limit_ms(Options& options, Text value) {
+  options.rules.*limit = 0;
   const std::optional<double> seconds = parse_seconds(value, 1e-3);
-  return seconds && set_within(options.latency_ms, *seconds * 1e3, 1e-3, kYear * 1e3);
+  return means_no_rule(value) ||
+         (seconds && set_within(options.rules.*limit, *seconds * 1e3, 1e-3, kYear * 1e3));
+}
+
+bool set_stall(Options& options, Text value) {
+  options.rules.stall_s = 0;
+  return means_no_rule(value) ||
+         set_within(options.rules.stall_s, parse_seconds(value), 0.1, kYear);
+}
+
+bool set_outliers(Options& options, Text value) {
+  constexpr double kUsualFactor = 5;
+  const std::optional<bool> flag = parse_flag(value);
+  options.rules.outliers = flag == true ? kUsualFactor : 0;
+  return flag || set_within(options.rules.outliers, parse_number(value, "x"), 1.5, 1e6);
+}
+
+bool set_sigterm(Options& options, Text value) {
+  const std::string word = normalized(value);
+  options.dump_on_sigterm = word == "overdue" ? SigtermDump::kIfOverdue
+                            : is_off(word)    ? SigtermDump::kOff
+                                              : SigtermDump::kAlways;
+  return word == "overdue" || word == "always" || parse_flag(word).has_value();
+}
+
+bool set_native_stacks(Options& options, Text value) {
+  const std::string word = normalized(value);
+  options.native_stacks = word == "all"  ? NativeStacks::kAll
+                          : is_off(word) ? NativeStacks::kOff
+                                         : NativeStacks::kBlocked;
+  return word == "all" || word == "blocked" || parse_flag(word).has_value();
+}
+
+bool set_helper_buffer(Options& options, Text value) {
+  const bool valid =
+      set_within(options.helper_buffer, parse_bytes(value), kSmallestRing, kLargestRing);
+  options.helper_buffer -= options.helper_buffer % kSmallestChunk;
+  return valid;
+}
+
+bool set_job(Options& options, Text value) {
+  constexpr std::size_t kLongest = 120;
+  options.job = value;
+  return value.size() <= kLongest && value.find('\0') == Text::npos;
 }
 
 // For options whose names are fixed, and whose feature this version lacks.
@@ -127,19 +177,45 @@ constexpr std::array kSpecs{
     OptionSpec{"gpu_fraction_of", "time or steps", set_gpu_fraction_of},
     OptionSpec{"cupti_dir", "the folder that holds libcupti",
                [](Options& o, Text v) { return set_path(o.gpu.cupti_dir, v); }},
-    OptionSpec{"nvtx", "on or off", set_nvtx},
+    OptionSpec{"nvtx", "on or off", set_flag<&Options::nvtx>},
+    OptionSpec{"native_stacks", "blocked, all or off", set_native_stacks},
+    OptionSpec{"helper_buffer", "a size from 1MiB to 64GiB, such as 4MiB", set_helper_buffer},
+    OptionSpec{"job", "a name of up to 120 bytes", set_job},
+    OptionSpec{"dump_on_crash", "on or off", set_flag<&Options::dump_on_crash>},
+    OptionSpec{"dump_on_sigterm", "overdue, always or off", set_sigterm},
+    OptionSpec{"dump_on_exit", "on or off", set_flag<&Options::dump_on_exit>},
+    OptionSpec{"on_dump", "a shell command, which is given the dump's path",
+               [](Options& o, Text v) { return (o.on_dump = v).find('\0') == Text::npos; }},
+    OptionSpec{"stream_dir", "a folder",
+               [](Options& o, Text v) { return set_path(o.stream_dir, v); }},
+    OptionSpec{"stream_max", "a size from 1MiB, such as 2GiB",
+               [](Options& o, Text v) {
+                 return set_within(o.stream_max, parse_bytes(v), 0x1p20, kPebibyte);
+               }},
+    OptionSpec{
+        "stream_age", "a duration from 1s to 365d, such as 7d",
+        [](Options& o, Text v) { return set_within(o.stream_age_s, parse_seconds(v), 1, kYear); }},
 
-    OptionSpec{"latency_ms", "a number of milliseconds above 0, or a duration such as 2s",
-               set_latency, true},
+    OptionSpec{"latency_ms", kLimitInMs, set_limit_ms<&RuleOptions::latency_ms>, true},
+    OptionSpec{"ttft_ms", kLimitInMs, set_limit_ms<&RuleOptions::ttft_ms>, true},
+    OptionSpec{"itl_ms", kLimitInMs, set_limit_ms<&RuleOptions::itl_ms>, true},
+    OptionSpec{"step_ms", kLimitInMs, set_limit_ms<&RuleOptions::step_ms>, true},
+    OptionSpec{"stall_s", "a number of seconds from 0.1, a duration such as 2m, or off", set_stall,
+               true},
+    OptionSpec{"outliers", "on, off, or how many times slower than usual, from 1.5", set_outliers,
+               true},
     OptionSpec{"span", "a name or a wildcard, such as decode*",
-               [](Options& o, Text v) { return (o.span = v).find('\0') == Text::npos; }, true},
-    OptionSpec{"after_s", "a number of seconds from 0 to 3600",
-               [](Options& o, Text v) { return set_within(o.after_s, parse_seconds(v), 0, 3600); },
+               [](Options& o, Text v) { return (o.rules.span = v).find('\0') == Text::npos; },
                true},
     OptionSpec{
-        "cooldown_s", "a number of seconds from 0, or a duration such as 5m",
-        [](Options& o, Text v) { return set_within(o.cooldown_s, parse_seconds(v), 0, kYear); },
+        "after_s", "a number of seconds from 0 to 3600",
+        [](Options& o, Text v) { return set_within(o.rules.after_s, parse_seconds(v), 0, 3600); },
         true},
+    OptionSpec{"cooldown_s", "a number of seconds from 0, or a duration such as 5m",
+               [](Options& o, Text v) {
+                 return set_within(o.rules.cooldown_s, parse_seconds(v), 0, kYear);
+               },
+               true},
 
     OptionSpec{
         "shapes", "true or false (no effect yet)",
@@ -148,10 +224,6 @@ constexpr std::array kSpecs{
                [](Options&, Text v) {
                  return reserved("max_overhead", is_off(v) || parse_number(v, "%"), !is_off(v));
                }},
-    OptionSpec{"stream_dir", "a folder (no effect yet)",
-               [](Options&, Text v) { return reserved("stream_dir", true, !v.empty()); }},
-    OptionSpec{"stream_max", "a size (no effect yet)",
-               [](Options&, Text v) { return parse_bytes(v).has_value(); }},
 };
 
 }  // namespace

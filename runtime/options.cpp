@@ -11,7 +11,6 @@
 #include "recorder/log.h"
 #include "recorder/text.h"
 #include "runtime/quantities.h"
-#include "triggers/slow_range_rule.h"
 
 namespace contprof {
 namespace {
@@ -107,27 +106,17 @@ void apply(const Settings& settings, Options& options) {
   }
 }
 
-LatencyRule parse_rule(const Settings& settings) {
+RuleOptions parse_rule(const Settings& settings) {
   for (const auto& [name, value] : settings) {
     const OptionSpec* spec = find_spec(name);
     if (spec == nullptr || !spec->is_for_rule) refuse_name(name, /*rules_only=*/true);
   }
-  if (!settings.contains("latency_ms")) {
-    throw std::invalid_argument("a rule needs a limit, such as latency_ms=500");
-  }
   Options options;
   apply(settings, options);
-  return options.rule();
-}
-
-std::shared_ptr<const Rule> make_rule(const LatencyRule& rule) {
-  // Through text, so that every route has the same limits and messages.
-  parse_rule({{"latency_ms", fmt::format("{}", rule.latency_ms)},
-              {"after_s", fmt::format("{}", rule.after_s)},
-              {"cooldown_s", fmt::format("{}", rule.cooldown_s)}});
-  const RuleTiming timing{ticks_from_ms(rule.latency_ms), ticks_from_seconds(rule.after_s),
-                          ticks_from_seconds(rule.cooldown_s)};
-  return std::make_shared<SlowRangeRule>(timing, rule.span);
+  if (make_rules(options.rules).empty()) {
+    throw std::invalid_argument("a rule needs a limit, such as latency_ms=500 or stall_s=30");
+  }
+  return options.rules;
 }
 
 bool is_disabled() {

@@ -3,7 +3,6 @@
 
 #include <csignal>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,33 +10,40 @@
 #include "contprof/contprof.h"
 #include "recorder/cuda/settings.h"
 #include "recorder/torch/torch_source.h"
-#include "triggers/rule.h"
+#include "runtime/rules.h"
 
 namespace contprof {
+
+enum class SigtermDump : std::uint8_t { kOff, kIfOverdue, kAlways };
+enum class NativeStacks : std::uint8_t { kOff, kBlocked, kAll };
 
 struct Options {
   double window_s = 300;
   std::uint64_t buffer = std::uint64_t{128} << 20;
   bool buffer_is_default = true;
+  std::uint64_t helper_buffer = std::uint64_t{4} << 20;
   std::string ring_dir;
+  std::string job;
   std::string dump_dir = "contprof-dumps";
   std::uint64_t dump_max = std::uint64_t{2} << 30;
   unsigned dump_mode = 0600;
   int dump_signal = SIGUSR2;  // 0 for none
+  bool dump_on_crash = true;
+  SigtermDump dump_on_sigterm = SigtermDump::kIfOverdue;
+  bool dump_on_exit = false;
+  std::string on_dump;  // a shell command
+  std::string stream_dir;
+  std::uint64_t stream_max = std::uint64_t{2} << 30;
+  double stream_age_s = 7 * 86400;
+  NativeStacks native_stacks = NativeStacks::kBlocked;
   double sample_hz = 100;
   TorchMode torch = TorchMode::kAuto;
   bool allow_cycle_counter = true;
   cuda::GpuSettings gpu;
   bool nvtx = true;
-
-  // The rule that start() installs, if latency_ms is not 0.
-  double latency_ms = 0;
-  std::string span;
-  double after_s = LatencyRule().after_s;
-  double cooldown_s = LatencyRule().cooldown_s;
+  RuleOptions rules;  // that start() installs
 
   bool operator==(const Options&) const = default;
-  LatencyRule rule() const { return {latency_ms, span, after_s, cooldown_s}; }
 };
 
 struct OptionSpec {
@@ -54,8 +60,7 @@ std::span<const OptionSpec> option_specs();
 Options options_from_environment();
 void apply(const Settings& settings, Options& options);
 // For trigger_on(). Settings that are left out have their defaults, not the environment's.
-LatencyRule parse_rule(const Settings& settings);
-std::shared_ptr<const Rule> make_rule(const LatencyRule& rule);
+RuleOptions parse_rule(const Settings& settings);
 
 // CONTPROF_DISABLE.
 bool is_disabled();

@@ -85,8 +85,8 @@ void Runtime::start(const Settings& settings, const std::string& program,
   }
 
   const std::lock_guard lock(mutex_);
-  if (options.latency_ms != 0) rules_[kRuleOfOptions] = make_rule(options.rule());
-  for (const auto& [id, rule] : rules_) fresh->monitor().add_rule(id, rule);
+  rules_[kRuleOfOptions] = options.rules;
+  for (const auto& [id, rules] : rules_) fresh->monitor().set_rules(id, make_rules(rules));
   for (std::size_t i = 0; i < slow_tokens_.size(); ++i) fresh->monitor().expect_slow(true);
   session_ = fresh;
 }
@@ -116,18 +116,18 @@ void Runtime::restart_source(Source& source, const Exclusive& change) {
   if (session() != nullptr) source.start();
 }
 
-RuleId Runtime::add_rule(std::shared_ptr<const Rule> rule) {
+RuleId Runtime::add_rules(const RuleOptions& options) {
   const RuleId id = next_id.fetch_add(1);
   if (is_disabled()) return id;
   const std::lock_guard lock(mutex_);
-  if (session_ != nullptr) session_->monitor().add_rule(id, rule);
-  rules_[id] = std::move(rule);
+  if (session_ != nullptr) session_->monitor().set_rules(id, make_rules(options));
+  rules_[id] = options;
   return id;
 }
 
-void Runtime::remove_rule(RuleId id) {
+void Runtime::remove_rules(RuleId id) {
   const std::lock_guard lock(mutex_);
-  if (rules_.erase(id) != 0 && session_ != nullptr) session_->monitor().remove_rule(id);
+  if (rules_.erase(id) != 0 && session_ != nullptr) session_->monitor().set_rules(id, {});
 }
 
 std::uint64_t Runtime::enter_slow() {

@@ -30,8 +30,9 @@ class Runtime {
   // For a source whose library has been loaded since. `change` runs in any case.
   void restart_source(Source& source, const Exclusive& change);
 
-  RuleId add_rule(std::shared_ptr<const Rule> rule);
-  void remove_rule(RuleId id);
+  // The id stands for all the rules that the options give.
+  RuleId add_rules(const RuleOptions& options);
+  void remove_rules(RuleId id);
   std::uint64_t enter_slow();
   void leave_slow(std::uint64_t token);
 
@@ -49,7 +50,7 @@ class Runtime {
   std::mutex mutex_;      // held briefly; guards what follows
   std::shared_ptr<Session> session_;
   // These two outlive a restart.
-  std::map<RuleId, std::shared_ptr<const Rule>> rules_;
+  std::map<RuleId, RuleOptions> rules_;
   std::set<std::uint64_t> slow_tokens_;
 };
 

@@ -33,7 +33,10 @@ void Session::activate() {
   dumper_ = std::make_unique<Dumper>(
       *ring_, all_sources(),
       DumpSettings{options_.dump_dir, options_.dump_max, options_.dump_mode});
-  monitor_ = std::make_unique<Monitor>(*ring_, *dumper_);
+  signals_ = std::make_unique<SignalDesk>(*dumper_);
+  monitor_ = std::make_unique<Monitor>(
+      *ring_, *dumper_,
+      Monitor::Hooks{[] {}, [this](Monitor&, Ticks time) { return signals_->serve(time); }});
   toucher_.start("contprof-touch", [&segment = ring_->segment()](BackgroundThread& self) {
     // In steps, since each holds a lock that the host's own mmap calls need.
     constexpr std::uint64_t kStep = std::uint64_t{512} << 10;
@@ -48,6 +51,7 @@ void Session::activate() {
 
 bool Session::finish(bool exiting) {
   if (monitor_ != nullptr) monitor_->finish();
+  if (signals_ != nullptr) signals_->finish();
   const bool done = dumper_ == nullptr || dumper_->finish_by(now() + kTimeForLastDumps);
   for (Source* source : all_sources()) source->stop(exiting);
   set_current_ring(nullptr);

@@ -8,6 +8,7 @@
 #include "runtime/options.h"
 #include "triggers/dumper.h"
 #include "triggers/monitor.h"
+#include "triggers/signal_desk.h"
 
 namespace contprof {
 
@@ -32,6 +33,7 @@ class Session {
   Options options_;
   std::shared_ptr<Ring> ring_;
   std::unique_ptr<Dumper> dumper_;
+  std::unique_ptr<SignalDesk> signals_;
   std::unique_ptr<Monitor> monitor_;
   BackgroundThread toucher_;
 };

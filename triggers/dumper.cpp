@@ -10,6 +10,7 @@
 #include "dump/ring_source.h"
 #include "recorder/log.h"
 #include "recorder/text.h"
+#include "triggers/breach_text.h"
 
 namespace contprof {
 namespace {
@@ -42,22 +43,7 @@ Trigger trigger_of(const DumpRequest& request, const WallClock& clock) {
   trigger.kind = request.kind;
   trigger.reason = cut_utf8(request.reason, kMaxReason);
   trigger.time_ns = clock.ns(request.time);
-  if (!request.incident) return trigger;
-
-  const Activity& range = request.incident->subject;
-  const double limit_s = to_seconds(request.incident->rule->timing().limit);
-  const Subject& subject = trigger.subject.emplace(Subject{
-      std::string(traits(range.category).name), range.name, describe_args(range.args), range.tid,
-      clock.ns(range.start), clock.ns(range.end), range.is_open(), limit_s * 1e3});
-  trigger.merged = request.incident->merged;
-  trigger.suppressed = request.incident->suppressed;
-  const std::string what =
-      range.category == Category::kStep ? std::to_string(range.number) : "\"" + subject.name + "\"";
-  trigger.reason = subject.category + " " + what +
-                   (subject.args.empty() ? "" : " (" + subject.args + ")") +
-                   (subject.unfinished ? " is still open after " : " took ") +
-                   format_seconds(to_seconds(range.end - range.start)) + ", over the limit of " +
-                   format_seconds(limit_s);
+  if (request.incident) describe_breach(*request.incident, clock, trigger);
   return trigger;
 }
 

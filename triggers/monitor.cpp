@@ -6,7 +6,6 @@
 #include "recorder/log.h"
 #include "recorder/ring/open_reader.h"
 #include "triggers/dump_signal.h"
-#include "triggers/signal_names.h"
 
 namespace contprof {
 namespace {
@@ -14,8 +13,6 @@ namespace {
 constexpr Ticks kShortestPoll = ticks_from_ms(10);
 constexpr Ticks kLongestPoll = ticks_from_ms(100);
 constexpr Ticks kUpkeepPeriod = kTicksPerSecond;
-// Signals that come faster than this share a dump.
-constexpr Ticks kSignalSpacing = ticks_from_ms(250);
 
 // Counts, as a dump goes by, the ranges like its subject and how many were over the limit.
 class PeerCount final : public EventSink {
@@ -46,21 +43,22 @@ class PeerCount final : public EventSink {
 
 }  // namespace
 
-Monitor::Monitor(Ring& ring, Dumper& dumper) : ring_(ring), dumper_(dumper) {
+Monitor::Monitor(Ring& ring, Dumper& dumper, Hooks hooks)
+    : ring_(ring), dumper_(dumper), hooks_(std::move(hooks)) {
   thread_.start("contprof-watch", [this](BackgroundThread& /*self*/) { run(); });
 }
 
-void Monitor::add_rule(RuleId id, std::shared_ptr<const Rule> rule) {
+void Monitor::set_rules(RuleId id, const std::vector<std::shared_ptr<const Rule>>& rules) {
   const std::lock_guard lock(mutex_);
-  incidents_.add_rule(id, std::move(rule));
+  if (const auto old = rules_by_set_.extract(id)) {
+    observe();
+    for (const RuleId rule : old.mapped()) incidents_.remove_rule(rule);
+  }
+  for (const auto& rule : rules) {
+    incidents_.add_rule(rules_by_set_[id].emplace_back(next_rule_++), rule);
+  }
   ring_.notices().set_threshold(incidents_.shortest_limit());
   dump_signal_bell().ring();
-}
-
-void Monitor::remove_rule(RuleId id) {
-  const std::lock_guard lock(mutex_);
-  observe();
-  incidents_.remove_rule(id);
 }
 
 void Monitor::expect_slow(bool entering) {
@@ -88,11 +86,9 @@ void Monitor::run() {
       }
     }
     if (request) dumper_.submit(std::move(*request));
-    serve_signal(time);
-    if (signal_ != 0) wake_at = std::min(wake_at, time + kShortestPoll);
+    wake_at = std::min(wake_at, hooks_.chores(*this, time));
     if (time >= next_upkeep) {
       ring_.maintain();
-      check_dump_signal();
       next_upkeep = time + kUpkeepPeriod;
     }
     dump_signal_bell().wait_until(wake_at);
@@ -122,16 +118,6 @@ std::optional<DumpRequest> Monitor::take_request() {
   return DumpRequest{std::string(incident->rule->kind()), {}, incident->fired_at, incident, peers};
 }
 
-void Monitor::serve_signal(Ticks time) {
-  if (const int arrived = take_dump_signal()) signal_ = arrived;
-  if (signal_ == 0) return;
-  const bool busy = signal_dump_.valid() &&
-                    signal_dump_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
-  if (!stopping_.load() && (busy || time < next_signal_dump_)) return;
-  signal_dump_ = dumper_.submit({"signal", signal_name(std::exchange(signal_, 0)), time});
-  next_signal_dump_ = time + kSignalSpacing;
-}
-
 void Monitor::stop_thread() {
   stopping_.store(true);
   dump_signal_bell().ring();
@@ -145,7 +131,6 @@ void Monitor::finish() {
   std::optional<DumpRequest> request = take_request();
   lock.unlock();
   if (request) dumper_.submit(std::move(*request));
-  serve_signal(now());
 }
 
 }  // namespace contprof

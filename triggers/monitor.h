@@ -2,8 +2,12 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <vector>
 
 #include "recorder/background.h"
 #include "recorder/ring/ring.h"
@@ -12,21 +16,34 @@
 
 namespace contprof {
 
-// The thread that watches open ranges, notices and the dump signal, and asks for dumps.
+// The thread that watches open ranges and notices, and asks for dumps.
 // It never touches the disk, so it keeps watching while a dump is written.
 class Monitor {
  public:
+  // Both run on the monitor's thread, with no lock held, and must be quick.
+  struct Hooks {
+    // Trouble is under way, so this is the time to look at stacks.
+    std::function<void()> on_breach;
+    // Other work for the thread. Returns when it is next due.
+    std::function<Ticks(Monitor& monitor, Ticks time)> chores;
+  };
+
   // The dumper must finish before the monitor is destroyed.
-  Monitor(Ring& ring, Dumper& dumper);
+  Monitor(Ring& ring, Dumper& dumper, Hooks hooks);
   Monitor(const Monitor&) = delete;
   Monitor& operator=(const Monitor&) = delete;
   ~Monitor() { stop_thread(); }
 
-  void add_rule(RuleId id, std::shared_ptr<const Rule> rule);
-  // Breaches up to now still count.
-  void remove_rule(RuleId id);
+  // Replaces the rules that were set under this id. Breaches up to now still count.
+  void set_rules(RuleId id, const std::vector<std::shared_ptr<const Rule>>& rules);
   void expect_slow(bool entering);
   std::uint64_t suppressed() const;
+
+  // Open work that is late, whatever the cooldowns say.
+  std::optional<Incident> overdue();
+  // Another process's trouble is being dumped here too, so what was slow only because of it is
+  // no new incident. Returns any incident in hand, which becomes part of that dump.
+  std::optional<Incident> join(Interval trouble);
 
   // Takes a last look and submits any incident in hand, without waiting for its time.
   void finish();
@@ -34,19 +51,17 @@ class Monitor {
  private:
   void run();
   void stop_thread();
-  void serve_signal(Ticks time);
   // These two need `mutex_`.
   void observe();
   std::optional<DumpRequest> take_request();
 
   Ring& ring_;
   Dumper& dumper_;
+  Hooks hooks_;
   mutable std::mutex mutex_;
   Incidents incidents_;
-
-  int signal_ = 0;  // that has arrived and awaits its turn
-  Ticks next_signal_dump_ = 0;
-  DumpResult signal_dump_;
+  std::map<RuleId, std::vector<RuleId>> rules_by_set_;
+  RuleId next_rule_ = 0;
 
   std::atomic<bool> stopping_{false};
   BackgroundThread thread_;

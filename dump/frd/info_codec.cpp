@@ -23,6 +23,8 @@ struct Fields<Trigger> {
     field("kind", value.kind);
     field("reason", value.reason);
     field("time_ns", value.time_ns);
+    field("incident", value.incident);
+    field("recovered", value.recovered);
     field("subject", value.subject);
     field("merged", value.merged);
     field("suppressed", value.suppressed);
@@ -49,6 +51,7 @@ struct Fields<RecordingInfo> {
     field("host", value.host);
     field("pid", value.pid);
     field("program", value.program);
+    field("job", value.job);
     field("buffer", value.buffer);
     field("window_s", value.window_s);
     field("end_ns", value.end_ns);

@@ -102,6 +102,8 @@ class TriggerHandle:
 def trigger_on(
     latency_ms: Duration = default(None),
     *,
+    stall_s: Duration = default(None),
+    outliers: bool | float = default(False),
     span: str | None = None,
     after_s: Duration = default(1),
     cooldown_s: Duration = default(60),
@@ -115,8 +117,9 @@ def trigger_on(
     """
     if _native.is_disabled():
         return TriggerHandle(None)
-    rule = {"latency_ms": latency_ms, "span": span, "after_s": after_s, "cooldown_s": cooldown_s}
-    settings = to_settings(rule | more)
+    limits = {"latency_ms": latency_ms, "stall_s": stall_s, "outliers": outliers}
+    manner = {"span": span, "after_s": after_s, "cooldown_s": cooldown_s}
+    settings = to_settings(limits | manner | more)
     _native.check_rule(settings)
     if not _native.is_running():
         start()

@@ -115,9 +115,9 @@ void define_lifecycle(py::module_& module) {
 void define_triggers(py::module_& module) {
   module.def("check_rule", [](const Settings& settings) { parse_rule(settings); });
   module.def("add_rule", [](const Settings& settings) {
-    return Runtime::instance().add_rule(make_rule(parse_rule(settings)));
+    return Runtime::instance().add_rules(parse_rule(settings));
   });
-  module.def("remove_rule", [](RuleId id) { Runtime::instance().remove_rule(id); });
+  module.def("remove_rule", [](RuleId id) { Runtime::instance().remove_rules(id); });
   module.def("enter_slow", [] { return Runtime::instance().enter_slow(); });
   module.def("leave_slow", [](std::uint64_t token) { Runtime::instance().leave_slow(token); });
 

@@ -28,6 +28,7 @@ Geometry Geometry::for_size(std::uint64_t total_bytes) {
     return offset;
   };
   take(sizeof(Header));
+  geometry.annex_at = take(kAnnexBytes);
 
   const std::uint64_t overview_bytes = total_bytes / 4;
   const std::uint32_t overview_chunk =

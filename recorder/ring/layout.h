@@ -1,6 +1,6 @@
 // The ring's layout in shared memory: its vocabulary, and who may make each transition.
 //
-//   Header | Slot[] | OpenEntry[] | ThreadName[] | name tables | ChunkHeader[] | chunks
+//   Header | Annex | Slot[] | OpenEntry[] | ThreadName[] | name tables | ChunkHeader[] | chunks
 //
 // Three invariants hold throughout:
 //  1. A writer never waits. It takes no lock, makes no system call and allocates nothing. One
@@ -31,10 +31,13 @@ inline constexpr std::uint32_t kRingVersion = 1;
 inline constexpr std::uint64_t kSmallestRing = std::uint64_t{1} << 20;
 inline constexpr std::uint64_t kLargestRing = std::uint64_t{64} << 30;
 inline constexpr std::uint32_t kSmallestChunk = 4096;
+inline constexpr std::uint32_t kAnnexBytes = 16384;
 inline constexpr std::uint32_t kMaxSlots = 1024;
 inline constexpr std::uint32_t kOpenPerSlot = 12;
 inline constexpr std::uint32_t kMaxSharedOpen = 8192;
 inline constexpr std::uint32_t kMaxOpenEntries = kMaxSlots * kOpenPerSlot + kMaxSharedOpen;
+
+struct Annex;  // annex.h
 
 // Where everything is. Offsets count bytes from the start of the segment.
 struct Geometry {
@@ -54,6 +57,7 @@ struct Geometry {
   };
 
   std::uint64_t total_bytes;
+  std::uint64_t annex_at;
   std::uint64_t slots_at;
   std::uint64_t open_at;  // kOpenPerSlot entries for each slot, then the shared ones
   std::uint64_t thread_names_at;
@@ -85,7 +89,7 @@ struct Header {
   std::array<char, 120> program;
   Ticks window;
   ClockSync first_sync;
-  std::uint64_t uses_cycle_counter;
+  std::uint64_t ticks_per_cycle;  // as in clock.h
 
   Published<ClockSync> latest_sync;
   std::array<LaneState, kLanes.size()> lanes;
@@ -178,6 +182,7 @@ class RingView {
 
   const Geometry& geometry() const { return geometry_; }
   Header& header() const { return *at<Header>(0); }
+  Annex& annex() const { return *at<Annex>(geometry_.annex_at); }
   std::span<Slot> slots() const { return {at<Slot>(geometry_.slots_at), geometry_.slot_count}; }
   std::span<OpenEntry> open_entries() const {
     return {at<OpenEntry>(geometry_.open_at),

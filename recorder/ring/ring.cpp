@@ -27,7 +27,7 @@ Ring::Ring(const RingConfig& config)
       .copy(header.program.data(), header.program.size());
   header.window = config.window;
   header.first_sync = sync_clocks();
-  header.uses_cycle_counter = clock_uses_cycle_counter() ? 1 : 0;
+  header.ticks_per_cycle = detail::ticks_per_cycle;
   header.latest_sync.try_store(header.first_sync);
   std::atomic_thread_fence(std::memory_order_release);
   header.magic = kRingMagic;

@@ -12,7 +12,7 @@ namespace {
 WallClock clock_of(const Header& header) {
   std::optional<ClockSync> latest;
   for (int tries = 0; tries < 100 && !latest; ++tries) latest = header.latest_sync.try_load();
-  return {header.first_sync, latest.value_or(header.first_sync), header.uses_cycle_counter != 0};
+  return {header.first_sync, latest.value_or(header.first_sync), header.ticks_per_cycle != 0};
 }
 
 // An open entry may hold only the start of a long name.

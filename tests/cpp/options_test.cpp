@@ -103,7 +103,7 @@ TEST_CASE("options: values land in their fields") {
   CHECK_FALSE(options.buffer_is_default);
   CHECK(options.dump_signal == SIGUSR1);
   CHECK(options.dump_mode == 0640);
-  CHECK(options.latency_ms == 2000);
+  CHECK(options.rules.latency_ms == 2000);
   CHECK(options.sample_hz == 0);
   CHECK(with({{"dump_signal", "none"}}).dump_signal == 0);
   CHECK(with({{"dump_signal", "SIGRTMIN+3"}}).dump_signal == SIGRTMIN + 3);
@@ -125,8 +125,8 @@ TEST_CASE("options: a rule needs a sound limit, and takes only a rule's options"
   CHECK(parse_rule({{"latency_ms", "80"}, {"span", "decode*"}}).span == "decode*");
   CHECK(error_mentions("latency_ms", [] { parse_rule({{"span", "x"}}); }));
   CHECK(error_mentions("buffer", [] { parse_rule({{"latency_ms", "5"}, {"buffer", "1M"}}); }));
-  CHECK(error_mentions("latency_ms", [] { make_rule({.latency_ms = std::nan("")}); }));
-  CHECK(error_mentions("after_s", [] { make_rule({.latency_ms = 5, .after_s = -1}); }));
+  CHECK(error_mentions("latency_ms", [] { trigger_on({.latency_ms = std::nan("")}); }));
+  CHECK(error_mentions("after_s", [] { trigger_on({.latency_ms = 5, .after_s = -1}); }));
 }
 
 TEST_CASE("options: the environment") {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "dump/json.h"
 #include "dump/recording.h"
 
 namespace contprof {
@@ -61,7 +62,7 @@ struct Summary {
 Summary summarize(EventSource& source);
 
 std::string summary_text(const Summary& summary, const std::string& path);
-std::string summary_json(const Summary& summary, const std::string& path,
-                         const std::vector<std::string>& warnings);
+void add_fields(Json& json, const Summary& summary, const std::string& path,
+                const std::vector<std::string>& warnings);
 
 }  // namespace contprof

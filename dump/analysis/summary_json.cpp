@@ -35,11 +35,9 @@ void add_stacks(Json& json, std::string_view key, const std::vector<StackTotals>
 
 }  // namespace
 
-std::string summary_json(const Summary& summary, const std::string& path,
-                         const std::vector<std::string>& warnings) {
-  std::string text;
-  Json json(text);
-  json.open('{').field("file", path);
+void add_fields(Json& json, const Summary& summary, const std::string& path,
+                const std::vector<std::string>& warnings) {
+  json.field("file", path);
   add_fields(json, summary.info);
   json.field("events", summary.events).key("open").open('[');
   for (const OpenWork& work : summary.open) {
@@ -61,8 +59,6 @@ std::string summary_json(const Summary& summary, const std::string& path,
   add_stacks(json, "hottest_stacks", summary.stacks, summary.info);
   add_stacks(json, "subject_stacks", summary.subject_stacks, summary.info);
   add_list(json, "warnings", warnings);
-  json.close('}');
-  return text + "\n";
 }
 
 }  // namespace contprof

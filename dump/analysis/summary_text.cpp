@@ -154,8 +154,6 @@ std::string summary_text(const Summary& summary, const std::string& path) {
   add_names(page, "Top GPU work", summary.kernels);
   add_names(page, "Gaps in the GPU's recording", summary.gaps);
   add_stacks(page, "Hottest stacks (innermost frame first)", summary.stacks, info);
-
-  page.heading("Timeline: fr-dump " + shell_quoted(path) + " --to chrome -o trace.json.gz");
   return page.take();
 }
 

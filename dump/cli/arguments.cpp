@@ -8,9 +8,10 @@ namespace contprof::cli {
 namespace {
 
 constexpr const char* kExamples = R"(Examples:
-  fr-dump                                        summarise the newest dump
+  fr-dump                                        summarise the newest incident
   fr-dump DUMP.frd --json                        the same, for scripts
   fr-dump DUMP.frd --to chrome -o trace.json.gz  a timeline for https://ui.perfetto.dev
+  fr-dump A.frd B.frd -o trace.json.gz           one timeline of several processes
 
 Exit status: 0 done, 1 unreadable input or failed output, 2 wrong usage.)";
 
@@ -37,11 +38,11 @@ const ExportFormat* choose_format(const std::string& name, std::string_view outp
 std::optional<Arguments> parse_arguments(int argc, char** argv) {
   Arguments arguments;
   std::string format;
-  CLI::App app("Shows what a contprof dump holds, or converts it.", "fr-dump");
+  CLI::App app("Shows what contprof dumps hold, or converts them.", "fr-dump");
   app.footer(kExamples);
   app.set_version_flag("--version", "fr-dump " CONTPROF_VERSION);
-  app.add_option("INPUT", arguments.input,
-                 "A dump, or a folder for its newest one. Default: $CONTPROF_DUMP_DIR or "
+  app.add_option("INPUT", arguments.inputs,
+                 "Dumps, or a folder for its newest incident. Default: $CONTPROF_DUMP_DIR or "
                  "contprof-dumps")
       ->type_name("");
   auto* to = app.add_option("--to", format, "Convert to: " + format_names())->type_name("FORMAT");

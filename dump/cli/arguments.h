@@ -3,6 +3,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "dump/export/formats.h"
 
@@ -14,7 +15,7 @@ struct UsageError : std::runtime_error {
 };
 
 struct Arguments {
-  std::string input;                     // empty for the newest dump
+  std::vector<std::string> inputs;       // none for the newest incident
   const ExportFormat* format = nullptr;  // null for the summary
   std::string output;                    // empty or "-" for stdout
   bool json = false;

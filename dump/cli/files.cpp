@@ -1,18 +1,20 @@
 #include "dump/cli/files.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
+#include <set>
 
 #include "dump/cli/arguments.h"
 #include "dump/dump_folder.h"
 #include "dump/export/gzip_output.h"
+#include "dump/incident_files.h"
 
 namespace contprof::cli {
 namespace {
@@ -37,9 +39,10 @@ fs::path behind_links(fs::path path) {
   return path;
 }
 
-std::unique_ptr<Output> open_file(const std::string& name, const std::string& input) {
+std::unique_ptr<Output> open_file(const std::string& name, const std::vector<std::string>& inputs) {
   std::error_code error;
-  if (fs::equivalent(name, input, error)) {
+  for (const std::string& input : inputs) {
+    if (!fs::equivalent(name, input, error)) continue;
     throw UsageError("the output would replace the input, " + input + "; give -o another name");
   }
   // Renaming over /dev/null or a pipe would replace it.
@@ -56,45 +59,46 @@ std::unique_ptr<Output> open_file(const std::string& name, const std::string& in
   return file;
 }
 
-}  // namespace
-
-std::string resolve_input(const std::string& input) {
-  std::error_code error;
-  if (!input.empty() && !fs::is_directory(input, error)) return input;
-  const char* configured = std::getenv("CONTPROF_DUMP_DIR");
-  std::string folder = input;
-  if (folder.empty())
-    folder = configured != nullptr && *configured != 0 ? configured : kDefaultDumpFolder;
+std::vector<std::string> newest_incident(const std::string& folder) {
   const std::vector<DumpFile> dumps = list_dumps(folder);
   if (dumps.empty()) {
     throw std::runtime_error("there are no dumps in " + folder +
                              "; name a dump or its folder, or set CONTPROF_DUMP_DIR");
   }
-  return dumps.back().path;
+  std::vector<std::string> paths = rest_of_incident(dumps.back().path);
+  paths.insert(std::ranges::lower_bound(paths, dumps.back().path), dumps.back().path);
+  return paths;
 }
 
-std::unique_ptr<frd::Reader> open_dump(const std::string& path) {
-  FileDescriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK));
-  struct stat status {};
-  if (!file || fstat(file.get(), &status) != 0) throw_errno("cannot read " + path);
-  if (!S_ISREG(status.st_mode)) {
-    throw std::runtime_error("cannot read " + path + ": it is not a regular file; save it to one");
-  }
-  try {
-    return std::make_unique<frd::Reader>(std::move(file));
-  } catch (const frd::NewerFormat& error) {
-    throw std::runtime_error("cannot read " + path + ": " + error.what());
-  } catch (const frd::FormatError& error) {
-    throw std::runtime_error(path + " is not a contprof dump (" + error.what() +
-                             "); give a .frd file as contprof wrote it");
-  }
+}  // namespace
+
+std::string default_dump_folder() {
+  const char* configured = std::getenv("CONTPROF_DUMP_DIR");
+  return configured != nullptr && *configured != 0 ? configured : std::string(kDefaultDumpFolder);
 }
 
-std::unique_ptr<Output> open_output(const std::string& name, const std::string& input) {
+std::vector<std::string> resolve_inputs(std::vector<std::string> inputs) {
+  if (inputs.empty()) inputs.emplace_back();
+  std::vector<std::string> paths;
+  std::set<fs::path> seen;
+  std::error_code error;
+  for (const std::string& input : inputs) {
+    const bool is_file = !input.empty() && !fs::is_directory(input, error);
+    for (const std::string& path :
+         is_file ? std::vector{input}
+                 : newest_incident(input.empty() ? default_dump_folder() : input)) {
+      if (seen.insert(fs::weakly_canonical(path, error)).second || error) paths.push_back(path);
+    }
+  }
+  return paths;
+}
+
+std::unique_ptr<Output> open_output(const std::string& name,
+                                    const std::vector<std::string>& inputs) {
   if (name.empty() || name == "-") {
     return std::make_unique<StreamOutput>(FileDescriptor(dup(STDOUT_FILENO)), "stdout");
   }
-  std::unique_ptr<Output> output = open_file(name, input);
+  std::unique_ptr<Output> output = open_file(name, inputs);
   return name.ends_with(".gz") ? gzipped(std::move(output)) : std::move(output);
 }
 

@@ -3,16 +3,17 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
-#include "dump/frd/reader.h"
 #include "dump/output.h"
 
 namespace contprof::cli {
 
-// The file that INPUT stands for.
-std::string resolve_input(const std::string& input);
-std::unique_ptr<frd::Reader> open_dump(const std::string& path);
-// Refuses to replace `input`. An unfinished file is removed, also on Ctrl-C.
-std::unique_ptr<Output> open_output(const std::string& name, const std::string& input);
+std::string default_dump_folder();
+// The files that the INPUTs stand for, each once.
+std::vector<std::string> resolve_inputs(std::vector<std::string> inputs);
+// Refuses to replace an input. An unfinished file is removed, also on Ctrl-C.
+std::unique_ptr<Output> open_output(const std::string& name,
+                                    const std::vector<std::string>& inputs);
 
 }  // namespace contprof::cli

@@ -3,9 +3,11 @@
 #include <csignal>
 #include <system_error>
 
-#include "dump/analysis/summary.h"
+#include "dump/analysis/report.h"
 #include "dump/cli/arguments.h"
 #include "dump/cli/files.h"
+#include "dump/frd/reader.h"
+#include "dump/incident_files.h"
 #include "recorder/text.h"
 
 namespace contprof::cli {
@@ -15,23 +17,43 @@ void tell(const std::string& message) {
   write_all(STDERR_FILENO, "fr-dump: " + printable(message) + "\n");
 }
 
-void run(const Arguments& arguments) {
-  const std::string input = resolve_input(arguments.input);
-  const auto dump = open_dump(input);
-  const auto output = open_output(arguments.output, input);
+// The arguments that would choose the same again.
+std::string selection_of(const std::vector<std::string>& paths, const Arguments& arguments) {
+  constexpr std::size_t kMostNamed = 8;
+  std::vector<std::string> words = paths.size() <= kMostNamed ? paths : arguments.inputs;
+  if (words.empty()) words.push_back(default_dump_folder());
+  std::string text;
+  for (const std::string& word : words) text += (text.empty() ? "" : " ") + shell_quoted(word);
+  return text;
+}
+
+void show(const std::vector<std::string>& paths, const Arguments& arguments) {
+  std::vector<Process> processes;
+  processes.reserve(paths.size());
+  for (const std::string& path : paths) {
+    processes.emplace_back(path, [path] { return frd::open_dump(path); });
+  }
+  put_triggering_first(processes);
+  const auto output = open_output(arguments.output, paths);
   if (arguments.format != nullptr) {
-    arguments.format->write(*dump, *output);
+    arguments.format->write(processes, *output);
   } else {
-    const Summary summary = summarize(*dump);
-    output->write(arguments.json ? summary_json(summary, input, dump->warnings())
-                                 : summary_text(summary, input));
+    ReportContext context{selection_of(paths, arguments), {}};
+    if (paths.size() == 1) context.rest_of_incident = rest_of_incident(paths.front());
+    (arguments.json ? write_json_report : write_text_report)(processes, context, *output);
   }
   output->finish();
-  for (const std::string& warning : dump->warnings()) tell("warning: " + warning);
+  for (const Process& process : processes) {
+    for (const std::string& warning : process.warnings()) {
+      tell("warning: " + (processes.size() > 1 ? process.path() + ": " : "") + warning);
+    }
+  }
   if (arguments.format != nullptr && isatty(STDERR_FILENO) != 0 && arguments.output.size() > 1) {
     tell("wrote " + arguments.output + "; " + std::string(arguments.format->how_to_open));
   }
 }
+
+void run(const Arguments& arguments) { show(resolve_inputs(arguments.inputs), arguments); }
 
 }  // namespace
 }  // namespace contprof::cli

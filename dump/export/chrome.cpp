@@ -27,18 +27,13 @@ std::string_view range_category(Category category) {
 
 class ChromeExporter final : public EventSink {
  public:
-  ChromeExporter(const GpuLinks& links, Output& output)
+  ChromeExporter(const GpuLinks& links, ChromeWriter& out, ChromeProcess& process)
       : links_(links),
-        out_(output),
-        gpu_(links, out_, tracks_),
+        out_(out),
+        process_(process),
+        pid_(process.pid()),
+        gpu_(links, out_, tracks_, process),
         flames_([this](const FrameSlice& slice) { write_frame(slice); }) {}
-
-  void begin(const RecordingInfo& info) override {
-    pid_ = info.pid;
-    gpu_.begin(pid_);
-    out_.begin(info.begin_ns);
-    out_.metadata("process_name", {pid_, 0}, "name", info.program + " on " + info.host);
-  }
 
   void section(Section section) override { section_ = section; }
 
@@ -69,11 +64,6 @@ class ChromeExporter final : public EventSink {
       out_.metadata("thread_name", {pid_, track.id}, "name", track_name(info, track));
       out_.metadata("thread_sort_index", {pid_, track.id}, "sort_index", position++);
     }
-    Json& json = out_.end_events();
-    json.field("schemaVersion", 1).field("displayTimeUnit", "ms").key("contprof").open('{');
-    add_fields(json, info);
-    json.close('}');
-    out_.finish();
   }
 
  private:
@@ -156,7 +146,7 @@ class ChromeExporter final : public EventSink {
     const Trigger& trigger = info.trigger;
     Json& json =
         out_.point("i", "trigger", "trigger: " + trigger.kind, {pid_, pid_}, trigger.time_ns);
-    json.field("s", "g").key("args").open('{');
+    json.field("s", process_.is_first() ? "g" : "p").key("args").open('{');
     add_fields(json, trigger);
     json.close('}');
     out_.done();
@@ -170,18 +160,19 @@ class ChromeExporter final : public EventSink {
         held_ns < static_cast<double>(info.end_ns - info.begin_ns)) {
       out_.point("i", "loss", "short ops before here were overwritten", {pid_, pid_},
                  info.end_ns - std::llround(held_ns))
-          .field("s", "g");
+          .field("s", process_.is_alone() ? "g" : "p");
       out_.done();
     }
   }
 
   const GpuLinks& links_;
-  ChromeWriter out_;
+  ChromeWriter& out_;
+  ChromeProcess& process_;
+  std::uint32_t pid_;
   Tracks tracks_;
   ChromeGpu gpu_;
   FlameChart flames_;
   Ordinal ordinal_ = 0;
-  std::uint32_t pid_ = 0;
   Section section_ = Section::kOpen;
   std::vector<Event> still_open_;
   std::deque<std::string> kept_text_;
@@ -190,10 +181,33 @@ class ChromeExporter final : public EventSink {
 
 }  // namespace
 
-void write_chrome(EventSource& source, Output& output) {
-  const GpuLinks links(source);
-  ChromeExporter exporter(links, output);
-  source.read(exporter);
+void write_chrome(std::span<Process> processes, Output& output) {
+  const auto begin_of = [](const Process& process) { return process.info().begin_ns; };
+  ChromeWriter out(output);
+  out.begin(begin_of(*std::ranges::min_element(processes, {}, begin_of)));
+  std::vector<ChromeProcess> placed = ChromeProcess::place(processes);
+  for (std::size_t i = 0; i < processes.size(); ++i) {
+    placed[i].announce(out);
+    processes[i].with_source([&](EventSource& source) {
+      const GpuLinks links(source);
+      ChromeExporter exporter(links, out, placed[i]);
+      source.read(exporter);
+    });
+  }
+
+  Json& json = out.end_events();
+  json.field("schemaVersion", 1).field("displayTimeUnit", "ms").key("contprof").open('{');
+  add_fields(json, processes.front().info());
+  if (processes.size() > 1) {
+    json.key("processes").open('[');
+    for (std::size_t i = 0; i < processes.size(); ++i) {
+      add_fields(json.open('{').field("trace_pid", placed[i].pid()), processes[i].info());
+      json.close('}');
+    }
+    json.close(']');
+  }
+  json.close('}');
+  out.finish();
 }
 
 }  // namespace contprof

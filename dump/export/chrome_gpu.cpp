@@ -5,8 +5,6 @@
 namespace contprof {
 namespace {
 
-// Beyond any thread's id, and those that Tracks makes up.
-constexpr std::uint32_t kFirstMadeUpId = 1'000'000'000;
 constexpr std::uint32_t kNoStream = 0xffffffff;
 
 std::string_view category_name(Category category) {
@@ -81,8 +79,8 @@ void ChromeGpu::write_arrow(const GpuLinks::Call& call, const GpuLinks::Work& wo
   if (!call.nests) return;  // it is on another track than its thread's
   // An id serves one arrow, and all the kernels of a graph's replay share a correlation id.
   if (call.ordinal >= has_arrow_.size()) has_arrow_.resize(2 * std::size_t{call.ordinal});
-  const std::uint64_t id =
-      has_arrow_[call.ordinal] ? std::uint64_t{1} << 32 | work.ordinal : call.correlation;
+  const std::uint64_t id = process_.flow_id(
+      has_arrow_[call.ordinal] ? std::uint64_t{1} << 32 | work.ordinal : call.correlation);
   has_arrow_[call.ordinal] = true;
   // Clocks can disagree a little, and viewers refuse an arrow that points back in time.
   if (work.start_ns < call.start_ns) return;
@@ -93,12 +91,7 @@ void ChromeGpu::write_arrow(const GpuLinks::Call& call, const GpuLinks::Work& wo
 }
 
 ChromeTrack ChromeGpu::track_for(const GpuLinks::Work& work) {
-  // In a container the program's own pid can be as small as a device's number.
-  const std::uint32_t pid = work.device == pid_ ? kFirstMadeUpId + work.device : work.device;
-  if (devices_.insert(work.device).second) {
-    out_.metadata("process_name", {pid, 0}, "name", "GPU " + std::to_string(work.device));
-    out_.metadata("process_sort_index", {pid, 0}, "sort_index", 1 + work.device);
-  }
+  const std::uint32_t pid = process_.device_pid(work.device, out_);
   const bool apart = work.category == Category::kGpuSync || work.category == Category::kGpuPending;
   const bool is_stream_itself =
       !apart && work.row == 0 && work.stream != 0 && work.stream < kFirstMadeUpId;

@@ -2,10 +2,10 @@
 
 #include <cstdint>
 #include <map>
-#include <set>
 #include <tuple>
 #include <vector>
 
+#include "dump/export/chrome_process.h"
 #include "dump/export/chrome_writer.h"
 #include "dump/export/tracks.h"
 #include "dump/gpu/gpu_links.h"
@@ -17,10 +17,9 @@ namespace contprof {
 // stream a thread, and an arrow leads from each launch to its work.
 class ChromeGpu {
  public:
-  ChromeGpu(const GpuLinks& links, ChromeWriter& out, Tracks& tracks)
-      : links_(links), out_(out), tracks_(tracks) {}
+  ChromeGpu(const GpuLinks& links, ChromeWriter& out, Tracks& tracks, ChromeProcess& process)
+      : links_(links), out_(out), tracks_(tracks), process_(process), pid_(process.pid()) {}
 
-  void begin(std::uint32_t pid) { pid_ = pid; }
   void write_call(Ordinal ordinal, const Event& event);
   void write_work(Ordinal ordinal, const Event& event);
 
@@ -31,9 +30,9 @@ class ChromeGpu {
   const GpuLinks& links_;
   ChromeWriter& out_;
   Tracks& tracks_;
-  std::uint32_t pid_ = 0;
+  ChromeProcess& process_;
+  std::uint32_t pid_;
   KernelNames names_;
-  std::set<std::uint32_t> devices_;
   // By device, stream, kind and row.
   std::map<std::tuple<std::uint32_t, std::uint32_t, Category, std::uint32_t>, std::uint32_t> rows_;
   std::vector<bool> has_arrow_;  // by a call's ordinal

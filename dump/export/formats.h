@@ -5,14 +5,14 @@
 #include <string_view>
 
 #include "dump/output.h"
-#include "dump/recording.h"
+#include "dump/process.h"
 
 namespace contprof {
 
 struct ExportFormat {
   std::string_view name;
   std::string_view extension;
-  void (*write)(EventSource& source, Output& output);  // may read the source several times
+  void (*write)(std::span<Process> processes, Output& output);
   std::string_view how_to_open;
 };
 

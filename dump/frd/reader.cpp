@@ -1,5 +1,8 @@
 #include "dump/frd/reader.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <optional>
 
@@ -55,7 +58,37 @@ std::uint64_t for_each_event(const Block& block, Visit visit) {
   return unknown;
 }
 
+template <typename Read>
+auto read_file(const std::string& path, Read read) {
+  FileDescriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0) throw_errno("cannot read " + path);
+  if (!S_ISREG(status.st_mode)) {
+    throw std::runtime_error("cannot read " + path + ": it is not a regular file; save it to one");
+  }
+  try {
+    return read(std::move(file));
+  } catch (const NewerFormat& error) {
+    throw std::runtime_error("cannot read " + path + ": " + error.what());
+  } catch (const FormatError& error) {
+    throw std::runtime_error(path + " is not a contprof dump (" + error.what() +
+                             "); give a .frd file as contprof wrote it");
+  }
+}
+
 }  // namespace
+
+std::unique_ptr<Reader> open_dump(const std::string& path) {
+  return read_file(path,
+                   [](FileDescriptor file) { return std::make_unique<Reader>(std::move(file)); });
+}
+
+RecordingInfo read_header(const std::string& path) {
+  return read_file(path, [](const FileDescriptor& file) {
+    std::uint64_t offset = 0;
+    return decode_header(FrameReader(file.get()).read(offset));
+  });
+}
 
 Reader::Reader(FileDescriptor file) : file_(std::move(file)), frames_(file_.get()) {
   if (frames_.size() == 0) throw FormatError("it is empty");

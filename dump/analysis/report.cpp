@@ -1,0 +1,86 @@
+#include "dump/analysis/report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "dump/analysis/summary.h"
+#include "dump/json.h"
+#include "recorder/text.h"
+
+namespace contprof {
+namespace {
+
+Summary summary_of(Process& process) {
+  Summary summary;
+  process.with_source([&summary](EventSource& source) { summary = summarize(source); });
+  return summary;
+}
+
+std::string list_of(std::span<const Process> processes) {
+  const std::string& incident = processes.front().info().trigger.incident;
+  const bool is_one = !incident.empty() && std::ranges::all_of(processes, [&](const Process& one) {
+    return one.info().trigger.incident == incident;
+  });
+  std::string text = is_one ? "Incident " + printable(incident) + ", in " : "";
+  text += fmt::format("{} {}\n", processes.size(), is_one ? "processes" : "recordings");
+  for (const Process& process : processes) {
+    const RecordingInfo& info = process.info();
+    text += printable(fmt::format("  {:<9} {}, pid {} on {}", info.trigger.kind, info.program,
+                                  info.pid, info.host));
+    text += "\n";
+  }
+  return text;
+}
+
+std::string pointer_to(const std::vector<std::string>& others, const std::string& selection) {
+  constexpr std::size_t kMostNamed = 8;
+  std::string text = fmt::format("\nThis incident has {} more {} beside this one", others.size(),
+                                 others.size() == 1 ? "file" : "files");
+  if (others.size() > kMostNamed) return text + "; --json lists them as rest_of_incident\n";
+  text += ". All together:\n  fr-dump " + printable(selection);
+  for (const std::string& path : others) text += " " + printable(shell_quoted(path));
+  return text + "\n";
+}
+
+}  // namespace
+
+void write_text_report(std::span<Process> processes, const ReportContext& context, Output& output) {
+  if (processes.size() > 1) output.write(list_of(processes));
+  for (Process& process : processes) {
+    if (processes.size() > 1) output.write("\n" + std::string(80, '=') + "\n");
+    output.write(summary_text(summary_of(process), process.path()));
+  }
+  if (!context.rest_of_incident.empty()) {
+    output.write(pointer_to(context.rest_of_incident, context.selection));
+  }
+  output.write("\nTimeline: fr-dump " + printable(context.selection) +
+               " --to chrome -o trace.json.gz\n");
+}
+
+void write_json_report(std::span<Process> processes, const ReportContext& context, Output& output) {
+  std::string text;
+  Json json(text);
+  Process& first = processes.front();
+  const Summary of_first = summary_of(first);
+  add_fields(json.open('{'), of_first, first.path(), first.warnings());
+  if (!context.rest_of_incident.empty()) {
+    json.key("rest_of_incident").open('[');
+    for (const std::string& path : context.rest_of_incident) json.value(path);
+    json.close(']');
+  }
+  if (processes.size() > 1) {
+    json.key("processes").open('[');
+    for (Process& process : processes) {
+      const Summary summary = &process == &first ? of_first : summary_of(process);
+      add_fields(json.open('{'), summary, process.path(), process.warnings());
+      json.close('}');
+      output.write(std::exchange(text, {}));
+    }
+    json.close(']');
+  }
+  json.close('}');
+  output.write(text + "\n");
+}
+
+}  // namespace contprof

@@ -1,0 +1,60 @@
+#include "dump/export/chrome_process.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "dump/dump_folder.h"
+
+namespace contprof {
+
+std::vector<ChromeProcess> ChromeProcess::place(std::span<const Process> processes) {
+  std::map<std::pair<std::string, std::uint32_t>, int> recordings_of;
+  for (const Process& process : processes)
+    ++recordings_of[{process.info().host, process.info().pid}];
+  const auto next_id = std::make_shared<std::uint32_t>(kFirstMadeUpId);
+  std::set<std::uint32_t> taken;
+  std::vector<ChromeProcess> placed;
+  for (const Process& process : processes) {
+    const RecordingInfo& info = process.info();
+    ChromeProcess& one = placed.emplace_back();
+    one.position_ = placed.size() - 1;
+    one.pid_ = info.pid;
+    one.name_ = info.program + " on " + info.host;
+    if (processes.size() == 1) break;
+    one.next_id_ = next_id;
+    if (info.pid >= kFirstMadeUpId || !taken.insert(info.pid).second) one.pid_ = (*next_id)++;
+    one.name_ += fmt::format(", pid {}", info.pid);
+    if (recordings_of[{info.host, info.pid}] > 1) {
+      one.name_ += fmt::format(", until {}.{:03} UTC", format_utc(info.end_ns, "%H:%M:%S"),
+                               info.end_ns / 1'000'000 % 1000);
+    }
+  }
+  return placed;
+}
+
+// It leaves room for the process's devices to follow it.
+std::uint64_t ChromeProcess::sort_index() const { return position_ * 1000; }
+
+void ChromeProcess::announce(ChromeWriter& out) const {
+  out.metadata("process_name", {pid_, 0}, "name", name_);
+  if (!is_alone()) out.metadata("process_sort_index", {pid_, 0}, "sort_index", sort_index());
+}
+
+std::uint32_t ChromeProcess::device_pid(std::uint32_t device, ChromeWriter& out) {
+  const auto [found, is_new] = device_pids_.try_emplace(device, device);
+  std::uint32_t& pid = found->second;
+  if (!is_new) return pid;
+  std::string name = "GPU " + std::to_string(device);
+  if (!is_alone()) {
+    pid = (*next_id_)++;
+    name += " of " + name_;
+  } else if (device == pid_) {  // in a container the program's own pid can be that small
+    pid = kFirstMadeUpId + device;
+  }
+  out.metadata("process_name", {pid, 0}, "name", name);
+  out.metadata("process_sort_index", {pid, 0}, "sort_index", sort_index() + 1 + device);
+  return pid;
+}
+
+}  // namespace contprof

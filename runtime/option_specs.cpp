@@ -2,10 +2,10 @@
 #include <array>
 #include <charconv>
 
+#include "dump/quantities.h"
 #include "recorder/log.h"
 #include "recorder/ring/layout.h"
 #include "runtime/options.h"
-#include "runtime/quantities.h"
 #include "triggers/signal_names.h"
 
 namespace contprof {

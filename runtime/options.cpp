@@ -8,9 +8,9 @@
 #include <stdexcept>
 #include <vector>
 
+#include "dump/quantities.h"
 #include "recorder/log.h"
 #include "recorder/text.h"
-#include "runtime/quantities.h"
 
 namespace contprof {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "runtime/quantities.h"
+#include "dump/quantities.h"
 #include "tests/cpp/support.h"
 
 namespace contprof::test {

@@ -1,4 +1,4 @@
-#include "runtime/quantities.h"
+#include "dump/quantities.h"
 
 #include <algorithm>
 #include <charconv>

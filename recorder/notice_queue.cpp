@@ -2,9 +2,25 @@
 
 #include <algorithm>
 
+#include "recorder/duration_history.h"
 #include "recorder/text.h"
 
 namespace contprof {
+
+void NoticeQueue::set_threshold(Ticks ticks) {
+  threshold_.store(ticks, std::memory_order_relaxed);
+  trace_ops(traces_ops());
+}
+
+void NoticeQueue::keep_history(bool on) {
+  if (on && kept_history_ == nullptr) kept_history_ = std::make_shared<DurationHistory>();
+  history_.store(on ? kept_history_.get() : nullptr, std::memory_order_release);
+}
+
+void NoticeQueue::trace_ops(bool on) {
+  traces_ops_.store(on, std::memory_order_relaxed);
+  op_threshold_.store(on ? 0 : threshold(), std::memory_order_relaxed);
+}
 
 bool NoticeQueue::post(const ActivityView& activity) {
   Cell& cell = cells_[next_.fetch_add(1, std::memory_order_relaxed) % cells_.size()];
@@ -29,7 +45,7 @@ std::vector<Activity> NoticeQueue::take_all() {
     if (cell.state.load(std::memory_order_acquire) != State::kFull) continue;
     const ActivityView& seen = cell.activity;
     taken.push_back({seen.category, seen.flags, seen.inside_torch, seen.tid, seen.start, seen.end,
-                     seen.number, std::string(seen.name), std::string(seen.args)});
+                     seen.number, std::string(seen.name), std::string(seen.args), seen.baseline});
     cell.state.store(State::kEmpty, std::memory_order_release);
   }
   return taken;

@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,14 @@
 #include "recorder/event.h"
 
 namespace contprof {
+
+class DurationHistory;
+
+// What the recent ranges of one name were like. Both are 0 if there were too few to tell.
+struct Baseline {
+  Ticks usual = 0;
+  Ticks ceiling = 0;  // their natural spread reaches this far
+};
 
 // A range as triggers see it, whether it is open or has ended.
 template <typename Text>
@@ -25,6 +34,10 @@ struct BasicActivity {
   std::uint64_t number = 0;
   Text name;
   Text args;
+  Baseline baseline{};  // only while a rule wants it
+  // These two are for open ranges.
+  Ticks advanced = 0;    // its last known progress, or its start
+  bool in_task = false;  // the rest of its thread's work is not its own
 
   bool is_open() const { return (flags & kUnfinished) != 0; }
 };
@@ -35,9 +48,19 @@ using ActivityView = BasicActivity<std::string_view>;
 // while filling one holds up nobody.
 class NoticeQueue {
  public:
-  // Ranges shorter than this are of no interest.
+  // A plain op that is shorter than this needs no further look.
+  Ticks op_threshold() const { return op_threshold_.load(std::memory_order_relaxed); }
+  // Ranges shorter than this are of no interest, unless they are unusual for their name.
   Ticks threshold() const { return threshold_.load(std::memory_order_relaxed); }
-  void set_threshold(Ticks ticks) { threshold_.store(ticks, std::memory_order_relaxed); }
+  // Null unless durations are being kept.
+  DurationHistory* history() const { return history_.load(std::memory_order_acquire); }
+  bool traces_ops() const { return traces_ops_.load(std::memory_order_relaxed); }
+
+  // These three are the consumer's.
+  void set_threshold(Ticks ticks);
+  void keep_history(bool on);
+  // While on, every op takes the slow path, which finds the task that ran it.
+  void trace_ops(bool on);
 
   // False if there is no room. Takes no lock and allocates nothing.
   bool post(const ActivityView& activity);
@@ -51,7 +74,11 @@ class NoticeQueue {
     std::array<char, 512> text{};
   };
 
+  std::atomic<Ticks> op_threshold_{kNever};
   std::atomic<Ticks> threshold_{kNever};
+  std::atomic<DurationHistory*> history_{nullptr};
+  std::atomic<bool> traces_ops_{false};
+  std::shared_ptr<DurationHistory> kept_history_;  // outlives its use, as a writer may be in it
   alignas(64) std::atomic<std::uint32_t> next_{0};
   std::array<Cell, 512> cells_;
 };

@@ -3,10 +3,26 @@
 #include "recorder/text.h"
 
 namespace contprof {
+namespace {
+
+std::string what_is_wrong(const Incident& incident) {
+  const Activity& range = incident.subject;
+  const auto text = [](Ticks ticks) { return format_seconds(to_seconds(ticks)); };
+  const std::string over = ", over the limit of " + text(incident.limit);
+  const Measure measure = incident.rule->measure();
+  if (measure == Measure::kTimeWithoutProgress) {
+    return "has not advanced for " + text(range.end - range.advanced) + over;
+  }
+  return (range.is_open() ? "is still open after " : "took ") + text(range.end - range.start) +
+         (measure == Measure::kDuration ? over
+                                        : ", but usually takes " + text(range.baseline.usual));
+}
+
+}  // namespace
 
 void describe_breach(const Incident& incident, const WallClock& clock, Trigger& trigger) {
   const Activity& range = incident.subject;
-  const double limit_s = to_seconds(incident.rule->timing().limit);
+  const double limit_s = to_seconds(incident.limit);
   const Subject& subject = trigger.subject.emplace(Subject{
       std::string(traits(range.category).name), range.name, describe_args(range.args), range.tid,
       clock.ns(range.start), clock.ns(range.end), range.is_open(), limit_s * 1e3});
@@ -15,10 +31,8 @@ void describe_breach(const Incident& incident, const WallClock& clock, Trigger& 
   const std::string what =
       range.category == Category::kStep ? std::to_string(range.number) : "\"" + subject.name + "\"";
   trigger.reason = subject.category + " " + what +
-                   (subject.args.empty() ? "" : " (" + subject.args + ")") +
-                   (subject.unfinished ? " is still open after " : " took ") +
-                   format_seconds(to_seconds(range.end - range.start)) + ", over the limit of " +
-                   format_seconds(limit_s);
+                   (subject.args.empty() ? "" : " (" + subject.args + ")") + " " +
+                   what_is_wrong(incident);
 }
 
 }  // namespace contprof

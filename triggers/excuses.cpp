@@ -7,12 +7,6 @@ namespace {
 
 constexpr std::size_t kRemembered = 256;
 
-Interval overlap(Interval a, Interval b) {
-  return {std::max(a.start, b.start), std::min(a.end, b.end)};
-}
-
-Ticks length(Interval interval) { return std::max<Ticks>(interval.end - interval.start, 0); }
-
 }  // namespace
 
 void Excuses::begin(Ticks time) {
@@ -25,11 +19,15 @@ void Excuses::end(Ticks time) {
   if (depth_ > 0 && --depth_ == 0) intervals_.back().end = time;
 }
 
-Ticks Excuses::unexcused(Interval range, Interval also) const {
-  Ticks left = length(range) - length(overlap(range, also));
-  for (const Interval& interval : intervals_) {
-    const Interval excused = overlap(range, interval);
-    left -= length(excused) - length(overlap(excused, also));
+Ticks Excuses::unexcused(Interval range, std::vector<Interval> also) const {
+  for (auto at = intervals_.rbegin(); at != intervals_.rend() && at->end > range.start; ++at) {
+    also.push_back(*at);
+  }
+  std::sort(also.begin(), also.end(), [](Interval a, Interval b) { return a.start < b.start; });
+  Ticks left = range.length();
+  for (const Interval& excused : also) {
+    left -= excused.within(range).length();
+    range.start = std::max(range.start, excused.end);
   }
   return left;
 }

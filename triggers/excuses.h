@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
+#include <vector>
 
 #include "recorder/clock.h"
 
@@ -9,6 +11,11 @@ namespace contprof {
 struct Interval {
   Ticks start = 0;
   Ticks end = 0;
+
+  Ticks length() const { return std::max<Ticks>(end - start, 0); }
+  Interval within(Interval other) const {
+    return {std::max(start, other.start), std::min(end, other.end)};
+  }
 };
 
 // The times that the program spent inside expect_slow(), on any thread.
@@ -18,7 +25,7 @@ class Excuses {
   void end(Ticks time);
 
   // How much of `range` lies neither in those times nor in `also`.
-  Ticks unexcused(Interval range, Interval also) const;
+  Ticks unexcused(Interval range, std::vector<Interval> also = {}) const;
 
  private:
   int depth_ = 0;

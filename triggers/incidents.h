@@ -5,49 +5,46 @@
 #include <memory>
 #include <optional>
 #include <set>
-#include <tuple>
 #include <vector>
 
 #include "triggers/cooldown.h"
 #include "triggers/excuses.h"
-#include "triggers/rule.h"
+#include "triggers/incident.h"
+#include "triggers/stalls.h"
 
 namespace contprof {
-
-using RuleId = std::uint64_t;
-
-// One piece of trouble, and every breach that happened before it was dumped.
-struct Incident {
-  RuleId rule_id = 0;
-  std::shared_ptr<const Rule> rule;
-  Activity subject;  // the outermost range that broke a rule
-  Ticks fired_at = 0;
-  std::uint64_t merged = 0;
-  std::uint64_t suppressed = 0;  // since the incident before
-};
 
 // Turns slow ranges into incidents. It has no thread, lock or clock of its own.
 class Incidents {
  public:
   void add_rule(RuleId id, std::shared_ptr<const Rule> rule);
-  void remove_rule(RuleId id) { rules_.erase(id); }
+  void remove_rule(RuleId id);
   Excuses& excuses() { return excuses_; }
+  void note_freeze(Interval freeze) { stalls_.note_freeze(freeze); }
+  Ticks stall_limit() const { return stalls_.shortest_limit(); }
+  bool needs_baselines() const;
 
-  // observe() must be given every range at least this long. kNever if none matter.
+  // observe() must be given every open range at least this long. kNever if none matter.
   Ticks shortest_limit() const;
+  // The same for ended ranges, apart from those that are above their baselines.
+  Ticks shortest_fixed_limit() const;
   // `open` must have been read before `ended`, so that no range falls between them.
   void observe(Ticks time, std::vector<Activity> open, std::vector<Activity> ended);
 
   // When the incident in hand is to be dumped, or kNever.
   Ticks due() const;
   std::optional<Incident> take(Ticks time);
+  // When the incident in hand began, if its subject is still open.
+  std::optional<Ticks> under_way_since() const;
+  // See Monitor.
+  std::optional<Incident> overdue(Ticks time, const std::vector<Activity>& open) const;
+  std::optional<Incident> join(Ticks time, Interval trouble);
   // See Cooldown::note_peers. True the first time that a rule backs off.
   bool note_peers(RuleId id, std::uint64_t total, std::uint64_t breaching);
 
   std::uint64_t suppressed() const { return suppressed_; }
 
  private:
-  using Key = std::tuple<Ticks, std::uint32_t, Category>;
   struct Watch {
     std::shared_ptr<const Rule> rule;
     Cooldown cooldown;
@@ -57,20 +54,25 @@ class Incidents {
     Incident incident;
     Ticks gives_up_at = 0;
     std::set<RuleId> rules;
+    std::vector<RangeKey> open_members{};  // ranges that joined it while they were open
   };
 
-  static Key key_of(const Activity& range) { return {range.start, range.tid, range.category}; }
+  void follow_subject(const std::vector<Activity>& ranges);
+  void add_stall(Incident stall);
+  std::optional<Incident> close(Ticks time, bool is_hang);
   // True if the range needs no further look.
   bool judge(Ticks time, const Activity& range);
   void end_hang_if_over(const std::vector<Activity>& open);
   Ticks duration_of(const Activity& range) const;
 
-  std::map<RuleId, Watch> rules_;
+  std::map<RuleId, Watch> rules_;  // but for stall rules
+  Stalls stalls_;
   Excuses excuses_;
   std::optional<Pending> pending_;
-  std::set<Key> handled_;
-  // A range that is slow only because it overlaps this is part of an incident already dumped.
+  std::set<RangeKey> handled_;
+  // A range that is slow only because it overlaps these is part of an incident already dumped.
   Interval last_subject_;
+  Interval peer_trouble_;
   std::optional<Ticks> hang_began_;  // the last one that was dumped, while it lasts
   std::uint64_t suppressed_ = 0;
   std::uint64_t suppressed_reported_ = 0;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "recorder/duration_history.h"
+#include "recorder/host_language.h"
 #include "recorder/log.h"
 #include "recorder/ring/open_reader.h"
 #include "triggers/dump_signal.h"
@@ -13,6 +15,20 @@ namespace {
 constexpr Ticks kShortestPoll = ticks_from_ms(10);
 constexpr Ticks kLongestPoll = ticks_from_ms(100);
 constexpr Ticks kUpkeepPeriod = kTicksPerSecond;
+constexpr Ticks kBaselinePoll = ticks_from_ms(50);
+constexpr Ticks kShortestFreeze = ticks_from_ms(50);
+constexpr Ticks kBetweenStacks = kTicksPerSecond;
+constexpr Ticks kBetweenStacksOfHangs = ticks_from_ms(100);
+
+void add_baselines(const DurationHistory& history, std::vector<Activity>& open) {
+  std::map<std::pair<Category, std::string_view>, Baseline> by_name;
+  for (Activity& range : open) {
+    if (!DurationHistory::covers(range.category)) continue;
+    const auto [known, is_new] = by_name.try_emplace({range.category, range.name});
+    if (is_new) known->second = history.baseline(range.category, range.name);
+    range.baseline = known->second;
+  }
+}
 
 // Counts, as a dump goes by, the ranges like its subject and how many were over the limit.
 class PeerCount final : public EventSink {
@@ -22,7 +38,7 @@ class PeerCount final : public EventSink {
   PeerCount(const Incident& incident, Report report)
       : category_(incident.subject.category),
         name_(incident.subject.name),
-        limit_ns_(incident.rule->timing().limit * kTickNs),
+        limit_ns_(incident.limit * kTickNs),
         report_(std::move(report)) {}
 
   void event(const Event& event) override {
@@ -57,7 +73,7 @@ void Monitor::set_rules(RuleId id, const std::vector<std::shared_ptr<const Rule>
   for (const auto& rule : rules) {
     incidents_.add_rule(rules_by_set_[id].emplace_back(next_rule_++), rule);
   }
-  ring_.notices().set_threshold(incidents_.shortest_limit());
+  tell_writers();
   dump_signal_bell().ring();
 }
 
@@ -75,16 +91,16 @@ void Monitor::run() {
   for (Ticks next_upkeep = 0; !stopping_.load();) {
     const Ticks time = now();
     std::optional<DumpRequest> request;
-    Ticks wake_at = time + kUpkeepPeriod;
+    Ticks wake_at = 0;
+    bool in_trouble = false;
     {
       const std::lock_guard lock(mutex_);
       observe();
-      if (incidents_.due() <= time) request = take_request();
-      if (const Ticks limit = incidents_.shortest_limit(); limit != kNever) {
-        wake_at =
-            std::min(time + std::clamp(limit / 4, kShortestPoll, kLongestPoll), incidents_.due());
-      }
+      in_trouble = wants_stacks(now());
+      if (incidents_.due() <= last_look_) request = take_request();
+      wake_at = std::min(next_look_, incidents_.due());
     }
+    if (in_trouble) hooks_.on_breach();
     if (request) dumper_.submit(std::move(*request));
     wake_at = std::min(wake_at, hooks_.chores(*this, time));
     if (time >= next_upkeep) {
@@ -95,13 +111,66 @@ void Monitor::run() {
   }
 }
 
+Ticks Monitor::poll_period() const {
+  if (incidents_.shortest_limit() == kNever) return kUpkeepPeriod;
+  const Ticks longest = incidents_.needs_baselines() ? kBaselinePoll : kLongestPoll;
+  const Ticks limit = std::min(incidents_.shortest_fixed_limit(), incidents_.stall_limit());
+  return std::clamp(limit / 4, kShortestPoll, longest);
+}
+
+// When an incident begins while its subject is open, and again as a hang is dumped.
+bool Monitor::wants_stacks(Ticks time) {
+  const std::optional<Ticks> since = incidents_.under_way_since();
+  if (!since) return false;
+  const bool wanted = incidents_.due() <= last_look_
+                          ? time - stacks_taken_at_ >= kBetweenStacksOfHangs
+                          : *since > stacks_taken_at_ && time - stacks_taken_at_ >= kBetweenStacks;
+  if (wanted) stacks_taken_at_ = time;
+  return wanted;
+}
+
+void Monitor::tell_writers() {
+  ring_.notices().set_threshold(incidents_.shortest_fixed_limit());
+  ring_.notices().keep_history(incidents_.needs_baselines());
+  tasks_matter.store(incidents_.stall_limit() != kNever, kRelaxed);
+}
+
+std::vector<Activity> Monitor::read_open(Ticks time) {
+  if (time - next_look_ > kShortestFreeze) incidents_.note_freeze({last_look_, time});
+  last_look_ = time;
+  next_look_ = time + poll_period();
+  std::vector<Activity> open = read_open_ranges(ring_.view(), time, time);
+  progress_.look(ring_.view(), time);
+  progress_.date(open, time, std::min(incidents_.stall_limit(), kLongestWait) / 2);
+  if (const DurationHistory* history = ring_.notices().history()) add_baselines(*history, open);
+  return open;
+}
+
 void Monitor::observe() {
-  const Ticks limit = incidents_.shortest_limit();
-  ring_.notices().set_threshold(limit);
   const Ticks time = now();
-  std::vector<Activity> open;
-  if (limit != kNever) open = read_open_ranges(ring_.view(), time - limit, time);
+  const Ticks stall_limit = incidents_.stall_limit();
+  std::vector<Activity> open = read_open(time);
+  // A task that looks quiet may be running ops, so find out whose they are before it is too late.
+  ring_.notices().trace_ops(std::any_of(open.begin(), open.end(), [&](const Activity& range) {
+    return range.in_task && time - range.advanced > stall_limit / 8;
+  }));
+  std::erase_if(open, [began_by = time - incidents_.shortest_limit()](const Activity& range) {
+    return range.start > began_by;
+  });
   incidents_.observe(time, std::move(open), ring_.notices().take_all());
+  tell_writers();
+}
+
+std::optional<Incident> Monitor::overdue() {
+  const std::lock_guard lock(mutex_);
+  const Ticks time = now();
+  return incidents_.overdue(time, read_open(time));
+}
+
+std::optional<Incident> Monitor::join(Interval trouble) {
+  const std::lock_guard lock(mutex_);
+  observe();
+  return incidents_.join(now(), trouble);
 }
 
 std::optional<DumpRequest> Monitor::take_request() {

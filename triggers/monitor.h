@@ -13,6 +13,7 @@
 #include "recorder/ring/ring.h"
 #include "triggers/dumper.h"
 #include "triggers/incidents.h"
+#include "triggers/progress.h"
 
 namespace contprof {
 
@@ -51,8 +52,12 @@ class Monitor {
  private:
   void run();
   void stop_thread();
-  // These two need `mutex_`.
+  // These need `mutex_`.
   void observe();
+  std::vector<Activity> read_open(Ticks time);
+  void tell_writers();
+  Ticks poll_period() const;
+  bool wants_stacks(Ticks time);
   std::optional<DumpRequest> take_request();
 
   Ring& ring_;
@@ -62,6 +67,10 @@ class Monitor {
   Incidents incidents_;
   std::map<RuleId, std::vector<RuleId>> rules_by_set_;
   RuleId next_rule_ = 0;
+  Progress progress_;
+  Ticks next_look_ = kNever;  // a look that is much later was held up with the whole process
+  Ticks last_look_ = 0;
+  Ticks stacks_taken_at_ = -kNever;
 
   std::atomic<bool> stopping_{false};
   BackgroundThread thread_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -17,6 +18,13 @@ struct RuleTiming {
   Ticks cooldown;  // from a dump to the rule's next
 };
 
+// What a rule holds against its limit.
+enum class Measure : std::uint8_t {
+  kDuration,
+  kDurationForName,  // the limit comes from Activity::baseline
+  kTimeWithoutProgress,
+};
+
 // Decides whether a range is trouble. When to dump it is for Incidents to decide.
 class Rule {
  public:
@@ -27,11 +35,14 @@ class Rule {
 
   const RuleTiming& timing() const { return timing_; }
   // Trigger::kind.
-  virtual std::string_view kind() const = 0;
+  std::string_view kind() const {
+    return measure() == Measure::kTimeWithoutProgress ? "stall" : "latency";
+  }
+  virtual Measure measure() const = 0;
   // As the user would write it.
   virtual std::string describe() const = 0;
-  // `duration` leaves out the time that is accounted for already.
-  virtual bool is_broken_by(const Activity& range, Ticks duration) const = 0;
+  // kNever if the rule does not watch this range.
+  virtual Ticks limit_for(const Activity& range) const = 0;
 
  private:
   RuleTiming timing_;

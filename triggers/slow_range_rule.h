@@ -4,22 +4,24 @@
 #include <utility>
 
 #include "triggers/rule.h"
+#include "triggers/selection.h"
 
 namespace contprof {
 
 // trigger_on(latency_ms=...).
 class SlowRangeRule final : public Rule {
  public:
-  // `pattern` is a name or a shell wildcard. Empty watches all but NVTX and nested torch ranges.
-  SlowRangeRule(const RuleTiming& timing, std::string pattern)
-      : Rule(timing), pattern_(std::move(pattern)) {}
+  // `shorthand` is the option, such as ttft_ms, that stands for both the limit and the pattern.
+  SlowRangeRule(const RuleTiming& timing, std::string pattern, std::string shorthand = {})
+      : Rule(timing), selection_(std::move(pattern)), shorthand_(std::move(shorthand)) {}
 
-  std::string_view kind() const override { return "latency"; }
+  Measure measure() const override { return Measure::kDuration; }
   std::string describe() const override;
-  bool is_broken_by(const Activity& range, Ticks duration) const override;
+  Ticks limit_for(const Activity& range) const override;
 
  private:
-  std::string pattern_;
+  Selection selection_;
+  std::string shorthand_;
 };
 
 }  // namespace contprof

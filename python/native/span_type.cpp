@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -11,45 +12,63 @@
 namespace contprof {
 namespace {
 
+struct SpanLabel {
+  std::string name;
+  std::string args;
+};
+
+struct SpanEntry {
+  OpenSpan span;
+  std::unique_ptr<SpanLabel> label;  // only if it was changed while open
+};
+
 // One object can be entered again before it has been left: by recursion, or by other tasks.
 class Entries {
  public:
   void push(const OpenSpan& span) {
     if (first_ || !later_.empty()) {
-      later_.push_back({span, PyEval_GetFrame()});
+      later_.push_back({{span, nullptr}, PyEval_GetFrame()});
     } else {
-      first_ = span;
+      first_ = {span, nullptr};
     }
   }
 
-  // The one that the calling frame entered, as far as that can be told.
-  std::optional<OpenSpan> pop() {
-    if (later_.empty()) return std::exchange(first_, std::nullopt);
+  // The one that the calling frame entered, as far as that can be told. Null if none is open.
+  SpanEntry* current() {
+    if (later_.empty()) return first_ ? &*first_ : nullptr;
     const void* frame = PyEval_GetFrame();
-    auto found = std::find_if(later_.rbegin(), later_.rend(),
-                              [frame](const Later& entry) { return entry.frame == frame; });
-    if (found == later_.rend() && first_) return std::exchange(first_, std::nullopt);
-    if (found == later_.rend()) found = later_.rbegin();
-    const OpenSpan span = found->span;
-    later_.erase(std::next(found).base());
-    return span;
+    const auto found = std::find_if(later_.rbegin(), later_.rend(),
+                                    [frame](const Later& entry) { return entry.frame == frame; });
+    if (found != later_.rend()) return &*found;
+    return first_ ? &*first_ : &later_.back();
+  }
+
+  std::optional<SpanEntry> pop() {
+    SpanEntry* entry = current();
+    if (entry == nullptr) return std::nullopt;
+    if (first_ && entry == &*first_) return std::exchange(first_, std::nullopt);
+    SpanEntry taken = std::move(*entry);
+    later_.erase(later_.begin() + (static_cast<Later*>(entry) - later_.data()));
+    return taken;
   }
 
  private:
-  struct Later {
-    OpenSpan span;
+  struct Later : SpanEntry {
     const void* frame;  // only compared
   };
 
-  std::optional<OpenSpan> first_;  // looking up its frame would slow the common case
+  std::optional<SpanEntry> first_;  // looking up its frame would slow the common case
   std::vector<Later> later_;
 };
 
-struct SpanState {
-  std::string name;
-  std::string args;
+struct SpanState : SpanLabel {
   bool args_cut = false;
   Entries entries;
+
+  const SpanLabel& label_of(const SpanEntry& entry) const {
+    if (entry.label) return *entry.label;
+    return *this;
+  }
 };
 
 struct SpanObject {
@@ -111,8 +130,9 @@ PyObject* construct_from_tuple(PyTypeObject* type, PyObject* args, PyObject* key
 void destroy(PyObject* self) {
   SpanState& state = state_of(self);
   // Left open, it would pass for a hang.
-  while (const auto span = state.entries.pop()) {
-    end_span(*span, state.name, state.args, Category::kSpan, kUnfinished);
+  while (const auto entry = state.entries.pop()) {
+    const SpanLabel& label = state.label_of(*entry);
+    end_span(entry->span, label.name, label.args, Category::kSpan, kUnfinished);
   }
   state.~SpanState();
   PyTypeObject* type = Py_TYPE(self);
@@ -134,17 +154,86 @@ PyObject* leave(PyObject* self, PyObject* const* args, Py_ssize_t count) {
   return guarded([&] {
     [[maybe_unused]] const ObjectLock lock(self);
     SpanState& state = state_of(self);
-    const std::optional<OpenSpan> span = state.entries.pop();
-    if (span && count > 0 && PyType_Check(args[0])) {
+    const std::optional<SpanEntry> entry = state.entries.pop();
+    if (!entry) Py_RETURN_NONE;
+    const SpanLabel& label = state.label_of(*entry);
+    if (count > 0 && PyType_Check(args[0])) {
       // Only the type: an exception's message can hold a user's data.
       const std::string_view error = reinterpret_cast<PyTypeObject*>(args[0])->tp_name;
       ArgsBuilder extra;
-      end_span(*span, state.name, state.args + std::string(extra.add("raised", error).bytes()));
-    } else if (span) {
-      end_span(*span, state.name, state.args);
+      end_span(entry->span, label.name,
+               label.args + std::string(extra.add("raised", error).bytes()));
+    } else {
+      end_span(entry->span, label.name, label.args);
     }
     Py_RETURN_NONE;
   });
+}
+
+// Changes the use that is open, which leaves other uses of a decorator alone; else the object.
+template <typename Change>
+PyObject* relabel(PyObject* self, Change change) {
+  [[maybe_unused]] const ObjectLock lock(self);
+  SpanState& state = state_of(self);
+  if (SpanEntry* entry = state.entries.current()) {
+    if (!entry->label) entry->label = std::make_unique<SpanLabel>(state);
+    change(*entry->label);
+    relabel_span(entry->span, entry->label->name, entry->label->args);
+  } else {
+    change(state);
+  }
+  Py_RETURN_NONE;
+}
+
+// In the order in which the keys first came, so the earliest are the last to be cut.
+std::string merged_args(std::string_view older, std::string_view newer) {
+  ArgsBuilder merged;
+  const auto take = [&merged](std::string_view from, std::string_view wanted) {
+    for_each_arg(from, [&](std::string_view key, const ArgValue& value) {
+      if (key == wanted) merged.add(key, value);
+    });
+  };
+  const auto has = [](std::string_view args, std::string_view wanted) {
+    bool found = false;
+    for_each_arg(args, [&](std::string_view key, const ArgValue&) { found |= key == wanted; });
+    return found;
+  };
+  for_each_arg(older, [&](std::string_view key, const ArgValue& value) {
+    has(newer, key) ? take(newer, key) : void(merged.add(key, value));
+  });
+  for_each_arg(newer, [&](std::string_view key, const ArgValue& value) {
+    if (!has(older, key)) merged.add(key, value);
+  });
+  return std::string(finished(merged));
+}
+
+PyObject* annotate_span(PyObject* self, PyObject* const* args, Py_ssize_t count,
+                        PyObject* keywords) {
+  const Call call(args, count, keywords);
+  if (!call.check(0, "annotate(**args)")) return nullptr;
+  return guarded([&] {
+    ArgsBuilder added;
+    call.add_other_keywords(added);  // can run Python code, so before an entry is picked
+    return relabel(
+        self, [&](SpanLabel& label) { label.args = merged_args(label.args, finished(added)); });
+  });
+}
+
+PyObject* rename_span(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
+  Call call(args, count, keywords);
+  PyObject* name = call.take(0, "name");
+  if (!call.check(call.has_other_keywords() ? -1 : 1, "rename(name)")) return nullptr;
+  return guarded([&] {
+    std::string storage;
+    const std::string_view text = text_of(name, storage);
+    return relabel(self, [text](SpanLabel& label) { label.name = text; });
+  });
+}
+
+PyObject* note_advance(PyObject* self, PyObject* /*unused*/) {
+  [[maybe_unused]] const ObjectLock lock(self);
+  if (const SpanEntry* entry = state_of(self).entries.current()) advance_span(entry->span);
+  Py_RETURN_NONE;
 }
 
 PyObject* decorate(PyObject* self, PyObject* args, PyObject* /*keywords*/) {
@@ -161,9 +250,15 @@ constexpr const char* kDoc =
 }  // namespace
 
 bool add_span_type(PyObject* module) {
-  static std::array<PyMethodDef, 3> methods{{
+  static std::array<PyMethodDef, 6> methods{{
       {"__enter__", enter, METH_NOARGS, nullptr},
       {"__exit__", as_method(leave), METH_FASTCALL, nullptr},
+      {"annotate", as_method(annotate_span), METH_FASTCALL | METH_KEYWORDS,
+       "annotate($self, /, **args)\n--\n\nAdd or replace arguments of the open span."},
+      {"rename", as_method(rename_span), METH_FASTCALL | METH_KEYWORDS,
+       "rename($self, /, name)\n--\n\nGive the open span another name."},
+      {"advance", note_advance, METH_NOARGS,
+       "advance($self, /)\n--\n\nTell stall rules that the open span has made progress."},
       {},
   }};
   std::array<PyType_Slot, 6> slots{{

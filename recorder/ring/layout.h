@@ -109,6 +109,9 @@ static_assert(kLosses.size() <= std::tuple_size_v<decltype(Header::lost)>);
 struct alignas(64) Slot {
   // Events ever committed, by lane. An event's place in this count is its ordinal.
   std::array<std::atomic<std::uint64_t>, kLanes.size()> written;
+  std::atomic<std::uint32_t> tid;  // its owner, or 0
+  // When it last ran an op that no asyncio task could be named for. See NoticeQueue::trace_ops.
+  std::atomic<Ticks> unowned_op;
 };
 
 // A chunk is a run of records (record.h) from one slot.
@@ -153,19 +156,23 @@ struct alignas(64) OpenEntry {
   static constexpr std::uint32_t kFree = 0;
   static constexpr std::uint32_t kFilling = 1;
   static constexpr std::uint32_t kOpen = 2;
+  // The key of a span that shares its thread with the spans of other tasks.
+  static constexpr std::uint64_t kTaskKey = 1;
 
   std::atomic<std::uint32_t> state;
   std::atomic<std::uint32_t> tid;
   std::atomic<Ticks> start;
   std::atomic<std::uint64_t> number;
   std::atomic<std::uint64_t> key;      // lets a source recognise its own range
+  std::atomic<Ticks> advanced;         // its last progress; before `start`, an earlier use's
   std::atomic<std::uint32_t> name_id;  // 0 if the name is in `text`
   std::atomic<Category> category;
   std::atomic<Flags> flags;
   std::atomic<std::uint8_t> depth;  // its place on its thread's stack of nested ranges
   std::atomic<std::uint8_t> name_bytes;
   std::atomic<std::uint8_t> args_bytes;
-  std::array<char, 215> text;  // the name, then as much of the arguments as fits
+  std::atomic<std::uint8_t> revision;  // odd while the name and arguments are being replaced
+  std::array<char, 206> text;          // the name, then as much of the arguments as fits
 };
 static_assert(sizeof(OpenEntry) == 256);
 

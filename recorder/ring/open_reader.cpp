@@ -9,6 +9,29 @@
 namespace contprof {
 namespace {
 
+struct EntryText {
+  std::uint32_t name_id;
+  std::size_t name_bytes;
+  std::string text;
+};
+
+// Ends with an acquire fence.
+EntryText read_entry_text(const OpenEntry& entry) {
+  EntryText copy{};
+  for (int tries = 0; tries < 100; ++tries) {
+    const std::uint8_t revision = entry.revision.load(std::memory_order_acquire);
+    copy.name_id = entry.name_id.load(kRelaxed);
+    copy.name_bytes = entry.name_bytes.load(kRelaxed);
+    copy.text.resize(
+        std::min(copy.name_bytes + entry.args_bytes.load(kRelaxed), entry.text.size()));
+    load_shared(copy.text.data(), entry.text.data(), copy.text.size());
+    std::atomic_thread_fence(std::memory_order_acquire);
+    if (revision % 2 == 0 && entry.revision.load(kRelaxed) == revision) return copy;
+  }
+  // Its thread stopped half-way through relabelling it. The range matters more than its text.
+  return {copy.name_id, 0, {}};
+}
+
 std::optional<Activity> read_entry(const RingView& view, const OpenEntry& entry, Ticks began_by) {
   const std::uint32_t state = entry.state.load(std::memory_order_acquire);
   if ((state & OpenEntry::kPhaseMask) != OpenEntry::kOpen) return std::nullopt;
@@ -19,13 +42,11 @@ std::optional<Activity> read_entry(const RingView& view, const OpenEntry& entry,
   range.flags = entry.flags.load(kRelaxed) | kUnfinished;
   range.tid = entry.tid.load(kRelaxed);
   range.number = entry.number.load(kRelaxed);
-  const std::uint32_t name_id = entry.name_id.load(kRelaxed);
-  const std::size_t name_bytes = entry.name_bytes.load(kRelaxed);
-  const std::size_t args_bytes = entry.args_bytes.load(kRelaxed);
-  std::string text(std::min(name_bytes + args_bytes, entry.text.size()), '\0');
-  load_shared(text.data(), entry.text.data(), text.size());
+  range.advanced = std::max(range.start, entry.advanced.load(kRelaxed));
+  range.in_task =
+      entry.key.load(kRelaxed) == OpenEntry::kTaskKey && range.category == Category::kSpan;
+  const auto [name_id, name_bytes, text] = read_entry_text(entry);
 
-  std::atomic_thread_fence(std::memory_order_acquire);
   if (entry.state.load(kRelaxed) != state || index_of(range.category) >= kCategories.size() ||
       name_bytes > text.size()) {
     return std::nullopt;

@@ -50,6 +50,9 @@ class Ring {
 
   // Once the program marks its own steps, optimizer steps no longer do.
   std::atomic<bool>& has_explicit_steps() { return has_explicit_steps_; }
+  // kNever while recording is paused, then the time at which it resumed.
+  std::atomic<Ticks>& paused_until() { return paused_until_; }
+  bool is_paused() const { return paused_until_.load(std::memory_order_relaxed) == kNever; }
 
   // Upkeep, for a background thread to do about once a second and before a dump.
   void maintain();
@@ -64,6 +67,7 @@ class Ring {
   std::vector<std::unique_ptr<Writer>> writers_;  // by slot
   std::atomic<std::uint32_t> slots_taken_{0};
   std::atomic<bool> has_explicit_steps_{false};
+  std::atomic<Ticks> paused_until_{0};
 };
 
 }  // namespace contprof

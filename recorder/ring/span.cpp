@@ -11,7 +11,7 @@ namespace {
 void record_ending_now(Category category, std::string_view name, std::string_view args,
                        Ticks duration = 0, Flags flags = 0) {
   Writer* writer = current_writer();
-  if (writer == nullptr) return;
+  if (writer == nullptr || writer->ring().is_paused()) return;
   const Ticks time = now();
   writer->add({.category = category,
                .flags = flags,
@@ -27,15 +27,35 @@ void refuse(std::string_view warning) {
   say_once(warning);
 }
 
+// Null unless the span is open in the current ring.
+OpenEntry* entry_of(const OpenSpan& span) {
+  Ring* ring = span.ref ? current_ring() : nullptr;
+  if (ring == nullptr || attached_epoch() != span.epoch) return nullptr;
+  return ring->open().is_open(span.ref) ? &ring->open()[span.ref.index] : nullptr;
+}
+
 }  // namespace
 
-OpenSpan begin_span(std::string_view name, std::string_view args, Category category, Flags flags) {
+OpenSpan begin_span(std::string_view name, std::string_view args, Category category, Flags flags,
+                    std::uint64_t key) {
   Writer* writer = current_writer();
-  if (writer == nullptr) return {};
-  const OpenRef ref = writer->begin(category, writer->intern(category, name), 0, args, flags);
+  if (writer == nullptr || (writer->ring().is_paused() && category != Category::kGap)) return {};
+  const OpenRef ref = writer->begin(category, writer->intern(category, name), key, args, flags);
   if (ref) return {attached_epoch(), ref};
   writer->ring().count(Loss::kHiddenWhileOpen);
   return {attached_epoch(), ref, now(), writer->tid()};
+}
+
+void relabel_span(const OpenSpan& span, std::string_view name, std::string_view args) {
+  OpenEntry* entry = entry_of(span);
+  if (entry == nullptr) return;
+  // Not current_ring(), which would let go of this ring if it has just been stopped.
+  NameTable& names = detail::attachment.ring->names(traits(Category::kSpan).vocabulary);
+  Writer::relabel(*entry, names.intern(name), args);
+}
+
+void advance_span(const OpenSpan& span) {
+  if (OpenEntry* entry = entry_of(span)) entry->advanced.store(now(), kRelaxed);
 }
 
 void end_span(const OpenSpan& span, std::string_view name, std::string_view args, Category category,

@@ -1,4 +1,5 @@
-// The events that programs write themselves. All do nothing unless a ring is current.
+// The events that programs write themselves. All do nothing unless a ring is current, and
+// nothing new begins while it is paused.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +23,11 @@ struct OpenSpan {
 };
 
 OpenSpan begin_span(std::string_view name, std::string_view args,
-                    Category category = Category::kSpan, Flags flags = 0);
+                    Category category = Category::kSpan, Flags flags = 0, std::uint64_t key = 0);
+// Changes what rules and dumps see while it is open. end_span() needs the new text too.
+void relabel_span(const OpenSpan& span, std::string_view name, std::string_view args);
+// Tells stall rules that it has made progress. Any thread may.
+void advance_span(const OpenSpan& span);
 void end_span(const OpenSpan& span, std::string_view name, std::string_view args,
               Category category = Category::kSpan, Flags flags = 0);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "recorder/duration_history.h"
+#include "recorder/host_language.h"
 #include "recorder/ring/thread_names.h"
 #include "recorder/text.h"
 
@@ -17,6 +19,7 @@ Writer::Writer(Ring& ring, std::uint32_t slot)
 bool Writer::try_adopt() {
   if (adopted_.load(kRelaxed) || adopted_.exchange(true, std::memory_order_acquire)) return false;
   tid_ = this_thread_id();
+  ring_.view().slots()[slot_].tid.store(tid_, kRelaxed);
   depth_ = 0;
   next_step_ = 0;
   return true;
@@ -24,17 +27,43 @@ bool Writer::try_adopt() {
 
 void Writer::disown() {
   if (step_) end(std::exchange(step_, {}), {}, {}, kUnfinished);
+  ring_.view().slots()[slot_].tid.store(0, kRelaxed);
   adopted_.store(false, std::memory_order_release);
 }
 
 std::uint64_t Writer::add(Record record) {
   if (record.tid == 0 && !is_on_device(record.category)) record.tid = tid_;
-  if (record.end - record.start >= ring_.notices().threshold()) post_notice(record);
+  const NoticeQueue& notices = ring_.notices();
+  if (record.end - record.start >= notices.op_threshold() || notices.history() != nullptr) {
+    tell_rules(record);
+  }
   return lane(ring_.governor().lane_for(record)).append(record);
 }
 
-void Writer::post_notice(const Record& record) {
+void Writer::credit_op() {
+  const HostLanguage* language = host_language.load(std::memory_order_acquire);
+  if (language != nullptr && language->credit_task(ring_)) return;
+  ring_.view().slots()[slot_].unowned_op.store(now(), kRelaxed);
+}
+
+void Writer::tell_rules(const Record& record) {
   if (!traits(record.category).timed || (record.flags & kUnfinished) != 0) return;
+  NoticeQueue& notices = ring_.notices();
+  if (notices.traces_ops() && (from_torch(record.category) || record.category == Category::kNvtx)) {
+    credit_op();
+  }
+  const Vocabulary vocabulary = traits(record.category).vocabulary;
+  const auto text = [&](const Name& name) {
+    return name.id != 0 ? name_text(ring_.view(), vocabulary, name.id) : name.text;
+  };
+  const Ticks duration = record.end - record.start;
+  Baseline exceeded;
+  if (DurationHistory* history = notices.history();
+      history != nullptr && DurationHistory::covers(record.category)) {
+    exceeded = history->add(record.category, text(record.name), duration, record.end);
+  }
+  if (duration < notices.threshold() && exceeded.ceiling == 0) return;
+
   const auto encloses_as_torch = [&](OpenRef ref) {
     const OpenEntry& outer = open_[ref.index];
     return open_.is_open(ref) && from_torch(outer.category.load(kRelaxed)) &&
@@ -43,12 +72,8 @@ void Writer::post_notice(const Record& record) {
   const bool inside_torch =
       (record.flags & kOverlapping) == 0 &&
       std::any_of(nested_.begin(), nested_.begin() + depth_, encloses_as_torch);
-  const Vocabulary vocabulary = traits(record.category).vocabulary;
-  const auto text = [&](const Name& name) {
-    return name.id != 0 ? name_text(ring_.view(), vocabulary, name.id) : name.text;
-  };
-  if (!ring_.notices().post({record.category, record.flags, inside_torch, record.tid, record.start,
-                             record.end, record.number, text(record.name), text(record.args)})) {
+  if (!notices.post({record.category, record.flags, inside_torch, record.tid, record.start,
+                     record.end, record.number, text(record.name), text(record.args), exceeded})) {
     ring_.count(Loss::kNoticeDropped);
   }
 }
@@ -59,6 +84,14 @@ void Writer::store_text(OpenEntry& entry, const Name& name, std::string_view arg
   store_shared(store_shared(entry.text.data(), spelled), args);
   entry.name_bytes.store(static_cast<std::uint8_t>(spelled.size()), kRelaxed);
   entry.args_bytes.store(static_cast<std::uint8_t>(args.size()), kRelaxed);
+}
+
+void Writer::relabel(OpenEntry& entry, const Name& name, std::string_view args) {
+  entry.revision.fetch_add(1, kRelaxed);
+  std::atomic_thread_fence(std::memory_order_release);
+  entry.name_id.store(name.id, kRelaxed);
+  store_text(entry, name, args);
+  entry.revision.fetch_add(1, std::memory_order_release);
 }
 
 Flags Writer::unwind_to(OpenRef ref, std::uint8_t depth) {
@@ -100,7 +133,18 @@ void Writer::step(bool from_optimizer) {
   }
   if (from_optimizer && was_explicit) return;
 
-  if (step_) end(step_);
+  // One that spans a pause stands for many.
+  const Ticks paused_until = ring_.paused_until().load(kRelaxed);
+  if (const OpenRef last = std::exchange(step_, {})) {
+    end(last, {}, {}, open_[last.index].start.load(kRelaxed) < paused_until ? kUnfinished : 0);
+  }
+  if (paused_until == kNever) {
+    ++next_step_;
+    return;
+  }
+  if (const HostLanguage* language = host_language.load(std::memory_order_acquire)) {
+    language->note_step(slot_);
+  }
   step_ =
       begin(Category::kStep, intern(Category::kStep, "step"), 0, {}, kOverlapping, next_step_++);
   step_is_from_optimizer_ = from_optimizer;

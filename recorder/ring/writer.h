@@ -79,12 +79,15 @@ class alignas(64) Writer {
     const bool is_plain_op =
         entry.category.load(kRelaxed) == Category::kOp && name_id != 0 && flags == 0 &&
         args.empty() && entry.args_bytes.load(kRelaxed) == 0 && entry.number.load(kRelaxed) == 0 &&
-        time - start < Governor::kBaseThreshold && time - start < ring_.notices().threshold();
+        time - start < Governor::kBaseThreshold && time - start < ring_.notices().op_threshold();
     if (!is_plain_op || !lane(Lane::kDetail).try_append_op(tid_, name_id, start, time)) {
       add_ended(entry, time, name, args, flags);
     }
     open_.free(ref);
   }
+
+  // Replaces an open range's name and arguments. Not while another thread relabels or ends it.
+  static void relabel(OpenEntry& entry, const Name& name, std::string_view args);
 
   // Ends this thread's step and begins its next. An optimizer's steps count only until the
   // program marks one itself.
@@ -106,7 +109,8 @@ class alignas(64) Writer {
   Flags unwind_to(OpenRef ref, std::uint8_t depth);
   void add_ended(const OpenEntry& entry, Ticks time, std::string_view name, std::string_view args,
                  Flags flags);
-  void post_notice(const Record& record);
+  void tell_rules(const Record& record);
+  void credit_op();
 
   Ring& ring_;
   OpenTable open_;

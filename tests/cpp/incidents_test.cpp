@@ -247,7 +247,7 @@ TEST_CASE("excuses: nested and unbalanced calls agree with counting tick by tick
       const auto within = [time](Interval span) { return span.start <= time && time < span.end; };
       if (depth == 0 && within(range) && !within(also)) ++unexcused;
     }
-    REQUIRE(excuses.unexcused(range, also) == unexcused);
+    REQUIRE(excuses.unexcused(range, {also}) == unexcused);
   }
 }
 

@@ -1,0 +1,96 @@
+#include "triggers/stalls.h"
+
+#include <algorithm>
+#include <set>
+#include <string_view>
+#include <utility>
+
+#include "triggers/stall_rule.h"
+
+namespace contprof {
+
+Ticks Stalls::shortest_limit() const {
+  Ticks limit = kNever;
+  for (const auto& [id, rule] : rules_) limit = std::min(limit, rule->timing().limit);
+  return limit;
+}
+
+void Stalls::note_freeze(Interval freeze) {
+  constexpr std::size_t kFreezesKept = 64;
+  if (freezes_.size() == kFreezesKept) freezes_.erase(freezes_.begin());
+  freezes_.push_back(freeze);
+}
+
+Ticks Stalls::quiet_time(const Activity& range, const Excuses& excuses) const {
+  return excuses.unexcused({range.advanced, range.end}, freezes_);
+}
+
+std::optional<Incident> Stalls::breach(Ticks time, const Activity& range,
+                                       const Excuses& excuses) const {
+  for (const auto& [id, rule] : rules_) {
+    if (range.end - range.advanced <= rule->timing().limit) continue;
+    const Ticks limit = rule->limit_for(range);
+    if (quiet_time(range, excuses) > limit) return Incident{id, rule, range, time, limit};
+  }
+  return std::nullopt;
+}
+
+Stalls::Findings Stalls::observe(Ticks time, const std::vector<Activity>& open,
+                                 const Excuses& excuses, Interval peer_trouble) {
+  Findings findings;
+  std::map<RangeKey, Ticks> known;
+  std::set<std::string_view> stuck_names;
+  std::vector<Incident> fresh;
+  for (const Activity& range : open) {
+    std::optional<Incident> stall = breach(time, range, excuses);
+    if (!stall) continue;
+    findings.stalled.push_back(key_of(range));
+    const auto before = known_.find(key_of(range));
+    // A dump that shows most of the stall is the dump of this hang, whoever asked for it.
+    const Ticks shown = peer_trouble.within({range.advanced, range.end}).length();
+    if ((before != known_.end() && before->second == range.advanced) ||
+        shown > stall->limit / 4 * 3) {
+      known[key_of(range)] = range.advanced;
+      stuck_names.insert(range.name);
+    } else {
+      fresh.push_back(std::move(*stall));
+    }
+  }
+
+  const bool hang_lasts = !known.empty();
+  for (Incident& stall : fresh) {
+    const Activity& range = stall.subject;
+    const bool piled_up =
+        hang_lasts && (range.advanced < last_dump_ || stuck_names.contains(range.name));
+    // Work of another name may be another hang. But every request may have a name of its own,
+    // so while the first hang lasts, such work waits its turn.
+    if (!piled_up && hang_lasts && time - last_dump_ < stall.rule->timing().cooldown) continue;
+    known[key_of(range)] = range.advanced;
+    if (piled_up) {
+      ++findings.suppressed;
+    } else if (findings.incident) {
+      ++findings.incident->merged;
+    } else {
+      findings.incident = std::move(stall);
+    }
+  }
+  if (findings.incident) last_dump_ = time;
+  known_ = std::move(known);
+  return findings;
+}
+
+std::optional<Incident> Stalls::overdue(Ticks time, const std::vector<Activity>& open,
+                                        const Excuses& excuses) const {
+  for (const Activity& range : open) {
+    if (auto stall = breach(time, range, excuses)) return stall;
+  }
+  const auto implied = std::make_shared<StallRule>(RuleTiming{kLongestWait, 0, 0}, "");
+  for (const Activity& range : open) {
+    if (quiet_time(range, excuses) > implied->limit_for(range)) {
+      return Incident{0, implied, range, time, kLongestWait};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace contprof

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "triggers/excuses.h"
+#include "triggers/incident.h"
+
+namespace contprof {
+
+// Turns open ranges that do not advance into one incident for each hang.
+class Stalls {
+ public:
+  struct Findings {
+    std::optional<Incident> incident;
+    std::vector<RangeKey> stalled;  // all that are, new or not
+    std::uint64_t suppressed = 0;
+  };
+
+  void add_rule(RuleId id, std::shared_ptr<const Rule> rule) { rules_[id] = std::move(rule); }
+  void remove_rule(RuleId id) { rules_.erase(id); }
+  // kNever if there is no rule.
+  Ticks shortest_limit() const;
+
+  // The whole process stood still for this time.
+  void note_freeze(Interval freeze);
+  // `open` is earliest first. `peer_trouble` has been dumped here at another process's request.
+  Findings observe(Ticks time, const std::vector<Activity>& open, const Excuses& excuses,
+                   Interval peer_trouble);
+  // The first range that breaks a rule, dumped or not, or else that has been quiet for 10 s.
+  std::optional<Incident> overdue(Ticks time, const std::vector<Activity>& open,
+                                  const Excuses& excuses) const;
+
+ private:
+  Ticks quiet_time(const Activity& range, const Excuses& excuses) const;
+  std::optional<Incident> breach(Ticks time, const Activity& range, const Excuses& excuses) const;
+
+  std::map<RuleId, std::shared_ptr<const Rule>> rules_;
+  std::vector<Interval> freezes_;    // the latest ones
+  std::map<RangeKey, Ticks> known_;  // stalls that need no dump, and when each last advanced
+  Ticks last_dump_ = -kNever;
+};
+
+}  // namespace contprof

@@ -6,6 +6,7 @@ void add_fields(Json& json, const Trigger& trigger) {
   json.field("kind", trigger.kind).field("reason", trigger.reason);
   json.field("time_ns", trigger.time_ns);
   json.field("incident", trigger.incident).field("recovered", trigger.recovered);
+  if (trigger.tid != 0) json.field("tid", trigger.tid);
   json.field("merged", trigger.merged).field("suppressed", trigger.suppressed);
   if (!trigger.subject) return;
   const Subject& subject = *trigger.subject;

@@ -47,6 +47,7 @@ class AtomicFile final : public Output {
   std::string path_;
   std::string temporary_;
   FileDescriptor file_;
+  bool is_nameless_ = false;
 };
 
 }  // namespace contprof

@@ -27,6 +27,7 @@ struct Trigger {
   std::string reason;
   std::int64_t time_ns = 0;
   std::string incident;    // shared by the dumps that one trigger gave in a job's processes
+  std::uint32_t tid = 0;   // the thread that crashed, if one did
   bool recovered = false;  // made from the ring of a process that had died
   std::optional<Subject> subject;
   std::uint64_t merged = 0;      // other breaches in this incident

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "recorder/ring/annex.h"
 #include "recorder/ring/thread_names.h"
 
 namespace contprof {
@@ -36,6 +37,7 @@ RingSource::RingSource(const RingView& view, Ticks trouble_began, Ticks until)
   info_.host = text_of(header.host);
   info_.pid = header.pid;
   info_.program = text_of(header.program);
+  info_.job = view.annex().job.str();
   info_.buffer = view.geometry().total_bytes;
   info_.window_s = to_seconds(header.window);
   info_.end_ns = clock().ns(until);

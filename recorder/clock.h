@@ -41,15 +41,17 @@ inline std::uint64_t ticks_per_cycle = 0;
 
 inline bool clock_uses_cycle_counter() { return detail::ticks_per_cycle != 0; }
 
-inline Ticks now() {
+// The clock of any process of this machine, given its rate.
+inline Ticks now_at_rate([[maybe_unused]] std::uint64_t ticks_per_cycle) {
 #if defined(__x86_64__)
-  if (clock_uses_cycle_counter()) [[likely]] {
-    return static_cast<Ticks>((__uint128_t{__builtin_ia32_rdtsc()} * detail::ticks_per_cycle) >>
-                              64);
+  if (ticks_per_cycle != 0) [[likely]] {
+    return static_cast<Ticks>((__uint128_t{__builtin_ia32_rdtsc()} * ticks_per_cycle) >> 64);
   }
 #endif
   return monotonic_ns() / kTickNs;
 }
+
+inline Ticks now() { return now_at_rate(detail::ticks_per_cycle); }
 
 // Turns ticks into nanoseconds since the epoch. The rate comes from the monotonic clock, so
 // a stepped wall clock shifts a recording but never stretches it.

@@ -5,8 +5,8 @@
 #include "dump/quantities.h"
 #include "recorder/log.h"
 #include "recorder/ring/layout.h"
+#include "recorder/signal_names.h"
 #include "runtime/options.h"
-#include "triggers/signal_names.h"
 
 namespace contprof {
 namespace {

@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "recorder/log.h"
-#include "triggers/signal_names.h"
+#include "recorder/signal_names.h"
 
 namespace contprof {
 namespace {

@@ -1,7 +1,7 @@
 #include "triggers/signal_desk.h"
 
+#include "recorder/signal_names.h"
 #include "triggers/dump_signal.h"
-#include "triggers/signal_names.h"
 
 namespace contprof {
 namespace {

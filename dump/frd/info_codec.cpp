@@ -24,6 +24,7 @@ struct Fields<Trigger> {
     field("reason", value.reason);
     field("time_ns", value.time_ns);
     field("incident", value.incident);
+    field("tid", value.tid);
     field("recovered", value.recovered);
     field("subject", value.subject);
     field("merged", value.merged);

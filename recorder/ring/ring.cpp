@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "recorder/process.h"
+#include "recorder/ring/annex.h"
 #include "recorder/ring/thread_names.h"
 #include "recorder/ring/writer.h"
 #include "recorder/text.h"
@@ -29,6 +31,11 @@ Ring::Ring(const RingConfig& config)
   header.first_sync = sync_clocks();
   header.ticks_per_cycle = detail::ticks_per_cycle;
   header.latest_sync.try_store(header.first_sync);
+  Annex& annex = view_.annex();
+  annex.ring_id = random_id();
+  annex.pid_namespace = pid_namespace();
+  annex.process_started_at = process_status(getpid()).value_or(ProcessStatus{}).started_at;
+  annex.job = FixedText<120>::of(config.job.empty() ? id_text(annex.ring_id) : config.job);
   std::atomic_thread_fence(std::memory_order_release);
   header.magic = kRingMagic;
 }

@@ -23,6 +23,7 @@ struct RingConfig {
   SegmentRequest segment;
   Ticks window = 0;
   std::string program;
+  std::string job{};
 };
 
 // A ring, as the process that writes it sees it: the segment, and what writers share beside it.

@@ -13,10 +13,10 @@
 #include <boost/interprocess/mapped_region.hpp>
 #include <cerrno>
 #include <filesystem>
-#include <vector>
 
 #include "recorder/log.h"
 #include "recorder/ring/layout.h"
+#include "recorder/ring/ring_search.h"
 #include "recorder/text.h"
 
 namespace contprof {
@@ -27,8 +27,6 @@ namespace ipc = boost::interprocess;
 
 constexpr std::uint64_t kMiB = std::uint64_t{1} << 20;
 constexpr std::uint64_t kSmallestShrunkRing = 16 * kMiB;
-constexpr std::string_view kPrefix = "contprof-";
-constexpr std::string_view kSuffix = ".ring";
 
 // Lets Boost map a descriptor that was opened with flags it does not offer.
 struct Mappable {
@@ -59,37 +57,12 @@ bool reserve(int fd, std::uint64_t bytes) {
   return true;
 }
 
-std::vector<std::string> ring_files(const std::string& directory) {
-  std::vector<std::string> paths;
-  std::error_code error;
-  for (fs::directory_iterator file(directory, error), end; file != end; file.increment(error)) {
-    const std::string name = file->path().filename();
-    if (name.starts_with(kPrefix) && name.ends_with(kSuffix)) paths.push_back(file->path());
-  }
-  return paths;
-}
-
-// A killed process leaves its ring behind. The lock tells, where a pid could be another
-// container's. An owner locks its file before it writes the magic.
-void remove_dead_rings(const std::string& directory) {
-  for (const std::string& path : ring_files(directory)) {
-    const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-    struct stat status {};
-    decltype(Header::magic) magic{};
-    if (fstat(file.get(), &status) == 0 && status.st_uid == geteuid() &&
-        pread(file.get(), magic.data(), magic.size(), 0) > 0 && magic == kRingMagic &&
-        flock(file.get(), LOCK_EX | LOCK_NB) == 0) {
-      unlink(path.c_str());
-    }
-  }
-}
-
 // What is left of the quarter that rings may take.
 std::uint64_t room_for_rings(const std::string& directory, const std::string& replaced) {
   struct statvfs space {};
   if (statvfs(directory.c_str(), &space) != 0) return 0;
   std::uint64_t room = space.f_blocks * space.f_frsize / 4;
-  for (const std::string& path : ring_files(directory)) {
+  for (const std::string& path : ring_paths(directory)) {
     std::error_code error;
     const std::uint64_t size = fs::file_size(path, error);
     if (!error && path != replaced) room -= std::min(room, size);
@@ -119,8 +92,9 @@ class DirectoryLock {
 }  // namespace
 
 Segment::Segment(const SegmentRequest& request) {
-  remove_dead_rings(request.directory.empty() ? request.shared_memory : request.directory);
-  if (request.directory.empty()) {
+  if (request.is_anonymous) {
+    create_anonymous(request.bytes);
+  } else if (request.directory.empty()) {
     create_in_shared_memory(request);
   } else {
     std::error_code ignored;  // create_named() reports the cause
@@ -167,11 +141,18 @@ void Segment::create_in_shared_memory(const SegmentRequest& request) {
 }
 
 bool Segment::create_named(const std::string& directory, std::uint64_t bytes) {
-  std::string path = directory + "/" + std::string(kPrefix) + std::to_string(getpid()) + "-" +
-                     random_suffix() + std::string(kSuffix);
-  FileDescriptor file(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (!file) return false;
-  flock(file.get(), LOCK_EX | LOCK_NB);
+  std::string path;
+  FileDescriptor file;
+  // Until it is locked the file looks abandoned, and another process may remove it.
+  for (int tries = 0; tries < 10; ++tries) {
+    if (file) unlink(path.c_str());
+    path = directory + "/" + std::string(kRingPrefix) + std::to_string(getpid()) + "-" +
+           random_suffix() + std::string(kRingSuffix);
+    file = FileDescriptor(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    if (!file) return false;
+    const bool is_contested = flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    if (!is_contested && access(path.c_str(), F_OK) == 0) break;
+  }
   if (!reserve(file.get(), bytes)) {
     const int cause = errno;
     unlink(path.c_str());
@@ -188,10 +169,11 @@ void Segment::create_anonymous(std::uint64_t bytes) {
   // Nothing else bounds a memfd, and reserving too much would summon the OOM killer.
   const auto memory = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   errno = ENOMEM;
-  if (bytes <= memory / 2) file_ = FileDescriptor(memfd_create("contprof-ring", MFD_CLOEXEC));
+  if (bytes <= memory / 2) file_ = FileDescriptor(memfd_create(kAnonymousRingName, MFD_CLOEXEC));
   if (!file_ || !reserve(file_.get(), bytes)) {
     throw_errno("cannot reserve a ring of " + format_bytes(bytes) + " (choose a smaller buffer)");
   }
+  flock(file_.get(), LOCK_EX | LOCK_NB);
   size_ = bytes;
 }
 

@@ -21,7 +21,8 @@ struct SegmentRequest {
   std::string directory;    // empty for `shared_memory`
   // Other programs need this place too, so all rings together take at most a quarter of it.
   std::string shared_memory = "/dev/shm";
-  std::string replaces{};  // a ring that is about to go, and so does not count
+  bool is_anonymous = false;  // for a process that may be killed as a matter of course
+  std::string replaces{};     // a ring that is about to go, and so does not count
 };
 
 // A named file, reserved in full so that no write can raise SIGBUS, and locked for as long
@@ -37,6 +38,7 @@ class Segment {
 
   std::byte* data() const;
   std::uint64_t size() const { return size_; }
+  int descriptor() const { return file_.get(); }
   // Empty if the segment is anonymous.
   const std::string& path() const { return path_; }
 

@@ -6,8 +6,6 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include <cstring>
-#include <set>
 #include <system_error>
 
 #include "recorder/ring/span.h"
@@ -69,21 +67,6 @@ TEST_CASE("segment: the ring that it replaces leaves its room to it") {
   SegmentRequest request = place.request(3 * kMiB, false);
   request.replaces = old.path();
   CHECK_FALSE(Segment(request).path().empty());
-}
-
-TEST_CASE("segment: the next one frees the rings of the dead, and no others") {
-  const TempDir folder;
-  const auto make_ring = [&folder] {
-    auto segment = std::make_unique<Segment>(SegmentRequest{kMiB, false, folder.path()});
-    std::memcpy(segment->data(), kRingMagic.data(), kRingMagic.size());
-    return segment;
-  };
-  const auto live = make_ring();
-  REQUIRE(succeeds_in_child([&] { return make_ring().release() != nullptr; }));
-  REQUIRE(folder.files(".ring").size() == 2);
-  const auto next = make_ring();
-  const std::vector<std::string> files = folder.files(".ring");
-  CHECK(std::set(files.begin(), files.end()) == std::set{live->path(), next->path()});
 }
 
 TEST_CASE("segment: only a default size shrinks, and only down to 16 MiB") {

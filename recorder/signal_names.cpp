@@ -1,4 +1,4 @@
-#include "triggers/signal_names.h"
+#include "recorder/signal_names.h"
 
 #include <algorithm>
 #include <csignal>
@@ -22,7 +22,14 @@ std::vector<std::pair<int, std::string>> spare_signals() {
 }  // namespace
 
 std::string signal_name(int signal) {
-  for (const auto& [number, name] : spare_signals()) {
+  std::vector<std::pair<int, std::string>> signals = spare_signals();
+  signals.insert(signals.end(), {{SIGSEGV, "SEGV"},
+                                 {SIGABRT, "ABRT"},
+                                 {SIGBUS, "BUS"},
+                                 {SIGILL, "ILL"},
+                                 {SIGFPE, "FPE"},
+                                 {SIGTERM, "TERM"}});
+  for (const auto& [number, name] : signals) {
     if (number == signal) return "SIG" + name;
   }
   return "signal " + std::to_string(signal);

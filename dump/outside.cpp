@@ -1,0 +1,121 @@
+#include "dump/outside.h"
+
+#include <algorithm>
+
+#include "recorder/ring/open_reader.h"
+#include "recorder/signal_names.h"
+
+namespace contprof {
+namespace {
+
+// A damaged ring can hold any number.
+Ticks sane(Ticks time) { return time >= 0 && time < kNever / 2 ? time : 0; }
+
+Ticks last_event_in(const RingView& view, Lane lane) {
+  Ticks last = 0;
+  std::string bytes;
+  const std::span<const ChunkHeader> headers = view.chunk_headers(lane);
+  for (std::size_t index = 0; index < headers.size(); ++index) {
+    const std::uint64_t state = headers[index].state.load(std::memory_order_acquire);
+    if (ChunkHeader::sequence(state) == 0) continue;
+    if (!ChunkHeader::is_held(state)) {
+      last = std::max(last, sane(headers[index].latest_end.load(kRelaxed)));
+      continue;
+    }
+    const std::span<const char> chunk = view.chunk(lane, index);
+    bytes.resize(std::min<std::size_t>(ChunkHeader::bytes(headers[index].committed), chunk.size()));
+    load_shared(bytes.data(), chunk.data(), bytes.size());
+    Record record;
+    for (RecordDecoder decoder(bytes); decoder.next(record);)
+      last = std::max(last, sane(record.end));
+  }
+  return last;
+}
+
+Ticks last_sign_of_life(const RingView& view) {
+  const Header& header = view.header();
+  Ticks last = sane(header.latest_sync.try_load().value_or(header.first_sync).ticks);
+  for (const Lane lane : kLanes) last = std::max(last, last_event_in(view, lane));
+  for (const Activity& range : read_open_ranges(view, kNever, 0)) {
+    last = std::max(last, sane(range.start));
+  }
+  if (const auto fatal = fatal_signal(view)) last = std::max(last, sane(fatal->time));
+  return last;
+}
+
+// Passes a recording on, with more events at the start of its overview.
+class Inserter final : public EventSink {
+ public:
+  Inserter(EventSink& next, const std::vector<Event>& added) : next_(next), added_(added) {}
+
+  void begin(const RecordingInfo& info) override { next_.begin(info); }
+  void section(Section section) override {
+    next_.section(section);
+    if (section != Section::kOverview) return;
+    for (const Event& event : added_) next_.event(event);
+  }
+  void event(const Event& event) override { next_.event(event); }
+  void end(const RecordingInfo& info) override { next_.end(info); }
+
+ private:
+  EventSink& next_;
+  const std::vector<Event>& added_;
+};
+
+}  // namespace
+
+Ticks to_ring_time(const Header& header, std::int64_t wall_ns) {
+  return now_at_rate(header.ticks_per_cycle) - (sync_clocks().wall_ns - wall_ns) / kTickNs;
+}
+
+std::optional<FatalSignal> fatal_signal(const RingView& view) {
+  const std::optional<FatalSignal> fatal = view.annex().fatal.try_load();
+  return fatal && fatal->signal != 0 ? fatal : std::nullopt;
+}
+
+void describe_fatal_signal(const FatalSignal& fatal, const WallClock& clock, RecordingInfo& info) {
+  const auto name = info.threads.find(fatal.tid);
+  info.trigger.kind = "crash";
+  info.trigger.time_ns = clock.ns(sane(fatal.time));
+  info.trigger.tid = fatal.tid;
+  info.trigger.reason = signal_name(fatal.signal) + " in thread " +
+                        (name != info.threads.end() ? name->second : std::to_string(fatal.tid));
+}
+
+OutsideSource::Range OutsideSource::range_for(const RingView& view, bool is_alive,
+                                              const std::optional<Invitation>& incident) {
+  const Header& header = view.header();
+  const Ticks until = !is_alive  ? last_sign_of_life(view)
+                      : incident ? to_ring_time(header, incident->until_ns)
+                                 : now_at_rate(header.ticks_per_cycle);
+  if (is_alive && incident) return {to_ring_time(header, incident->trouble_began_ns), until};
+  Ticks began = until;
+  if (const Ticks paused_at = sane(view.annex().paused_at)) began = std::min(began, paused_at);
+  for (const Activity& range : read_open_ranges(view, until, until)) {
+    began = std::min(began, sane(range.start));
+  }
+  return {began, until};
+}
+
+OutsideSource::OutsideSource(const RingView& view, Range range)
+    : ring_(view, range.trouble_began, range.until) {}
+
+OutsideSource::OutsideSource(const RingView& view, bool is_alive,
+                             const std::optional<Invitation>& incident)
+    : OutsideSource(view, range_for(view, is_alive, incident)) {
+  info().sources = view.annex().read_sources();
+  Trigger& trigger = info().trigger;
+  trigger.time_ns = info().end_ns;
+  if (is_alive) return;
+  trigger.recovered = true;
+  trigger.kind = "crash";
+  trigger.reason = "the process ended without warning, as by SIGKILL or the OOM killer";
+  if (const auto fatal = fatal_signal(view)) describe_fatal_signal(*fatal, ring_.clock(), info());
+}
+
+void OutsideSource::read(EventSink& sink) {
+  Inserter inserter(sink, added_);
+  ring_.read(inserter);
+}
+
+}  // namespace contprof

@@ -1,0 +1,45 @@
+// A ring as an event stream, read with no help from its process.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dump/ring_source.h"
+#include "recorder/ring/annex.h"
+
+namespace contprof {
+
+class OutsideSource final : public EventSource {
+ public:
+  // Covers the incident's time range. Without one, or if the process is dead, it covers all up
+  // to the last event, from a window before the oldest work that is open.
+  OutsideSource(const RingView& view, bool is_alive, const std::optional<Invitation>& incident);
+
+  // The trigger is that of a crash if the process is dead. Otherwise only its time is set.
+  RecordingInfo& info() { return ring_.info(); }
+  // Adds an event that the ring lacks. What it refers to must outlive this.
+  void add(const Event& event) { added_.push_back(event); }
+  void read(EventSink& sink) override;
+
+ private:
+  struct Range {
+    Ticks trouble_began;
+    Ticks until;
+  };
+  static Range range_for(const RingView& view, bool is_alive,
+                         const std::optional<Invitation>& incident);
+  OutsideSource(const RingView& view, Range range);
+
+  RingSource ring_;
+  std::vector<Event> added_;
+};
+
+// The signal that killed the ring's process, if it is known.
+std::optional<FatalSignal> fatal_signal(const RingView& view);
+// The trigger of a process that is dying of it, or has.
+void describe_fatal_signal(const FatalSignal& fatal, const WallClock& clock, RecordingInfo& info);
+// The same instant on the clock of a ring of this machine.
+Ticks to_ring_time(const Header& header, std::int64_t wall_ns);
+
+}  // namespace contprof

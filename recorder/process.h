@@ -1,0 +1,29 @@
+// What /proc says about processes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace contprof {
+
+struct ProcessStatus {
+  char state = 0;  // as ps shows it
+  pid_t parent = 0;
+  std::uint64_t started_at = 0;  // tells apart two that had the same pid
+};
+
+// Nothing if there is no such process.
+std::optional<ProcessStatus> process_status(pid_t pid);
+// The pid that it knows itself by, which differs if it is in a container.
+pid_t own_pid_of(pid_t pid);
+// This process's, or 0 if that is unknown.
+std::uint64_t pid_namespace();
+bool descends_from(pid_t pid, pid_t ancestor);
+// Those that hold a flock(). Empty in sandboxes that do not tell.
+std::vector<pid_t> lock_holders();
+
+}  // namespace contprof

@@ -1,0 +1,63 @@
+#include "recorder/ring/annex.h"
+
+#include <fmt/core.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+#include <ctime>
+
+#include "recorder/file.h"
+
+namespace contprof {
+
+void Annex::ring_doorbell() {
+  doorbell.fetch_add(1);
+  syscall(SYS_futex, &doorbell, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+}
+
+void Annex::wait_for_doorbell(std::uint32_t seen, Ticks patience) {
+  const timespec limit{patience / kTicksPerSecond, patience % kTicksPerSecond * kTickNs};
+  syscall(SYS_futex, &doorbell, FUTEX_WAIT, seen, &limit, nullptr, 0);
+}
+
+void Annex::set_sources(const std::map<std::string, std::string>& statuses) {
+  constexpr std::size_t kLongestStatus = 300;
+  std::vector<std::string> words;
+  for (const auto& [name, status] : statuses) {
+    words.push_back(name);
+    words.emplace_back(cut_utf8(status, kLongestStatus));
+  }
+  sources.try_store(FixedText<2048>::of(join_words(words)));
+}
+
+std::map<std::string, std::string> Annex::read_sources() const {
+  std::optional<FixedText<2048>> text;
+  for (int tries = 0; tries < 100 && !text; ++tries) text = sources.try_load();
+  const std::vector<std::string> words = split_words(text ? text->str() : "");
+  std::map<std::string, std::string> statuses;
+  for (std::size_t i = 0; i + 1 < words.size(); i += 2) statuses[words[i]] = words[i + 1];
+  return statuses;
+}
+
+std::uint64_t random_id() { return std::stoull(random_suffix(), nullptr, 16) | 1U; }
+
+std::string id_text(std::uint64_t id) { return fmt::format("{:016x}", id); }
+
+std::string join_words(std::span<const std::string> words) {
+  std::string text;
+  for (const std::string& word : words) text.append(word).push_back('\0');
+  return text;
+}
+
+std::vector<std::string> split_words(std::string_view text) {
+  std::vector<std::string> words;
+  for (std::size_t end = 0; (end = text.find('\0')) != std::string_view::npos;) {
+    words.emplace_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  return words;
+}
+
+}  // namespace contprof

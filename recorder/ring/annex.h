@@ -1,0 +1,122 @@
+// The part of a ring that is about its process: who that is, how it ended, and the letters that
+// other processes leave for it. This is the only part that others write.
+//
+// A sender stores a letter and rings the doorbell. The owner's thread takes it. If the owner is
+// stopped or dead, the sender withdraws it. One compare-and-swap decides who had it, so a letter
+// is acted on exactly once, and never after its sender has given up.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "recorder/ring/layout.h"
+#include "recorder/text.h"
+
+namespace contprof {
+
+template <std::size_t capacity>
+struct FixedText {
+  std::uint64_t size;
+  std::array<char, capacity> bytes;
+
+  static FixedText of(std::string_view text) {
+    FixedText fixed{};
+    fixed.size = cut_utf8(text, capacity).copy(fixed.bytes.data(), capacity);
+    return fixed;
+  }
+  std::string str() const { return {bytes.data(), std::min<std::size_t>(size, capacity)}; }
+};
+
+// T has an `id` that is not 0.
+template <typename T>
+class Letter {
+ public:
+  bool post(const T& content) {
+    if (!content_.try_store(content)) return false;
+    waiting_.store(content.id, std::memory_order_release);
+    return true;
+  }
+  // The latest, whether or not it has been taken.
+  std::optional<T> peek() const { return content_.try_load(); }
+  bool is_waiting(std::uint64_t id) const { return waiting_.load() == id; }
+  // True for the one who gets it, be that the owner or the sender.
+  bool take(std::uint64_t id) { return id != 0 && waiting_.compare_exchange_strong(id, 0); }
+
+ private:
+  Published<T> content_;
+  std::atomic<std::uint64_t> waiting_;
+};
+
+// Asks for a dump, as part of another process's incident. Times are on the wall clock.
+struct Invitation {
+  std::uint64_t id;  // the incident's
+  std::int64_t trouble_began_ns;
+  std::int64_t fired_ns;
+  std::int64_t until_ns;
+  FixedText<24> kind;
+  FixedText<512> cause;
+};
+
+// From `contprof ctl`: words that each end in a zero byte.
+struct Command {
+  std::uint64_t id;
+  FixedText<2048> words;
+};
+struct Reply {
+  std::uint64_t id;  // the command's
+  std::uint64_t refused;
+  FixedText<3072> text;
+};
+
+struct FatalSignal {
+  std::int32_t signal;  // 0 once a handler of the program's has dealt with it
+  std::uint32_t tid;
+  Ticks time;
+};
+
+struct Annex {
+  // Fixed before the ring's magic.
+  std::uint64_t ring_id;
+  std::uint64_t pid_namespace;
+  std::uint64_t process_started_at;
+  FixedText<120> job;
+
+  // Written by the owner.
+  Published<FixedText<2048>> sources;  // a name, then a status, each ending in a zero byte
+  Published<FatalSignal> fatal;
+  std::atomic<Ticks> paused_at;  // 0 while recording
+
+  // Written by others.
+  std::atomic<std::uint32_t> doorbell;
+  std::atomic<std::uint32_t> recovery_attempts;
+  std::atomic<std::uint32_t> looks_asked;  // for stacks, since a peer is in trouble now
+  std::atomic<std::uint32_t> invitations_sent;
+  std::array<Letter<Invitation>, 8> invitations;
+  Letter<Command> command;
+  Published<Reply> reply;
+
+  void ring_doorbell();
+  // Returns once the doorbell differs from `seen`, or after `patience`.
+  void wait_for_doorbell(std::uint32_t seen, Ticks patience);
+
+  void set_sources(const std::map<std::string, std::string>& statuses);
+  std::map<std::string, std::string> read_sources() const;
+};
+static_assert(sizeof(Annex) <= kAnnexBytes);
+
+// Never 0.
+std::uint64_t random_id();
+std::string id_text(std::uint64_t id);
+
+// To and from words that each end in a zero byte.
+std::string join_words(std::span<const std::string> words);
+std::vector<std::string> split_words(std::string_view text);
+
+}  // namespace contprof

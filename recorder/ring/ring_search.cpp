@@ -1,0 +1,173 @@
+#include "recorder/ring/ring_search.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <set>
+#include <tuple>
+
+#include "recorder/process.h"
+
+namespace contprof {
+namespace {
+
+bool is_ring_name(std::string_view name) {
+  return name.starts_with(kRingPrefix) && name.ends_with(kRingSuffix);
+}
+
+template <typename Visit>
+void for_each_entry(const std::string& folder, Visit visit) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    visit(entry->path());
+  }
+}
+
+class RingCollector {
+ public:
+  void add_held_by(pid_t pid) {
+    for_each_entry(fmt::format("/proc/{}/fd", pid), [&](const std::filesystem::path& link) {
+      constexpr std::string_view kDeleted = " (deleted)";
+      std::error_code error;
+      std::string target = std::filesystem::read_symlink(link, error);
+      const bool has_name = !target.ends_with(kDeleted);
+      if (!has_name) target.resize(target.size() - kDeleted.size());
+      if (is_ring_name(base_name(target)) ||
+          target == std::string("/memfd:") + kAnonymousRingName) {
+        add(link, has_name ? target : "", pid, 0);
+      }
+    });
+  }
+
+  void add(const std::string& path, const std::string& name, pid_t holder, int flags) {
+    FileDescriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | flags));
+    struct stat status {};
+    try {
+      if (!file || fstat(file.get(), &status) != 0) {
+        if (errno == ENOENT) return;  // its owner has just stopped
+        throw std::runtime_error(error_text(errno));
+      }
+      if (seen_.contains({status.st_dev, status.st_ino})) return;
+      auto ring = std::make_unique<RingFile>(std::move(file), name, holder);
+      // It may only be reading that ring, or have inherited the descriptor.
+      if (holder != 0 && static_cast<pid_t>(ring->view().header().pid) != own_pid_of(holder))
+        return;
+      seen_.insert({status.st_dev, status.st_ino});
+      found_.rings.push_back(std::move(ring));
+    } catch (const std::runtime_error& error) {
+      if (holder == 0 || name.empty()) found_.unreadable.push_back(path + ": " + error.what());
+    }
+  }
+
+  FoundRings take() { return std::move(found_); }
+
+ private:
+  FoundRings found_;
+  std::set<std::pair<dev_t, ino_t>> seen_;
+};
+
+// How well a ring answers to a pid. 0 if not at all.
+int match(const RingFile& ring, pid_t pid) {
+  const bool alive = ring.is_alive();
+  if (alive && ring.visible_pid() == pid) return 4;
+  if (static_cast<pid_t>(ring.view().header().pid) != pid) return 0;
+  if (ring.annex().pid_namespace == pid_namespace()) return 3;
+  return alive ? 2 : 1;
+}
+
+RingFile* best_match(const RingFiles& rings, pid_t pid) {
+  const auto rank = [pid](const auto& ring) {
+    return std::tuple(match(*ring, pid), ring->view().header().first_sync.wall_ns);
+  };
+  const auto best = std::max_element(
+      rings.begin(), rings.end(), [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
+  if (best == rings.end() || match(**best, pid) == 0) return nullptr;
+  const auto is_foreign_and_alive = [pid](const auto& ring) { return match(*ring, pid) == 2; };
+  if (is_foreign_and_alive(*best) &&
+      std::count_if(rings.begin(), rings.end(), is_foreign_and_alive) > 1) {
+    throw std::runtime_error(fmt::format(
+        "processes of several containers have the pid {}; run this in the right container, or "
+        "give fr-dump a ring's path from fr-dump --list",
+        pid));
+  }
+  return best->get();
+}
+
+}  // namespace
+
+std::vector<std::string> ring_paths(const std::string& folder) {
+  std::vector<std::string> paths;
+  for_each_entry(folder, [&paths](const std::filesystem::path& path) {
+    if (is_ring_name(path.filename().native())) paths.push_back(path);
+  });
+  return paths;
+}
+
+FoundRings find_rings(const std::vector<std::string>& folders, pid_t pid) {
+  RingCollector collector;
+  if (pid != 0) collector.add_held_by(pid);
+  for (const pid_t holder : lock_holders()) {
+    if (holder != pid && holder != getpid()) collector.add_held_by(holder);
+  }
+  for (const std::string& folder : std::set(folders.begin(), folders.end())) {
+    for (const std::string& path : ring_paths(folder)) collector.add(path, path, 0, O_NOFOLLOW);
+  }
+  return collector.take();
+}
+
+RingFiles select_rings(RingFiles rings, pid_t pid, bool whole_job) {
+  const RingFile* first = best_match(rings, pid);
+  std::set<std::string> jobs;
+  for (const auto& ring : rings) {
+    if (!whole_job) break;
+    if (first != nullptr ? ring.get() == first : descends_from(ring->visible_pid(), pid)) {
+      jobs.insert(ring->annex().job.str());
+    }
+  }
+  std::erase_if(rings, [&](const auto& ring) {
+    return ring.get() != first && !jobs.contains(ring->annex().job.str());
+  });
+  std::sort(rings.begin(), rings.end(), [first](const auto& a, const auto& b) {
+    return std::tuple(a.get() != first, a->view().header().pid) <
+           std::tuple(b.get() != first, b->view().header().pid);
+  });
+  return rings;
+}
+
+std::vector<std::string> usual_ring_folders(const std::string& also) {
+  std::vector<std::string> folders{std::string(kSharedMemory)};
+  if (const char* configured = std::getenv("CONTPROF_RING_DIR")) folders.emplace_back(configured);
+  if (!also.empty()) folders.push_back(also);
+  return folders;
+}
+
+std::string explain_no_ring(pid_t pid, const std::vector<std::string>& unreadable) {
+  const std::string file_name = fmt::format("/{}{}-", kRingPrefix, pid);
+  const std::string descriptors = fmt::format("/proc/{}/fd", pid);
+  for (const std::string& failure : unreadable) {
+    if (failure.find(file_name) != std::string::npos || failure.starts_with(descriptors)) {
+      return "cannot read the ring " + failure;
+    }
+  }
+  if (process_status(pid).value_or(ProcessStatus{.state = 'Z'}).state == 'Z') {
+    return fmt::format(
+        "there is no process {} and no ring left by one; see fr-dump --list, and give --ring-dir "
+        "if it had a ring_dir",
+        pid);
+  }
+  if (access(descriptors.c_str(), R_OK) != 0) {
+    return fmt::format("process {} is another user's; run this as that user, or as root", pid);
+  }
+  return fmt::format(
+      "process {} is not recording; add --job if it launched those that are, or see fr-dump --list",
+      pid);
+}
+
+}  // namespace contprof

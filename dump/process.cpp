@@ -8,7 +8,7 @@ Process::Process(std::string path, Open open) : path_(std::move(path)), open_(st
   note(*open_());
 }
 
-void Process::with_source(const std::function<void(EventSource&)>& use) {
+void Process::with_source(const std::function<void(StoredSource&)>& use) {
   const std::unique_ptr<StoredSource> source = open_();
   use(*source);
   note(*source);

@@ -31,7 +31,7 @@ class Process {
   // Without the threads' names.
   const RecordingInfo& info() const { return info_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
-  void with_source(const std::function<void(EventSource&)>& use);
+  void with_source(const std::function<void(StoredSource&)>& use);
 
  private:
   void note(const StoredSource& source);

@@ -13,7 +13,7 @@ namespace {
 
 Summary summary_of(Process& process) {
   Summary summary;
-  process.with_source([&summary](EventSource& source) { summary = summarize(source); });
+  process.with_source([&summary](StoredSource& source) { summary = summarize(source); });
   return summary;
 }
 

@@ -16,13 +16,30 @@ constexpr std::size_t kStacksListed = 5;
 // Stacks count as the same if this many of their innermost frames are.
 constexpr std::size_t kFramesCompared = 4;
 // Bounds the memory that ever-new names take. Later ones are counted together.
-constexpr std::size_t kMaxNames = 200'000;
+constexpr std::size_t kMaxNameBytes = 32 << 20;
+constexpr std::size_t kBytesPerEntry = 128;
+constexpr std::string_view kFurther = "(further names)";
 
 double to_ms(std::int64_t ns) { return static_cast<double>(ns) / 1e6; }
 
-void add_to(StringMap<NameTotals>& totals, std::string_view name, const Event& event) {
-  if (totals.size() >= kMaxNames && !totals.contains(name)) name = "(further names)";
-  NameTotals& total = find_or_make(totals, name, [name] { return NameTotals{std::string(name)}; });
+template <typename T>
+struct Totals {
+  StringMap<T> by_key;
+  std::size_t bytes = 0;
+
+  // `make` is told whether the key is one of those that are counted together.
+  T& at(std::string_view key, const auto& make) {
+    if (const auto found = by_key.find(key); found != by_key.end()) return found->second;
+    bytes += key.size() + kBytesPerEntry;
+    const bool is_further = bytes > kMaxNameBytes;
+    return find_or_make(by_key, is_further ? kFurther : key, [&] { return make(is_further); });
+  }
+};
+
+void add_to(Totals<NameTotals>& totals, std::string_view name, const Event& event) {
+  NameTotals& total = totals.at(name, [name](bool is_further) {
+    return NameTotals{std::string(is_further ? kFurther : name)};
+  });
   const double ms = to_ms(event.end_ns - event.start_ns);
   ++total.count;
   total.total_ms += ms;
@@ -38,16 +55,20 @@ void keep_largest(std::vector<T>& items, std::size_t count, Rank rank) {
 }
 
 template <typename T, typename Rank>
-std::vector<T> largest(StringMap<T>& totals, std::size_t count, Rank rank) {
+std::vector<T> largest(Totals<T>& totals, std::size_t count, Rank rank) {
   std::vector<T> items;
-  for (auto& [key, item] : totals) items.push_back(std::move(item));
+  for (auto& [key, item] : totals.by_key) items.push_back(std::move(item));
   keep_largest(items, count, rank);
   return items;
 }
 
+void keep_oldest(std::vector<OpenWork>& open) {
+  keep_largest(open, kListed, [](const OpenWork& work) { return work.ms; });
+}
+
 class Summarizer final : public EventSink {
  public:
-  explicit Summarizer(const GpuLinks& links) : links_(links) {}
+  Summarizer(const GpuLinks& links, ThreadCollector& threads) : links_(links), threads_(threads) {}
 
   void begin(const RecordingInfo& info) override { summary_.info = info; }
   void event(const Event& event) override;
@@ -60,22 +81,24 @@ class Summarizer final : public EventSink {
   void add_pending(const Event& event);
 
   const GpuLinks& links_;
+  ThreadCollector& threads_;
   Ordinal ordinal_ = 0;
   KernelNames kernel_names_;
   Summary summary_;
   std::array<std::uint64_t, kCategories.size()> counts_{};
-  StringMap<NameTotals> spans_;
-  StringMap<NameTotals> ops_;
-  StringMap<NameTotals> kernels_;
-  StringMap<NameTotals> gaps_;
+  Totals<NameTotals> spans_;
+  Totals<NameTotals> ops_;
+  Totals<NameTotals> kernels_;
+  Totals<NameTotals> gaps_;
   std::map<std::pair<std::uint32_t, std::uint32_t>, PendingWork> pending_;
-  StringMap<StackTotals> stacks_;
-  StringMap<StackTotals> subject_stacks_;
+  Totals<StackTotals> stacks_;
+  Totals<StackTotals> subject_stacks_;
 };
 
 void Summarizer::event(const Event& event) {
   ++ordinal_;
   ++counts_[index_of(event.category)];
+  threads_.add(event);
   if (event.category == Category::kSample) return add_sample(event);
   if (event.category == Category::kGpuPending) return add_pending(event);
   if (event.category == Category::kGap) return add_to(gaps_, describe_args(event.args), event);
@@ -88,6 +111,7 @@ void Summarizer::event(const Event& event) {
     ++summary_.open_count;
     summary_.open.push_back({std::string(event.name), describe_args(event.args), event.tid,
                              to_ms(event.end_ns - event.start_ns)});
+    if (summary_.open.size() == 8 * kListed) keep_oldest(summary_.open);
   }
   // The step left open when a loop ends is not a slow step.
   if (unfinished && event.category == Category::kStep) return;
@@ -115,9 +139,11 @@ void Summarizer::add_sample(const Event& sample) {
   for (std::size_t i = 0; i < std::min(kFramesCompared, sample.stack.size()); ++i) {
     key += "\n" + blank.frames.emplace_back(frame_label(sample.stack[sample.stack.size() - 1 - i]));
   }
-  const auto add = [&](StringMap<StackTotals>& totals, std::int64_t ns) {
+  const auto add = [&](Totals<StackTotals>& totals, std::int64_t ns) {
     if (ns <= 0) return;
-    StackTotals& total = find_or_make(totals, key, [&blank] { return blank; });
+    StackTotals& total = totals.at(key, [&blank](bool is_further) {
+      return is_further ? StackTotals{0, {std::string(kFurther)}} : blank;
+    });
     const double share =
         static_cast<double>(ns) / static_cast<double>(sample.end_ns - sample.start_ns);
     const auto samples = static_cast<std::uint64_t>(
@@ -137,13 +163,14 @@ void Summarizer::add_sample(const Event& sample) {
 
 void Summarizer::end(const RecordingInfo& info) {
   summary_.info = info;
+  summary_.at_trouble = threads_.finish();
   for (std::size_t i = 0; i < counts_.size(); ++i) {
     if (counts_[i] != 0) summary_.events[std::string(kCategories[i].name)] = counts_[i];
   }
   const auto by_total = [](const NameTotals& total) {
     return std::tie(total.total_ms, total.name);
   };
-  keep_largest(summary_.open, kListed, [](const OpenWork& work) { return work.ms; });
+  keep_oldest(summary_.open);
   summary_.spans = largest(spans_, kListed, by_total);
   summary_.ops = largest(ops_, kListed, by_total);
   summary_.kernels = largest(kernels_, kListed, by_total);
@@ -160,9 +187,10 @@ void Summarizer::end(const RecordingInfo& info) {
 
 }  // namespace
 
-Summary summarize(EventSource& source) {
+Summary summarize(StoredSource& source) {
   const GpuLinks links(source);
-  Summarizer summarizer(links);
+  ThreadCollector threads(source.info(), moment_of_trouble(source));
+  Summarizer summarizer(links, threads);
   source.read(summarizer);
   return summarizer.summary();
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "dump/analysis/threads.h"
 #include "dump/json.h"
 #include "dump/recording.h"
 
@@ -26,13 +27,6 @@ struct StackTotals {
   double ms = 0;
 };
 
-struct OpenWork {
-  std::string name;
-  std::string args;
-  std::uint32_t tid = 0;
-  double ms = 0;
-};
-
 struct PendingWork {
   std::string name;
   std::string launched_by;
@@ -48,6 +42,7 @@ struct Summary {
   std::map<std::string, std::uint64_t> events;  // by category
   std::vector<OpenWork> open;
   std::uint64_t open_count = 0;
+  ThreadsAtMoment at_trouble;
   std::vector<NameTotals> spans;
   std::vector<NameTotals> ops;
   std::vector<NameTotals> kernels;   // copies and memsets too
@@ -59,7 +54,7 @@ struct Summary {
 };
 
 // Reads the source several times.
-Summary summarize(EventSource& source);
+Summary summarize(StoredSource& source);
 
 std::string summary_text(const Summary& summary, const std::string& path);
 void add_fields(Json& json, const Summary& summary, const std::string& path,

@@ -33,18 +33,48 @@ void add_stacks(Json& json, std::string_view key, const std::vector<StackTotals>
   json.close(']');
 }
 
+void add_open_list(Json& json, const std::vector<OpenWork>& open) {
+  json.key("open").open('[');
+  for (const OpenWork& work : open) {
+    json.open('{').field("name", work.name).field("args", work.args).field("tid", work.tid);
+    json.field("ms", work.ms).close('}');
+  }
+  json.close(']');
+}
+
+void add_threads(Json& json, const ThreadsAtMoment& moment) {
+  json.field("threads_at_ns", moment.time_ns).key("threads").open('[');
+  for (const ThreadView& thread : moment.threads) {
+    json.open('{').field("tid", thread.tid).field("name", thread.name).field("group", thread.group);
+    json.field("in_trouble", thread.in_trouble).field("open_count", thread.open_count);
+    add_open_list(json, thread.open);
+    add_list(json, "python", thread.python);
+    json.field("there_ms", thread.there_ms).field("holds_gil", thread.holds_gil);
+    json.field("on_cpu", thread.on_cpu)
+        .field("state", thread.state)
+        .field("syscall", thread.syscall);
+    add_list(json, "native", thread.native);
+    json.field("python_cut", thread.python_cut).field("native_cut", thread.native_cut);
+    json.field("python_age_ms", thread.python_age_ms).field("native_age_ms", thread.native_age_ms);
+    json.close('}');
+  }
+  json.close(']').key("exceptions").open('[');
+  for (const UncaughtException& exception : moment.exceptions) {
+    json.open('{').field("tid", exception.tid).field("time_ns", exception.time_ns);
+    add_list(json.field("args", exception.args), "frames", exception.frames);
+    json.close('}');
+  }
+  json.close(']');
+}
+
 }  // namespace
 
 void add_fields(Json& json, const Summary& summary, const std::string& path,
                 const std::vector<std::string>& warnings) {
   json.field("file", path);
   add_fields(json, summary.info);
-  json.field("events", summary.events).key("open").open('[');
-  for (const OpenWork& work : summary.open) {
-    json.open('{').field("name", work.name).field("args", work.args).field("tid", work.tid);
-    json.field("ms", work.ms).close('}');
-  }
-  json.close(']');
+  add_open_list(json.field("events", summary.events), summary.open);
+  add_threads(json, summary.at_trouble);
   add_names(json, "top_spans", summary.spans);
   add_names(json, "top_ops", summary.ops);
   add_names(json, "top_kernels", summary.kernels);

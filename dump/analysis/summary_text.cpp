@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dump/analysis/summary.h"
+#include "dump/analysis/threads_text.h"
 #include "dump/dump_folder.h"
 #include "dump/export/tracks.h"
 #include "recorder/loss.h"
@@ -10,30 +11,6 @@
 
 namespace contprof {
 namespace {
-
-// Every line passes through here, so nothing from the recording can reach a terminal raw.
-class Page {
- public:
-  void line(std::string_view text = {}) { text_ += printable(text) + "\n"; }
-  void row(std::string_view label, std::string_view text) {
-    line(fmt::format("{:<9}{}", label, text));
-  }
-  void heading(std::string_view text) {
-    line();
-    line(text);
-  }
-  std::string take() { return std::move(text_); }
-
- private:
-  std::string text_;
-};
-
-std::string format_ms(double ms) { return format_seconds(ms / 1e3); }
-
-std::string shortened(const std::string& name) {
-  constexpr std::size_t kLongest = 100;
-  return name.size() <= kLongest ? name : std::string(cut_utf8(name, kLongest)) + "...";
-}
 
 double held(const Coverage& coverage, const std::string& lane) {
   const auto found = coverage.held_s.find(lane);
@@ -97,7 +74,7 @@ void add_names(Page& page, std::string_view title, const std::vector<NameTotals>
   for (const NameTotals& total : totals) {
     page.line(fmt::format(kRow, format_ms(total.total_ms), total.count,
                           format_ms(total.total_ms / static_cast<double>(total.count)),
-                          format_ms(total.max_ms), shortened(total.name)));
+                          format_ms(total.max_ms), short_text(total.name)));
   }
 }
 
@@ -118,7 +95,7 @@ void add_pending(Page& page, const Summary& summary) {
   page.heading("Pending on the GPU");
   for (const PendingWork& work : summary.pending) {
     page.line(fmt::format("  GPU {}, stream {}: {}{}{}", work.device, work.stream,
-                          shortened(work.name),
+                          short_text(work.name),
                           work.launched_by.empty() ? "" : ", launched by " + work.launched_by,
                           work.count > 1 ? fmt::format(", and {} behind it", work.count - 1) : ""));
   }
@@ -138,12 +115,15 @@ std::string summary_text(const Summary& summary, const std::string& path) {
   add_trigger(page, info.trigger);
   add_coverage(page, info);
 
+  add_exceptions(page, summary);
+  add_thread_list(page, summary);
   add_stacks(page, "Where its thread was meanwhile (innermost frame first)", summary.subject_stacks,
              info);
+  add_thread_stacks(page, summary);
   if (!summary.open.empty()) {
     page.heading(fmt::format("Still open ({})", summary.open_count));
     for (const OpenWork& work : summary.open) {
-      page.line(fmt::format("  {:>9}  {}{} on {}", format_ms(work.ms), shortened(work.name),
+      page.line(fmt::format("  {:>9}  {}{} on {}", format_ms(work.ms), short_text(work.name),
                             work.args.empty() ? "" : " (" + work.args + ")",
                             thread_name(info, work.tid)));
     }

@@ -43,6 +43,7 @@ class ChromeExporter final : public EventSink {
     if (is_on_device(event.category)) return gpu_.write_work(ordinal_, event);
     if (event.category == Category::kSample) return add_sample(event);
     if (event.category == Category::kMark) return write_mark(event);
+    if (event.category == Category::kNativeStack) return write_native_stack(event);
     if (event.category == Category::kCounter) return write_counter(event);
     if (section_ == Section::kOpen && (event.flags & kOverlapping) != 0) {
       // These end last, so placed last they need the fewest tracks.
@@ -103,6 +104,17 @@ class ChromeExporter final : public EventSink {
       for (const Frame& frame : mark.stack) json.value(frame_label(frame));
       json.close(']');
     }
+    json.close('}');
+    out_.done();
+  }
+
+  void write_native_stack(const Event& look) {
+    Json& json = out_.point("i", "native_stack", "native stack",
+                            single(look.tid, TrackRole::kThread), look.end_ns);
+    json.field("s", "t").key("args").open('{').fields(look.args).key("stack").open('[');
+    for (const Frame& frame : look.stack) json.value(native_frame_label(frame));
+    json.close(']');
+    if ((look.flags & kStackCut) != 0) json.field("outer_frames_missing", true);
     json.close('}');
     out_.done();
   }

@@ -9,6 +9,12 @@ std::string frame_label(const Frame& frame) {
          std::to_string(frame.line) + ")";
 }
 
+std::string native_frame_label(const Frame& frame) {
+  const std::string module(base_name(frame.file));
+  const bool says_it_all = frame.function.starts_with(module);
+  return std::string(frame.function) + (says_it_all ? "" : " (" + module + ")");
+}
+
 void FlameChart::add(const Event& sample) {
   std::vector<FrameSlice>& open = open_[sample.tid];
   std::size_t shared = 0;

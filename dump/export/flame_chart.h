@@ -25,6 +25,8 @@ struct FrameSlice {
 
 // "forward (model.py:88)"
 std::string frame_label(const Frame& frame);
+// "read (libc.so.6)", or "libc.so.6+0x8f1d3"
+std::string native_frame_label(const Frame& frame);
 
 // Turns samples into nested slices. Viewers break ties by order, so of slices that end
 // together the outer comes first.

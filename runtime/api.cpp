@@ -22,6 +22,13 @@ std::string_view pack(Args args, ArgsBuilder& builder) {
   return finished(builder);
 }
 
+// Through text, so that every route has the same limits and messages.
+TriggerHandle add_rule(const Settings& settings) {
+  const RuleOptions checked = parse_rule(settings);
+  start();
+  return TriggerHandle(Runtime::instance().add_rules(checked));
+}
+
 }  // namespace
 
 inline namespace v1 {
@@ -33,13 +40,21 @@ void stop() { Runtime::instance().stop(); }
 void TriggerHandle::remove() const { Runtime::instance().remove_rules(id_); }
 
 TriggerHandle trigger_on(const LatencyRule& rule) {
-  // Through text, so that every route has the same limits and messages.
-  const RuleOptions checked = parse_rule({{"latency_ms", fmt::format("{}", rule.latency_ms)},
-                                          {"span", rule.span},
-                                          {"after_s", fmt::format("{}", rule.after_s)},
-                                          {"cooldown_s", fmt::format("{}", rule.cooldown_s)}});
-  start();
-  return TriggerHandle(Runtime::instance().add_rules(checked));
+  return add_rule({{"latency_ms", fmt::format("{}", rule.latency_ms)},
+                   {"span", rule.span},
+                   {"after_s", fmt::format("{}", rule.after_s)},
+                   {"cooldown_s", fmt::format("{}", rule.cooldown_s)}});
+}
+
+TriggerHandle trigger_on(const StallRule& rule) {
+  return add_rule({{"stall_s", fmt::format("{}", rule.stall_s)}, {"span", rule.span}});
+}
+
+TriggerHandle trigger_on(const OutlierRule& rule) {
+  return add_rule({{"outliers", fmt::format("{}", rule.outliers)},
+                   {"span", rule.span},
+                   {"after_s", fmt::format("{}", rule.after_s)},
+                   {"cooldown_s", fmt::format("{}", rule.cooldown_s)}});
 }
 
 std::optional<std::filesystem::path> dump(std::string_view reason) {

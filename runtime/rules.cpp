@@ -1,8 +1,8 @@
 #include "runtime/rules.h"
 
-#include "triggers/outlier_rule.h"
 #include "triggers/slow_range_rule.h"
-#include "triggers/stall_rule.h"
+#include "triggers/stuck_range_rule.h"
+#include "triggers/unusual_range_rule.h"
 
 namespace contprof {
 
@@ -22,10 +22,11 @@ std::vector<std::shared_ptr<const Rule>> make_rules(const RuleOptions& options) 
   add_latency_rule(options.step_ms, "engine_step", "step_ms");
   if (options.stall_s != 0) {
     const RuleTiming timing{ticks_from_seconds(options.stall_s), 0, cooldown};
-    rules.push_back(std::make_shared<StallRule>(timing, options.span));
+    rules.push_back(std::make_shared<StuckRangeRule>(timing, options.span));
   }
   if (options.outliers != 0) {
-    rules.push_back(std::make_shared<OutlierRule>(options.outliers, after, cooldown, options.span));
+    rules.push_back(
+        std::make_shared<UnusualRangeRule>(options.outliers, after, cooldown, options.span));
   }
   return rules;
 }

@@ -135,13 +135,17 @@ void Monitor::tell_writers() {
   tasks_matter.store(incidents_.stall_limit() != kNever, kRelaxed);
 }
 
-std::vector<Activity> Monitor::read_open(Ticks time) {
-  if (time - next_look_ > kShortestFreeze) incidents_.note_freeze({last_look_, time});
+std::vector<Activity> Monitor::read_open(Ticks time, bool with_progress) {
+  if (time - next_look_ > kShortestFreeze) incidents_.note_freeze({next_look_, time});
   last_look_ = time;
   next_look_ = time + poll_period();
-  std::vector<Activity> open = read_open_ranges(ring_.view(), time, time);
-  progress_.look(ring_.view(), time);
-  progress_.date(open, time, std::min(incidents_.stall_limit(), kLongestWait) / 2);
+  // A range that has only just begun is of interest only as a sign of its thread's progress.
+  const Ticks began_by = with_progress ? time : time - incidents_.shortest_limit();
+  std::vector<Activity> open = read_open_ranges(ring_.view(), began_by, time);
+  if (with_progress) {
+    progress_.update(ring_.view(), open, time,
+                     std::min(incidents_.stall_limit(), kLongestWait) / 2);
+  }
   if (const DurationHistory* history = ring_.notices().history()) add_baselines(*history, open);
   return open;
 }
@@ -149,7 +153,9 @@ std::vector<Activity> Monitor::read_open(Ticks time) {
 void Monitor::observe() {
   const Ticks time = now();
   const Ticks stall_limit = incidents_.stall_limit();
-  std::vector<Activity> open = read_open(time);
+  // With no stall rule, only overdue() needs to know of progress, and roughly.
+  std::vector<Activity> open =
+      read_open(time, stall_limit != kNever || time - progress_.last_update() > kUpkeepPeriod / 2);
   // A task that looks quiet may be running ops, so find out whose they are before it is too late.
   ring_.notices().trace_ops(std::any_of(open.begin(), open.end(), [&](const Activity& range) {
     return range.in_task && time - range.advanced > stall_limit / 8;
@@ -164,7 +170,7 @@ void Monitor::observe() {
 std::optional<Incident> Monitor::overdue() {
   const std::lock_guard lock(mutex_);
   const Ticks time = now();
-  return incidents_.overdue(time, read_open(time));
+  return incidents_.overdue(time, read_open(time, /*with_progress=*/true));
 }
 
 std::optional<Incident> Monitor::join(Interval trouble) {
@@ -176,6 +182,10 @@ std::optional<Incident> Monitor::join(Interval trouble) {
 std::optional<DumpRequest> Monitor::take_request() {
   std::optional<Incident> incident = incidents_.take(now());
   if (!incident) return std::nullopt;
+  DumpRequest request{.kind = std::string(incident->rule->kind()),
+                      .time = incident->fired_at,
+                      .incident = incident};
+  if (incident->rule->measure() != Measure::kDuration) return request;
   const auto report = [this, id = incident->rule_id, rule = incident->rule](auto total, auto slow) {
     std::unique_lock lock(mutex_);
     if (!incidents_.note_peers(id, total, slow)) return;
@@ -183,8 +193,8 @@ std::optional<DumpRequest> Monitor::take_request() {
     say("most spans break the rule " + rule->describe() + " (" + std::to_string(slow) + " of " +
         std::to_string(total) + "), so it backs off and dumps ever less often; raise its limit");
   };
-  auto peers = std::make_shared<PeerCount>(*incident, report);
-  return DumpRequest{std::string(incident->rule->kind()), {}, incident->fired_at, incident, peers};
+  request.observer = std::make_shared<PeerCount>(*incident, report);
+  return request;
 }
 
 void Monitor::stop_thread() {

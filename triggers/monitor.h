@@ -54,7 +54,7 @@ class Monitor {
   void stop_thread();
   // These need `mutex_`.
   void observe();
-  std::vector<Activity> read_open(Ticks time);
+  std::vector<Activity> read_open(Ticks time, bool with_progress);
   void tell_writers();
   Ticks poll_period() const;
   bool wants_stacks(Ticks time);

@@ -27,11 +27,13 @@ void Progress::look(const RingView& view, Ticks time) {
   }
 }
 
-void Progress::date(std::vector<Activity>& open, Ticks time, Ticks patience) {
+void Progress::update(const RingView& view, std::vector<Activity>& open, Ticks time,
+                      Ticks patience) {
+  look(view, time);
   for (const Activity& range : open) {
     Thread& thread = threads_[range.tid];
     thread.last_event = std::max(thread.last_event, range.start);
-    thread.last_seen = last_look_;
+    thread.last_seen = time;
   }
   const HostLanguage* language = host_language.load();
   for (Activity& range : open) {

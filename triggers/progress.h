@@ -12,13 +12,15 @@ namespace contprof {
 // Works out when open ranges last advanced, from counts that writers keep anyway.
 class Progress {
  public:
-  // Notes which threads have recorded anything since the last look.
-  void look(const RingView& view, Ticks time);
   // Sets Activity::advanced. `open` must be all open ranges. A step that has been quiet for
   // `patience` counts as advancing unless its thread is still in the loop that took it.
-  void date(std::vector<Activity>& open, Ticks time, Ticks patience);
+  void update(const RingView& view, std::vector<Activity>& open, Ticks time, Ticks patience);
+  Ticks last_update() const { return last_look_; }
 
  private:
+  // Notes which threads have recorded anything since the last look.
+  void look(const RingView& view, Ticks time);
+
   struct Thread {
     std::uint32_t slot = 0;
     std::uint64_t written = 0;

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "triggers/stall_rule.h"
+#include "triggers/stuck_range_rule.h"
 
 namespace contprof {
 
@@ -84,7 +84,7 @@ std::optional<Incident> Stalls::overdue(Ticks time, const std::vector<Activity>&
   for (const Activity& range : open) {
     if (auto stall = breach(time, range, excuses)) return stall;
   }
-  const auto implied = std::make_shared<StallRule>(RuleTiming{kLongestWait, 0, 0}, "");
+  const auto implied = std::make_shared<StuckRangeRule>(RuleTiming{kLongestWait, 0, 0}, "");
   for (const Activity& range : open) {
     if (quiet_time(range, excuses) > implied->limit_for(range)) {
       return Incident{0, implied, range, time, kLongestWait};

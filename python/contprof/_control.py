@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from contprof import _gpu, _native, _nvtx, _threads, _torch
+from contprof import _bytecode, _gpu, _native, _nvtx, _threads, _torch
 from contprof._settings import default, to_settings, utf8
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ def start(
 
 
 def _start(settings: dict[str, bytes]) -> None:
+    _bytecode.describe()
     _gpu.watch_for_profilers()
     _native.start(settings, _program_name(), _gpu.torch_is_installed(), _gpu.cupti_folders())
     _stop_when_worker_ends()
@@ -109,11 +110,15 @@ def trigger_on(
     cooldown_s: Duration = default(60),
     **more: object,
 ) -> TriggerHandle:
-    """Dump when something takes longer than `latency_ms`. Starts the recorder if needed.
+    """Dump when work is slow or stuck. Starts the recorder if needed.
+
+    `latency_ms`: it takes longer than this. The dump is written `after_s` after it ends, or
+    10 s after the breach if it goes on. `outliers`: the same, for work that takes 5 times, or
+    this many times, as long as is usual for its name. `stall_s`: it is open and has not advanced
+    for this long. That is dumped at once, and once for each hang.
 
     Watches every span, step and observation, and every outermost torch op or record_function
-    range; or, with `span`, whatever has that name or matches that wildcard. The dump is written
-    `after_s` after the slow work ends, or 10 s after the breach if it goes on.
+    range; or, with `span`, whatever has that name or matches that wildcard.
     """
     if _native.is_disabled():
         return TriggerHandle(None)
@@ -128,7 +133,7 @@ def trigger_on(
 
 @contextlib.contextmanager
 def expect_slow() -> Iterator[None]:
-    """Time spent in this block counts against no latency rule, on any thread."""
+    """Time spent in this block counts against no rule, on any thread."""
     token = _native.enter_slow()
     try:
         yield

@@ -2,7 +2,10 @@
 
 #include <array>
 
+#include "python/native/step_sites.h"
+#include "python/native/tasks.h"
 #include "python/native/values.h"
+#include "recorder/host_language.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/span.h"
 
@@ -17,12 +20,14 @@ PyObject* if_recording(PyObject* name, const Call& call, Record record) {
     ArgsBuilder args;
     call.add_other_keywords(args);
     record(text_of(name, storage), finished(args));
+    advance_task();
     Py_RETURN_NONE;
   });
 }
 
 PyObject* step(PyObject* /*module*/, PyObject* /*unused*/) {
   record_step();
+  advance_task();
   Py_RETURN_NONE;
 }
 
@@ -59,15 +64,19 @@ PyObject* counter(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
 
 bool add_event_functions(PyObject* module) {
   constexpr int kFast = METH_FASTCALL | METH_KEYWORDS;
-  static std::array<PyMethodDef, 5> functions{{
+  static std::array<PyMethodDef, 6> functions{{
       {"step", step, METH_NOARGS, "step()\n--\n\nEnd this thread's iteration and begin its next."},
       {"mark", as_method(mark), kFast,
        "mark(name, **args)\n--\n\nNote that something happened now."},
       {"observe", as_method(observe), kFast,
        "observe(name, ms, **args)\n--\n\nReport a latency measured elsewhere. Rules see it."},
       {"counter", as_method(counter), kFast, "counter(name, value)\n--\n\nRecord a number."},
+      {"describe_bytecode", describe_bytecode, METH_VARARGS, nullptr},
       {},
   }};
+  static constexpr HostLanguage kPython{note_step_site, is_in_step_loop, credit_running_task};
+  if (!prepare_tasks()) return false;
+  host_language.store(&kPython);
   return PyModule_AddFunctions(module, functions.data()) == 0;
 }
 

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "python/native/events.h"
+#include "python/native/merged_args.h"
+#include "python/native/tasks.h"
 #include "python/native/values.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/span.h"
@@ -145,7 +147,8 @@ PyObject* enter(PyObject* self, PyObject* /*unused*/) {
     [[maybe_unused]] const ObjectLock lock(self);
     SpanState& state = state_of(self);
     if (state.args_cut) count_loss(Loss::kTextCut);
-    state.entries.push(begin_span(state.name, state.args));
+    const OpenSpan span = begin_span_in_task(state.name, state.args);
+    state.entries.push(span);
     return Py_NewRef(self);
   });
 }
@@ -156,6 +159,7 @@ PyObject* leave(PyObject* self, PyObject* const* args, Py_ssize_t count) {
     SpanState& state = state_of(self);
     const std::optional<SpanEntry> entry = state.entries.pop();
     if (!entry) Py_RETURN_NONE;
+    advance_task();
     const SpanLabel& label = state.label_of(*entry);
     if (count > 0 && PyType_Check(args[0])) {
       // Only the type: an exception's message can hold a user's data.
@@ -183,28 +187,6 @@ PyObject* relabel(PyObject* self, Change change) {
     change(state);
   }
   Py_RETURN_NONE;
-}
-
-// In the order in which the keys first came, so the earliest are the last to be cut.
-std::string merged_args(std::string_view older, std::string_view newer) {
-  ArgsBuilder merged;
-  const auto take = [&merged](std::string_view from, std::string_view wanted) {
-    for_each_arg(from, [&](std::string_view key, const ArgValue& value) {
-      if (key == wanted) merged.add(key, value);
-    });
-  };
-  const auto has = [](std::string_view args, std::string_view wanted) {
-    bool found = false;
-    for_each_arg(args, [&](std::string_view key, const ArgValue&) { found |= key == wanted; });
-    return found;
-  };
-  for_each_arg(older, [&](std::string_view key, const ArgValue& value) {
-    has(newer, key) ? take(newer, key) : void(merged.add(key, value));
-  });
-  for_each_arg(newer, [&](std::string_view key, const ArgValue& value) {
-    if (!has(older, key)) merged.add(key, value);
-  });
-  return std::string(finished(merged));
 }
 
 PyObject* annotate_span(PyObject* self, PyObject* const* args, Py_ssize_t count,

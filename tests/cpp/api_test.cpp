@@ -162,6 +162,24 @@ TEST_CASE_FIXTURE(Recorder, "triggers: a slow span gives one dump, with itself a
   CHECK(recording.count("slow") == 1);
 }
 
+TEST_CASE_FIXTURE(Recorder, "triggers: a span that does not advance is a stall") {
+  start();
+  trigger_on({.stall_s = 0.1});
+  const Span span("stuck");
+  CHECK(gets_a_dump());
+  stop();
+  CHECK(only_dump().info.trigger.kind == "stall");
+}
+
+TEST_CASE_FIXTURE(Recorder, "triggers: an outlier needs no limit") {
+  start();
+  trigger_on({.outliers = 3});
+  for (int i = 0; i < 30; ++i) observe("decode", 20);
+  observe("decode", 70);
+  stop();
+  CHECK(only_dump().info.trigger.subject.value().limit_ms == doctest::Approx(60));
+}
+
 TEST_CASE_FIXTURE(Recorder, "triggers: neither an excused span nor a removed rule dumps") {
   start();
   const TriggerHandle rule = trigger_on({.latency_ms = 1});

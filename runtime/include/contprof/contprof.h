@@ -39,6 +39,21 @@ struct LatencyRule {
   double cooldown_s = 60;
 };
 
+// Open work that has not advanced: its thread has recorded nothing for this long. An open step
+// may be the one that a finished loop left behind, so put a Span in the loop.
+struct StallRule {
+  double stall_s = 0;
+  std::string span{};
+};
+
+// Work that takes this many times as long as is usual for its name.
+struct OutlierRule {
+  double outliers = 5;
+  std::string span{};
+  double after_s = 1;
+  double cooldown_s = 60;
+};
+
 class TriggerHandle {
  public:
   explicit TriggerHandle(std::uint64_t id) : id_(id) {}
@@ -50,6 +65,8 @@ class TriggerHandle {
 
 // Starts the recorder if needed, and throws as start() does.
 TriggerHandle trigger_on(const LatencyRule& rule);
+TriggerHandle trigger_on(const StallRule& rule);
+TriggerHandle trigger_on(const OutlierRule& rule);
 
 // Returns once the file is complete. If there is none, a line on stderr says why.
 std::optional<std::filesystem::path> dump(std::string_view reason = {});
@@ -100,7 +117,7 @@ void observe(std::string_view name, double ms, Args args = {}) noexcept;
 void mark(std::string_view name, Args args = {}) noexcept;
 void counter(std::string_view name, double value) noexcept;
 
-// While one exists, time does not count against any latency rule.
+// While one exists, time does not count against any rule.
 class ExpectSlow {
  public:
   ExpectSlow();

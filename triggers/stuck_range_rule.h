@@ -11,9 +11,9 @@
 namespace contprof {
 
 // trigger_on(stall_s=...).
-class StallRule final : public Rule {
+class StuckRangeRule final : public Rule {
  public:
-  StallRule(const RuleTiming& timing, std::string pattern)
+  StuckRangeRule(const RuleTiming& timing, std::string pattern)
       : Rule(timing), selection_(std::move(pattern)) {}
 
   Measure measure() const override { return Measure::kTimeWithoutProgress; }

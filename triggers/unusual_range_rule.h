@@ -13,9 +13,9 @@
 namespace contprof {
 
 // trigger_on(outliers=...).
-class OutlierRule final : public Rule {
+class UnusualRangeRule final : public Rule {
  public:
-  OutlierRule(double factor, Ticks after, Ticks cooldown, std::string pattern)
+  UnusualRangeRule(double factor, Ticks after, Ticks cooldown, std::string pattern)
       : Rule({DurationHistory::kSmallestExcess, after, cooldown}),
         factor_(factor),
         selection_(std::move(pattern)) {}

@@ -62,6 +62,8 @@ TEST_CASE_FIXTURE(Hangs, "stalls: one dump for a hang, its latency and what pile
   begin("request");
   CHECK(run_for(3.9) == "");
   CHECK(run_for(0.2) == "stall:request ");
+  CHECK(run_for(100) == "");
+  incidents.remove_rule(2);
   for (int i = 0; i < 10; ++i) {
     begin("request");
     CHECK(run_for(20) == "");

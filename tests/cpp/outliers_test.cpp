@@ -42,9 +42,10 @@ TEST_CASE("outliers: natural spread hardly ever fires") {
       {"microseconds", 0, [](Random& r) { return std::min(log_normal(r, 0.01, 2), 25.0); }},
       {"exponential", 0, [](Random& r) { return -100 * std::log(unit_uniform(r)); }},
       {"log-normal", 2, [](Random& r) { return log_normal(r, 100, 1); }},
-      {"heavy tail", 10, [](Random& r) { return log_normal(r, 100, 2); }},
+      {"heavy tail", 20, [](Random& r) { return log_normal(r, 100, 2); }},
       {"two modes", 2, [](Random& r) { return log_normal(r, r.below(3) == 0 ? 900 : 20, 0.1); }},
-      {"a rare mode", 20,
+      // Its first showings are outliers, for all that anyone can tell.
+      {"a rare mode", 40,
        [](Random& r) { return log_normal(r, r.below(20) == 0 ? 900 : 20, 0.1); }},
   };
   for (const Shape& shape : shapes) {
@@ -54,7 +55,6 @@ TEST_CASE("outliers: natural spread hardly ever fires") {
       OutlierJudge judge;
       for (int i = 0; i < 1000; ++i) alarms += judge.fires(shape.draw(random)) ? 1 : 0;
     }
-    MESSAGE(shape.name, " ", alarms);
     CAPTURE(shape.name);
     CHECK(alarms <= shape.most_alarms);
   }

@@ -4,6 +4,7 @@ import importlib.util
 import signal
 import textwrap
 import time
+from pathlib import Path
 
 import pytest
 
@@ -152,7 +153,7 @@ def test_time_in_which_the_process_was_stopped_is_no_stall(box):
             time.sleep(0.1)
     """)
     process.value("stopping")
-    wait_for(lambda: ") T " in open(f"/proc/{process.pid}/stat").read())
+    wait_for(lambda: ") T " in Path(f"/proc/{process.pid}/stat").read_text())
     time.sleep(1.5)
     process.popen.send_signal(signal.SIGCONT)
     process.wait()

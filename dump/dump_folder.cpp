@@ -65,20 +65,4 @@ std::vector<DumpFile> list_dumps(const std::string& folder) {
   return dumps;
 }
 
-std::size_t trim_dumps(const std::string& folder, std::uint64_t max_bytes,
-                       const std::string& keep) {
-  const std::vector<DumpFile> dumps = list_dumps(folder);
-  std::uint64_t total = 0;
-  for (const DumpFile& dump : dumps) total += dump.bytes;
-  std::size_t deleted = 0;
-  for (const DumpFile& dump : dumps) {
-    if (total <= max_bytes) break;
-    if (fs::path(dump.path).filename() == fs::path(keep).filename()) continue;
-    if (unlink(dump.path.c_str()) != 0) continue;
-    total -= dump.bytes;
-    ++deleted;
-  }
-  return deleted;
-}
-
 }  // namespace contprof

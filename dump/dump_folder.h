@@ -26,9 +26,6 @@ struct DumpFile {
 // The files that are named as our dumps are, oldest first.
 std::vector<DumpFile> list_dumps(const std::string& folder);
 
-// Deletes the oldest dumps until the rest fit in `max_bytes`, but never `keep`. Returns how many.
-std::size_t trim_dumps(const std::string& folder, std::uint64_t max_bytes, const std::string& keep);
-
 // strftime, in UTC.
 std::string format_utc(std::int64_t ns, const char* format);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "recorder/ring/open_reader.h"
+#include "recorder/ring/thread_names.h"
 #include "recorder/signal_names.h"
 
 namespace contprof {
@@ -73,13 +74,11 @@ std::optional<FatalSignal> fatal_signal(const RingView& view) {
   return fatal && fatal->signal != 0 ? fatal : std::nullopt;
 }
 
-void describe_fatal_signal(const FatalSignal& fatal, const WallClock& clock, RecordingInfo& info) {
-  const auto name = info.threads.find(fatal.tid);
-  info.trigger.kind = "crash";
-  info.trigger.time_ns = clock.ns(sane(fatal.time));
-  info.trigger.tid = fatal.tid;
-  info.trigger.reason = signal_name(fatal.signal) + " in thread " +
-                        (name != info.threads.end() ? name->second : std::to_string(fatal.tid));
+std::string describe_fatal_signal(const FatalSignal& fatal, const RingView& view) {
+  const std::map<std::uint32_t, std::string> threads = read_thread_names(view);
+  const auto name = threads.find(fatal.tid);
+  return signal_name(fatal.signal) + " in thread " +
+         (name != threads.end() ? name->second : std::to_string(fatal.tid));
 }
 
 OutsideSource::Range OutsideSource::range_for(const RingView& view, bool is_alive,
@@ -110,7 +109,11 @@ OutsideSource::OutsideSource(const RingView& view, bool is_alive,
   trigger.recovered = true;
   trigger.kind = "crash";
   trigger.reason = "the process ended without warning, as by SIGKILL or the OOM killer";
-  if (const auto fatal = fatal_signal(view)) describe_fatal_signal(*fatal, ring_.clock(), info());
+  if (const auto fatal = fatal_signal(view)) {
+    trigger.time_ns = ring_.clock().ns(sane(fatal->time));
+    trigger.tid = fatal->tid;
+    trigger.reason = describe_fatal_signal(*fatal, view);
+  }
 }
 
 void OutsideSource::read(EventSink& sink) {

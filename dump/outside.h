@@ -37,8 +37,8 @@ class OutsideSource final : public EventSource {
 
 // The signal that killed the ring's process, if it is known.
 std::optional<FatalSignal> fatal_signal(const RingView& view);
-// The trigger of a process that is dying of it, or has.
-void describe_fatal_signal(const FatalSignal& fatal, const WallClock& clock, RecordingInfo& info);
+// "SIGSEGV in thread MainThread"
+std::string describe_fatal_signal(const FatalSignal& fatal, const RingView& view);
 // The same instant on the clock of a ring of this machine.
 Ticks to_ring_time(const Header& header, std::int64_t wall_ns);
 

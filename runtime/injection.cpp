@@ -10,8 +10,9 @@
 extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
   using contprof::cuda::GpuSource;
   try {
-    bool is_told = false;
-    const auto tell_source = [&is_told] {
+    static std::atomic<bool> is_told;  // the runtime keeps the function for later starts
+    is_told = false;
+    const auto tell_source = [] {
       GpuSource::instance().set_hints({false, {}, true});
       is_told = true;
     };

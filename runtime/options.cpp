@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <numeric>
 #include <stdexcept>
 #include <vector>
@@ -117,6 +118,16 @@ RuleOptions parse_rule(const Settings& settings) {
     throw std::invalid_argument("a rule needs a limit, such as latency_ms=500 or stall_s=30");
   }
   return options.rules;
+}
+
+void make_paths_absolute(Options& options) {
+  for (std::string* path : {&options.dump_dir, &options.ring_dir, &options.stream_dir}) {
+    if (path->empty()) continue;
+    std::error_code error;
+    const std::filesystem::path absolute = std::filesystem::absolute(*path, error);
+    if (!error) *path = absolute;
+    while (path->size() > 1 && path->back() == '/') path->pop_back();
+  }
 }
 
 bool is_disabled() {

@@ -11,17 +11,18 @@
 #include "recorder/cuda/settings.h"
 #include "recorder/torch/torch_source.h"
 #include "runtime/rules.h"
+#include "triggers/looks.h"
 
 namespace contprof {
 
 enum class SigtermDump : std::uint8_t { kOff, kIfOverdue, kAlways };
-enum class NativeStacks : std::uint8_t { kOff, kBlocked, kAll };
 
 struct Options {
   double window_s = 300;
   std::uint64_t buffer = std::uint64_t{128} << 20;
   bool buffer_is_default = true;
   std::uint64_t helper_buffer = std::uint64_t{4} << 20;
+  bool is_helper = false;  // such as a DataLoader worker; no option sets it
   std::string ring_dir;
   std::string job;
   std::string dump_dir = "contprof-dumps";
@@ -61,6 +62,9 @@ Options options_from_environment();
 void apply(const Settings& settings, Options& options);
 // For trigger_on(). Settings that are left out have their defaults, not the environment's.
 RuleOptions parse_rule(const Settings& settings);
+
+// The program may change its directory later.
+void make_paths_absolute(Options& options);
 
 // CONTPROF_DISABLE.
 bool is_disabled();

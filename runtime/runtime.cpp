@@ -1,32 +1,24 @@
 #include "runtime/runtime.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
-#include <filesystem>
 
 #include "recorder/exit_handler.h"
 #include "recorder/log.h"
 #include "recorder/ring/current.h"
+#include "recorder/ring/thread_names.h"
 #include "runtime/sources.h"
 #include "triggers/dump_signal.h"
+#include "triggers/fatal_signals.h"
 
 namespace contprof {
 namespace {
 
-// The rule that comes from options. Others count up from it, across forks too.
-constexpr RuleId kRuleOfOptions = 0;
-std::atomic<std::uint64_t> next_id{1};
-
-// The program may change its directory later.
-void make_absolute(std::string& path) {
-  if (path.empty()) return;
-  std::error_code error;
-  const std::filesystem::path absolute = std::filesystem::absolute(path, error);
-  if (!error) path = absolute;
-  while (path.size() > 1 && path.back() == '/') path.pop_back();
-}
+// It counts on across forks.
+std::atomic<std::uint64_t> next_id{kRulesOfOptions + 1};
 
 }  // namespace
 
@@ -34,7 +26,7 @@ Runtime& Runtime::instance() {
   static Runtime* const runtime = [] {
     all_sources();  // so that the child finds them built
     pthread_atfork(nullptr, nullptr, after_fork);
-    exit_handler.store([] { instance().stop(/*exiting=*/true); });
+    exit_handler.store([] { instance().stop(Ending::kExit); });
     run_exit_handler_sooner();
     return new Runtime;
   }();
@@ -45,75 +37,163 @@ Runtime& Runtime::instance() {
 // not destroyed. The signal handler stays, so that a signal to the whole group kills nobody.
 void Runtime::after_fork() {
   Runtime& runtime = instance();
-  forget_current_ring_after_fork();
+  const Estate* will = runtime.will_.load();
+  forget_current_ring_after_fork(will != nullptr && will->options ? start_as_heir : nullptr);
+  forget_fatal_signals_after_fork();
+  reset_dump_signal_after_fork();
   if (runtime.session_ != nullptr) runtime.session_->ring().segment().abandon_after_fork();
   for (Source* source : all_sources()) source->after_fork();
   new (&runtime) Runtime;
+  if (will != nullptr) runtime.estate_ = *will;
+  runtime.will_.store(will);
+}
+
+void Runtime::start_as_heir() noexcept {
+  Runtime& runtime = instance();
+  try {
+    // Whoever holds this is starting or stopping already, and may be this very thread.
+    const std::unique_lock lifecycle(runtime.lifecycle_, std::try_to_lock);
+    if (lifecycle && runtime.session() == nullptr) runtime.start_locked({}, {}, {});
+  } catch (const std::exception& error) {
+    say(std::string("a forked process is not recorded: ") + error.what());
+    set_current_ring(nullptr);
+  }
+}
+
+void Runtime::update_will() { delete will_.exchange(new Estate(estate_)); }
+
+Options Runtime::options() {
+  const std::lock_guard lock(mutex_);
+  Options options = estate_.options ? *estate_.options : options_from_environment();
+  options.is_helper = estate_.is_helper;
+  return options;
 }
 
 void Runtime::start(const Settings& settings, const std::string& program,
                     const Exclusive& prepare) {
-  if (is_disabled()) return;
   const std::lock_guard lifecycle(lifecycle_);
+  start_locked(settings, program, prepare);
+}
+
+void Runtime::start_locked(const Settings& settings, const std::string& program,
+                           const Exclusive& prepare) {
+  if (is_disabled()) return;
   const std::shared_ptr<Session> old = session();
-  Options options = old != nullptr ? old->options() : options_from_environment();
-  apply(settings, options);
-  make_absolute(options.dump_dir);
-  make_absolute(options.ring_dir);
+  Options wanted = options();
+  apply(settings, wanted);
+  make_paths_absolute(wanted);
+  init_clock(wanted.allow_cycle_counter);
+  if (wanted.job.empty()) wanted.job = id_text(random_id());
+  bool has_new_options = false;
   if (old != nullptr) {
-    Options same_size = options;
-    same_size.buffer_is_default = old->options().buffer_is_default;
-    if (same_size == old->options()) return;
+    Options same = old->options();
+    same.buffer_is_default = wanted.buffer_is_default;
+    if (same == wanted) return;
+    same.is_helper = wanted.is_helper;
+    has_new_options = same != wanted;
   }
 
+  std::unique_lock lock(mutex_);
+  if (!program.empty()) estate_.program = program;
+  if (prepare) estate_.prepare = prepare;
+  const Estate estate = estate_;
+  lock.unlock();
   // Before the old one ends, so that a failure loses nothing.
   const auto fresh = std::make_shared<Session>(
-      options, program.empty() ? program_invocation_short_name : program, old.get());
-  if (old != nullptr) {
-    end_session(/*exiting=*/false);
+      wanted, estate.program.empty() ? program_invocation_short_name : estate.program, old.get());
+  end_session(Ending::kStop);
+  if (has_new_options)
     say("start() has new options, so the recording begins again; rules are kept");
-  }
   // Across a restart the handler stays, since a signal that found none would kill.
-  set_dump_signal(options.dump_signal);
+  set_dump_signal(wanted.dump_signal);
+  if (old == nullptr) take_dump_signals();  // an heir's, from before there was anything to dump
   try {
-    if (prepare) prepare();
-    fresh->activate();
+    if (estate.prepare) estate.prepare();
+    fresh->activate([this, &session = *fresh](const auto& words) { return obey(session, words); });
   } catch (...) {
-    fresh->finish(/*exiting=*/false);
+    fresh->finish(Ending::kStop);
     set_dump_signal(0);
     throw;
   }
 
-  const std::lock_guard lock(mutex_);
-  rules_[kRuleOfOptions] = options.rules;
-  for (const auto& [id, rules] : rules_) fresh->monitor().set_rules(id, make_rules(rules));
+  lock.lock();
+  estate_.options = wanted;
+  estate_.rules[kRulesOfOptions] = wanted.rules;
+  update_will();
+  for (const auto& [id, rules] : estate_.rules) fresh->monitor().set_rules(id, make_rules(rules));
   for (std::size_t i = 0; i < slow_tokens_.size(); ++i) fresh->monitor().expect_slow(true);
+  for (const auto& [tid, name] : std::exchange(heirs_threads_, {})) {
+    set_thread_name(fresh->ring().view(), tid, name);
+  }
   session_ = fresh;
 }
 
-void Runtime::stop(bool exiting) {
+void Runtime::stop(Ending ending) {
   const std::lock_guard lifecycle(lifecycle_);
   const bool was_recording = session() != nullptr;
-  end_session(exiting);
+  end_session(ending);
+  set_current_ring(nullptr);
   // A signal meant for us should not kill a process on its way out, or a forked child.
-  if (was_recording && !exiting) set_dump_signal(0);
+  if (was_recording && ending == Ending::kStop) set_dump_signal(0);
   const std::lock_guard lock(mutex_);
-  rules_.clear();
+  estate_.options.reset();
+  estate_.rules.clear();
+  update_will();
 }
 
-void Runtime::end_session(bool exiting) {
+void Runtime::end_session(Ending ending) {
   std::unique_lock lock(mutex_);
-  const std::shared_ptr<Session> ending = std::move(session_);
+  const std::shared_ptr<Session> old = std::move(session_);
   lock.unlock();
-  if (ending != nullptr && !ending->finish(exiting)) {
-    [[maybe_unused]] const auto* kept_for_the_stuck_thread = new std::shared_ptr<Session>(ending);
+  if (old != nullptr && !old->finish(ending)) {
+    [[maybe_unused]] const auto* kept_for_the_stuck_thread = new std::shared_ptr<Session>(old);
   }
 }
 
 void Runtime::restart_source(Source& source, const Exclusive& change) {
   const std::lock_guard lifecycle(lifecycle_);
   change();
-  if (session() != nullptr) source.start();
+  const auto current = session();
+  if (current == nullptr || current->is_paused()) return;
+  source.start();
+  current->liaison().publish_sources();
+}
+
+void Runtime::set_helper(bool is_helper) {
+  const std::lock_guard lifecycle(lifecycle_);
+  std::unique_lock lock(mutex_);
+  estate_.is_helper = is_helper;
+  update_will();
+  lock.unlock();
+  if (session() != nullptr) start_locked({}, {}, {});
+}
+
+std::string Runtime::obey(Session& session, const std::vector<std::string>& words) {
+  // Whoever holds the lock may be stopping, and waiting for this very thread.
+  std::unique_lock lifecycle(lifecycle_, std::defer_lock);
+  while (!lifecycle.try_lock()) {
+    if (session.liaison().stopping()) throw std::runtime_error("the recorder is stopping");
+    usleep(1000);
+  }
+  const Change change = parse_change(words);
+  Options wanted = session.options();
+  apply_to_options(change.settings, wanted);
+
+  std::unique_lock lock(mutex_);
+  RuleSets rules = estate_.rules;
+  apply_to_rules(change.settings, next_id.fetch_add(1), rules);
+  for (const auto& [id, set] : rules) {
+    if (set != estate_.rules[id]) session.monitor().set_rules(id, make_rules(set));
+  }
+  wanted.rules = rules[kRulesOfOptions];
+  estate_.rules = rules;
+  estate_.options = wanted;
+  update_will();
+  lock.unlock();
+
+  session.change(wanted);
+  if (change.paused) session.set_paused(*change.paused);
+  return describe_state(session.is_paused(), rules, statuses_of(all_sources()));
 }
 
 RuleId Runtime::add_rules(const RuleOptions& options) {
@@ -121,13 +201,23 @@ RuleId Runtime::add_rules(const RuleOptions& options) {
   if (is_disabled()) return id;
   const std::lock_guard lock(mutex_);
   if (session_ != nullptr) session_->monitor().set_rules(id, make_rules(options));
-  rules_[id] = options;
+  estate_.rules[id] = options;
+  update_will();
   return id;
 }
 
 void Runtime::remove_rules(RuleId id) {
   const std::lock_guard lock(mutex_);
-  if (rules_.erase(id) != 0 && session_ != nullptr) session_->monitor().set_rules(id, {});
+  if (estate_.rules.erase(id) != 0 && session_ != nullptr) session_->monitor().set_rules(id, {});
+  update_will();
+}
+
+void Runtime::name_thread(std::uint32_t tid, const std::string& name) {
+  constexpr std::size_t kMostRemembered = 256;
+  if (const Ring* ring = current_ring()) return set_thread_name(ring->view(), tid, name);
+  if (!is_recording()) return;
+  const std::lock_guard lock(mutex_);
+  if (heirs_threads_.size() < kMostRemembered) heirs_threads_[tid] = name;
 }
 
 std::uint64_t Runtime::enter_slow() {
@@ -141,10 +231,10 @@ void Runtime::leave_slow(std::uint64_t token) {
   if (slow_tokens_.erase(token) != 0 && session_ != nullptr) session_->monitor().expect_slow(false);
 }
 
-DumpResult Runtime::dump(std::string_view reason) {
-  if (const auto current = session()) {
-    return current->dumper().submit({"call", std::string(reason), now()});
-  }
+DumpResult Runtime::dump(DumpRequest request) {
+  if (session() == nullptr && is_recording()) detail::ask_for_ring();
+  request.time = now();
+  if (const auto current = session()) return current->dumper().submit(std::move(request));
   if (!is_disabled()) say_once("no dump was written: this process has not called start()");
   std::promise<std::string> none;
   none.set_value({});

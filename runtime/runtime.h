@@ -1,21 +1,27 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 
 #include "contprof/contprof.h"
+#include "runtime/changes.h"
 #include "runtime/session.h"
 
 namespace contprof {
 
-// The process's one recorder, behind both the C++ and the Python API. It is never destroyed,
-// and starts out afresh in a forked child. None of its threads ever needs the GIL.
+// The process's one recorder, behind both the C++ and the Python API. It is never destroyed.
+// None of its threads ever needs the GIL.
+//
+// In a forked child it starts out afresh. If the parent was recording, the child is its heir: it
+// takes a ring at its first event, with the parent's options and rules.
 class Runtime {
  public:
   // Runs while no other thread can start or stop the recorder.
@@ -23,35 +29,57 @@ class Runtime {
 
   static Runtime& instance();
 
-  // `prepare` runs just before the sources start, if they do.
+  // `prepare` runs just before the sources start, if they do. It is kept, like `program`, for
+  // later starts that give none.
   void start(const Settings& settings, const std::string& program = {},
              const Exclusive& prepare = {});
-  void stop(bool exiting = false);
+  void stop(Ending ending = Ending::kStop);
   // For a source whose library has been loaded since. `change` runs in any case.
   void restart_source(Source& source, const Exclusive& change);
+  // A helper has a small ring, which vanishes with it. A ring of the other kind is replaced.
+  void set_helper(bool is_helper);
+  // What start() would go on from. Throws as it would.
+  Options options();
 
   // The id stands for all the rules that the options give.
   RuleId add_rules(const RuleOptions& options);
   void remove_rules(RuleId id);
   std::uint64_t enter_slow();
   void leave_slow(std::uint64_t token);
+  void name_thread(std::uint32_t tid, const std::string& name);
 
-  DumpResult dump(std::string_view reason);
+  DumpResult dump(DumpRequest request);
   std::string stats();
   // Null unless recording.
   std::shared_ptr<Session> session();
 
  private:
+  // All that outlives a restart, and passes to a forked child.
+  struct Estate {
+    std::optional<Options> options;  // while recording, or an heir
+    std::string program;
+    Exclusive prepare;
+    RuleSets rules;
+    bool is_helper = false;
+  };
+
   Runtime() = default;
   static void after_fork();
-  void end_session(bool exiting);
+  static void start_as_heir() noexcept;
+  void start_locked(const Settings& settings, const std::string& program, const Exclusive& prepare);
+  void end_session(Ending ending);
+  std::string obey(Session& session, const std::vector<std::string>& words);
+  // Needs `mutex_`.
+  void update_will();
 
   std::mutex lifecycle_;  // held throughout start() and stop(); taken before `mutex_`
   std::mutex mutex_;      // held briefly; guards what follows
   std::shared_ptr<Session> session_;
-  // These two outlive a restart.
-  std::map<RuleId, RuleOptions> rules_;
+  Estate estate_;
   std::set<std::uint64_t> slow_tokens_;
+  std::map<std::uint32_t, std::string> heirs_threads_;
+  // A copy of `estate_` that never changes. A fork can catch the other half written.
+  std::atomic<const Estate*> will_{nullptr};
 };
 
 }  // namespace contprof

@@ -4,39 +4,58 @@
 #include "dump/ring_source.h"
 #include "recorder/log.h"
 #include "recorder/ring/current.h"
+#include "recorder/ring/ring_search.h"
 #include "runtime/sources.h"
+#include "triggers/dump_signal.h"
+#include "triggers/fatal_signals.h"
 
 namespace contprof {
 namespace {
 
 constexpr Ticks kTimeForLastDumps = 30 * kTicksPerSecond;
+constexpr Ticks kTimeInHaste = 3 * kTicksPerSecond;
+
+std::string ring_folder_of(const Options& options) {
+  return options.ring_dir.empty() ? std::string(kSharedMemory) : options.ring_dir;
+}
+
+DumpSettings dump_settings_of(const Options& options) {
+  return {options.dump_dir, options.dump_max, options.dump_mode};
+}
 
 std::shared_ptr<Ring> make_ring(const Options& options, const std::string& program,
                                 Session* replaced) {
-  init_clock(options.allow_cycle_counter);
   RingConfig config;
-  config.segment.bytes = options.buffer;
+  config.segment.bytes =
+      options.is_helper ? std::min(options.buffer, options.helper_buffer) : options.buffer;
   config.segment.may_shrink = options.buffer_is_default;
   config.segment.directory = options.ring_dir;
+  config.segment.is_anonymous = options.is_helper;
   if (replaced != nullptr) config.segment.replaces = replaced->ring().segment().path();
   config.window = ticks_from_seconds(options.window_s);
   config.program = program;
+  config.job = options.job;
   return std::make_shared<Ring>(config);
 }
 
 }  // namespace
 
 Session::Session(const Options& options, const std::string& program, Session* replaced)
-    : options_(options), ring_(make_ring(options, program, replaced)) {}
+    : options_(options),
+      archive_(dump_settings_of(options), options.on_dump),
+      recovery_(options.is_helper ? "" : ring_folder_of(options), archive_),
+      ring_(make_ring(options, program, replaced)) {}
 
-void Session::activate() {
-  dumper_ = std::make_unique<Dumper>(
-      *ring_, all_sources(),
-      DumpSettings{options_.dump_dir, options_.dump_max, options_.dump_mode});
-  signals_ = std::make_unique<SignalDesk>(*dumper_);
-  monitor_ = std::make_unique<Monitor>(
-      *ring_, *dumper_,
-      Monitor::Hooks{[] {}, [this](Monitor&, Ticks time) { return signals_->serve(time); }});
+void Session::activate(Liaison::Obey obey) {
+  const DumpParts parts{*ring_, ring_folder_of(options_), all_sources(), archive_, looks_};
+  dumper_ = std::make_unique<Dumper>(parts);
+  signals_ = std::make_unique<SignalDesk>(ring_->view(), *dumper_);
+  liaison_ = std::make_unique<Liaison>(parts, *dumper_);
+  monitor_ = std::make_unique<Monitor>(*ring_, *dumper_,
+                                       Monitor::Hooks{[this] { liaison_->note_breach(); },
+                                                      [this](Monitor& monitor, Ticks time) {
+                                                        return signals_->serve(monitor, time);
+                                                      }});
   toucher_.start("contprof-touch", [&segment = ring_->segment()](BackgroundThread& self) {
     // In steps, since each holds a lock that the host's own mmap calls need.
     constexpr std::uint64_t kStep = std::uint64_t{512} << 10;
@@ -45,37 +64,101 @@ void Session::activate() {
     }
   });
   set_current_ring(ring_);
-  configure_sources(options_);
-  for (Source* source : all_sources()) source->start();
+  configure_triggers();
+  for (Source* source : all_sources()) {
+    configure_source(*source, options_);
+    source->start();
+  }
+  liaison_->start(*monitor_, std::move(obey));
 }
 
-bool Session::finish(bool exiting) {
+void Session::configure_triggers() {
+  archive_.configure(dump_settings_of(options_));
+  looks_.set_mode(options_.native_stacks);
+  signals_->set_dump_on_every_sigterm(options_.dump_on_sigterm == SigtermDump::kAlways);
+  // SIGTERM is how pools end their helpers, whose rings go by themselves.
+  watch_fatal_signals(
+      {.crashes = options_.dump_on_crash,
+       .sigterm = options_.dump_on_sigterm != SigtermDump::kOff && !options_.is_helper,
+       .annex = &ring_->view().annex(),
+       .ring_path = ring_->segment().path()});
+}
+
+void Session::change(const Options& options) {
+  std::unique_lock lock(options_mutex_);
+  const Options old = std::exchange(options_, options);
+  lock.unlock();
+  configure_triggers();
+  if (options.dump_signal != old.dump_signal) set_dump_signal(options.dump_signal);
+  for (Source* source : all_sources()) {
+    if (!affects_source(*source, old, options)) continue;
+    source->flush(now() + kTicksPerSecond);
+    source->stop(/*exiting=*/false);
+    configure_source(*source, options);
+    if (!is_paused()) source->start();
+  }
+}
+
+void Session::set_paused(bool paused) {
+  if (paused == is_paused()) return;
+  ArgsBuilder args;
+  args.add("reason", std::string_view("paused by contprof ctl"));
+  for (Source* source : all_sources()) {
+    if (paused) source->flush(now() + kTicksPerSecond);
+    paused ? source->stop(/*exiting=*/false) : source->start();
+  }
+  ring_->paused_until().store(paused ? kNever : now());
+  ring_->view().annex().paused_at.store(paused ? now() : 0);
+  monitor_->expect_slow(paused);
+  if (paused) {
+    pause_ = begin_span("paused", args.bytes(), Category::kGap, kOverlapping);
+  } else {
+    end_span(pause_, "paused", args.bytes(), Category::kGap, kOverlapping);
+  }
+}
+
+bool Session::finish(Ending ending) {
+  const bool exiting = ending != Ending::kStop;
+  const Ticks deadline = now() + (ending == Ending::kHastyExit ? kTimeInHaste : kTimeForLastDumps);
+  wait_while_dying();
+  // From here on the end is a clean one, even if a signal cuts it short.
+  ring_->segment().remove_name();
+  watch_fatal_signals({}, /*keep_handlers=*/exiting);
+  if (liaison_ != nullptr) liaison_->stop();
   if (monitor_ != nullptr) monitor_->finish();
   if (signals_ != nullptr) signals_->finish();
-  const bool done = dumper_ == nullptr || dumper_->finish_by(now() + kTimeForLastDumps);
+  if (exiting && options_.dump_on_exit && !options_.is_helper) dumper_->submit({"exit", {}, now()});
+  const bool dumps_done = dumper_ == nullptr || dumper_->finish_by(deadline);
+  const bool done = recovery_.finish_by(deadline) && dumps_done;
   for (Source* source : all_sources()) source->stop(exiting);
   set_current_ring(nullptr);
   toucher_.stop();
   if (done) {
     ring_->segment().release();
-  } else {
-    ring_->segment().remove_name();
+  } else if (ending != Ending::kHastyExit) {
     say("gave up waiting for a dump to " + options_.dump_dir + "; that disk seems to be stuck");
   }
   return done;
 }
 
+Options Session::options() const {
+  const std::lock_guard lock(options_mutex_);
+  return options_;
+}
+
 std::string Session::stats() const {
+  const Options current = options();
   const Ticks time = now();
   const RingUsage usage =
-      Snapshot(ring_->view(), time - ticks_from_seconds(options_.window_s), time).usage();
-  const DumpCounts dumps = dumper_->counts();
+      Snapshot(ring_->view(), time - ticks_from_seconds(current.window_s), time).usage();
+  const DumpCounts dumps = archive_.counts();
   const Segment& segment = ring_->segment();
 
   std::string text;
   Json json(text);
   json.open('{').field("running", true).field("buffer", segment.size());
-  json.field("window_s", options_.window_s).field("dump_dir", options_.dump_dir).key("ring");
+  json.field("paused", is_paused()).field("job", current.job);
+  json.field("window_s", current.window_s).field("dump_dir", current.dump_dir).key("ring");
   segment.path().empty() ? json.raw("null") : json.value(segment.path());
   add_fields(json, coverage_of(usage));
   json.key("lanes").open('{');
@@ -85,13 +168,11 @@ std::string Session::stats() const {
     json.field("events", used.events).field("bytes", used.bytes).field("capacity", used.capacity);
     json.field("written", used.written).field("laps", used.laps).close('}');
   }
-  json.close('}').key("sources").open('{');
-  for (const Source* source : all_sources()) json.field(source->name(), source->status());
-  json.close('}').key("dumps").open('{');
+  json.close('}').field("sources", statuses_of(all_sources())).key("dumps").open('{');
   json.field("written", dumps.written)
       .field("failed", dumps.failed)
       .field("deleted", dumps.deleted);
-  json.field("suppressed", monitor_->suppressed()).key("last");
+  json.field("by_kind", dumps.by_kind).field("suppressed", monitor_->suppressed()).key("last");
   dumps.last_path.empty() ? json.raw("null") : json.value(dumps.last_path);
   json.close('}').close('}');
   return text;

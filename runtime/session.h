@@ -1,40 +1,66 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <string>
 
 #include "recorder/background.h"
 #include "recorder/ring/ring.h"
+#include "recorder/ring/span.h"
 #include "runtime/options.h"
+#include "triggers/archive.h"
 #include "triggers/dumper.h"
+#include "triggers/liaison.h"
 #include "triggers/monitor.h"
+#include "triggers/recovery.h"
 #include "triggers/signal_desk.h"
 
 namespace contprof {
 
-// One recording, from start() to stop(): a ring and the threads that serve it.
+enum class Ending : std::uint8_t {
+  kStop,
+  kExit,
+  kHastyExit,  // _exit(), whose caller does not want to wait
+};
+
+// One recording, from start() to stop(): a ring and the threads that serve it. Callers of the
+// methods that change it take turns.
 class Session {
  public:
   // Takes all that can fail, but leaves the process as it was until activate().
   Session(const Options& options, const std::string& program, Session* replaced);
 
-  void activate();
+  void activate(Liaison::Obey obey);
+  // Applies what can change without a new ring.
+  void change(const Options& options);
+  void set_paused(bool paused);
+  bool is_paused() const { return ring_->is_paused(); }
   // False if a dump is stuck on the disk. The session must then never be destroyed.
-  bool finish(bool exiting);
+  bool finish(Ending ending);
 
-  const Options& options() const { return options_; }
+  Options options() const;
   Ring& ring() { return *ring_; }
   Monitor& monitor() { return *monitor_; }
   Dumper& dumper() { return *dumper_; }
+  Liaison& liaison() { return *liaison_; }
   // JSON.
   std::string stats() const;
 
  private:
+  void configure_triggers();
+
+  mutable std::mutex options_mutex_;  // for readers on other threads
   Options options_;
+  Archive archive_;
+  Recovery recovery_;  // before the ring, which may need the room
   std::shared_ptr<Ring> ring_;
+  Looks looks_;
   std::unique_ptr<Dumper> dumper_;
   std::unique_ptr<SignalDesk> signals_;
+  std::unique_ptr<Liaison> liaison_;
   std::unique_ptr<Monitor> monitor_;
+  OpenSpan pause_;
   BackgroundThread toucher_;
 };
 

@@ -1,5 +1,8 @@
 #include "runtime/sources.h"
 
+#include <algorithm>
+#include <functional>
+
 #include "recorder/cuda/gpu_source.h"
 #include "recorder/nvtx/nvtx_source.h"
 #include "recorder/python/python_source.h"
@@ -7,22 +10,59 @@
 #include "recorder/torch/torch_source.h"
 
 namespace contprof {
+namespace {
+
+struct SourceEntry {
+  Source* source;
+  std::function<void(const Options&)> configure;
+  std::function<bool(const Options&, const Options&)> differs;
+};
+
+// `pick` gives the source's part of the options, and `set` hands that to it.
+template <typename Kind, typename Set, typename Pick>
+SourceEntry entry_for(Set set, Pick pick) {
+  return {&Kind::instance(),
+          [=](const Options& options) { (Kind::instance().*set)(std::invoke(pick, options)); },
+          [=](const Options& a, const Options& b) {
+            return std::invoke(pick, a) != std::invoke(pick, b);
+          }};
+}
+
+const std::vector<SourceEntry>& source_entries() {
+  static const auto* const entries = new std::vector<SourceEntry>{
+      // First, since what others load may call NVTX.
+      entry_for<nvtx::NvtxSource>(&nvtx::NvtxSource::set_wanted, &Options::nvtx),
+      entry_for<TorchSource>(&TorchSource::set_mode, &Options::torch),
+      entry_for<PythonSource>(&PythonSource::set_rate, &Options::sample_hz),
+      entry_for<cuda::GpuSource>(&cuda::GpuSource::configure, &Options::gpu),
+      entry_for<nvml::NvmlSource>(
+          &nvml::NvmlSource::set_wanted,
+          [](const Options& o) { return o.gpu.mode != cuda::GpuMode::kOff; }),
+  };
+  return *entries;
+}
+
+const SourceEntry& entry_of(const Source& source) {
+  return *std::ranges::find(source_entries(), &source, &SourceEntry::source);
+}
+
+}  // namespace
 
 const std::vector<Source*>& all_sources() {
-  static const auto* const sources = new std::vector<Source*>{
-      &nvtx::NvtxSource::instance(),  // first, since what others load may call NVTX
-      &TorchSource::instance(),      &PythonSource::instance(),
-      &cuda::GpuSource::instance(),  &nvml::NvmlSource::instance(),
-  };
+  static const auto* const sources = [] {
+    auto* list = new std::vector<Source*>;
+    for (const SourceEntry& entry : source_entries()) list->push_back(entry.source);
+    return list;
+  }();
   return *sources;
 }
 
-void configure_sources(const Options& options) {
-  TorchSource::instance().set_mode(options.torch);
-  PythonSource::instance().set_rate(options.sample_hz);
-  cuda::GpuSource::instance().configure(options.gpu);
-  nvtx::NvtxSource::instance().set_wanted(options.nvtx);
-  nvml::NvmlSource::instance().set_wanted(options.gpu.mode != cuda::GpuMode::kOff);
+void configure_source(Source& source, const Options& options) {
+  entry_of(source).configure(options);
+}
+
+bool affects_source(const Source& source, const Options& before, const Options& after) {
+  return entry_of(source).differs(before, after);
 }
 
 }  // namespace contprof

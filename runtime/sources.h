@@ -9,6 +9,8 @@ namespace contprof {
 
 // Every source there is, in the order in which they start.
 const std::vector<Source*>& all_sources();
-void configure_sources(const Options& options);
+// While it is stopped.
+void configure_source(Source& source, const Options& options);
+bool affects_source(const Source& source, const Options& before, const Options& after);
 
 }  // namespace contprof

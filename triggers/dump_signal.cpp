@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <mutex>
+#include <new>
 
 #include "recorder/log.h"
 #include "recorder/signal_names.h"
@@ -14,7 +16,8 @@ namespace {
 using Action = struct sigaction;
 
 std::atomic<int> wanted{0};
-std::atomic<int> arrived{0};
+std::atomic<std::uint64_t> arrived{0};
+std::mutex changing_signal;
 std::array<Action, NSIG> previous{};
 // The program put a handler over ours, which may call ours. Installing ours again on top of
 // that would make a loop.
@@ -27,7 +30,7 @@ bool is_function(const Action& action) {
 void on_signal(int signal, siginfo_t* info, void* context) {
   const int saved_errno = errno;
   if (signal == wanted.load()) {
-    arrived.store(signal);
+    arrived.fetch_add(1);
     dump_signal_bell().ring();
   }
   errno = saved_errno;
@@ -47,7 +50,6 @@ bool is_ours(const Action& action) { return action.sa_sigaction == on_signal; }
 
 void install(int signal) {
   dump_signal_bell();  // constructed here, not in the handler
-  arrived.store(0);
   wanted.store(signal);
   const Action current = current_action(signal);
   if (is_ours(current) || (buried[signal] && is_function(current))) return;
@@ -77,18 +79,24 @@ void uninstall() {
 }  // namespace
 
 void set_dump_signal(int signal) {
+  const std::lock_guard lock(changing_signal);
   if (signal != wanted.load()) uninstall();
   if (signal != 0) install(signal);
 }
 
 void check_dump_signal() {
+  std::unique_lock lock(changing_signal);
   const int signal = wanted.load();
   if (signal == 0 || is_ours(current_action(signal))) return;
+  if (current_action(signal).sa_handler == SIG_DFL) return install(signal);
+  lock.unlock();
   say_once("the program has taken " + signal_name(signal) +
            " over, so it may no longer give a dump; set dump_signal to another signal");
 }
 
-int take_dump_signal() { return arrived.exchange(0); }
+void reset_dump_signal_after_fork() { new (&changing_signal) std::mutex; }
+
+DumpSignals take_dump_signals() { return {wanted.load(), arrived.exchange(0)}; }
 
 Bell& dump_signal_bell() {
   static auto* const bell = new Bell;

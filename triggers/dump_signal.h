@@ -2,6 +2,8 @@
 // thread that it interrupts is doing or holding.
 #pragma once
 
+#include <cstdint>
+
 #include "recorder/background.h"
 
 namespace contprof {
@@ -9,11 +11,17 @@ namespace contprof {
 // 0 for none. A handler that the program had before still runs, and a warning says so. A signal
 // that is given up gets that handler back, unless the program has replaced ours since.
 void set_dump_signal(int signal);
-// Says so, once, if the program has replaced ours.
+// If the program has put the default action back, under which the signal would kill, this takes
+// the signal again. If it has a handler of its own there, this says so once.
 void check_dump_signal();
+void reset_dump_signal_after_fork();
 
-// The signal's number if it has arrived since the last call, else 0.
-int take_dump_signal();
+struct DumpSignals {
+  int signal;
+  std::uint64_t count;
+};
+// Those that have arrived since the last call.
+DumpSignals take_dump_signals();
 // Rings when it arrives. It is never destroyed, as a handler may be running at any time.
 Bell& dump_signal_bell();
 

@@ -1,56 +1,54 @@
 #include "triggers/dumper.h"
 
-#include <sys/stat.h>
+#include <algorithm>
 
-#include <filesystem>
-#include <system_error>
-
-#include "dump/dump_folder.h"
-#include "dump/frd/writer.h"
+#include "dump/outside.h"
 #include "dump/ring_source.h"
 #include "recorder/log.h"
+#include "recorder/ring/thread_names.h"
 #include "recorder/text.h"
 #include "triggers/breach_text.h"
+#include "triggers/peers.h"
 
 namespace contprof {
 namespace {
 
 constexpr std::size_t kMaxWaiting = 64;
+constexpr std::size_t kIncidentsRemembered = 16;
 constexpr Ticks kFlushTime = ticks_from_ms(500);
+constexpr Ticks kTimeForLastCommands = 10 * kTicksPerSecond;
 constexpr std::size_t kMaxReason = 1024;
 
-class Tee final : public EventSink {
- public:
-  Tee(EventSink& first, EventSink& second) : first_(first), second_(second) {}
+// For these the trouble may be happening now. Rules have had their look already.
+bool wants_look(const DumpRequest& request) {
+  const std::string kind = request.invitation ? request.invitation->kind.str() : request.kind;
+  return kind == "signal" || kind == "crash" || kind == "stall";
+}
 
-  void begin(const RecordingInfo& info) override { both(&EventSink::begin, info); }
-  void section(Section section) override { both(&EventSink::section, section); }
-  void event(const Event& event) override { both(&EventSink::event, event); }
-  void end(const RecordingInfo& info) override { both(&EventSink::end, info); }
-
- private:
-  void both(auto method, const auto& argument) {
-    (first_.*method)(argument);
-    (second_.*method)(argument);
-  }
-
-  EventSink& first_;
-  EventSink& second_;
-};
-
-Trigger trigger_of(const DumpRequest& request, const WallClock& clock) {
+Trigger trigger_of(const DumpRequest& request, const RingView& view) {
+  const ClockSync sync = view.header().latest_sync.try_load().value_or(sync_clocks());
+  const WallClock clock(view.header().first_sync, sync, clock_uses_cycle_counter());
   Trigger trigger;
   trigger.kind = request.kind;
-  trigger.reason = cut_utf8(request.reason, kMaxReason);
   trigger.time_ns = clock.ns(request.time);
+  trigger.tid = request.tid;
   if (request.incident) describe_breach(*request.incident, clock, trigger);
+  trigger.merged += request.merged;
+  std::string reason(cut_utf8(request.reason, kMaxReason));
+  if (request.incident && !reason.empty()) reason += "; here, ";
+  trigger.reason.insert(0, reason);
   return trigger;
 }
 
 }  // namespace
 
-Dumper::Dumper(Ring& ring, std::vector<Source*> sources, DumpSettings settings)
-    : ring_(ring), sources_(std::move(sources)), settings_(std::move(settings)) {
+std::map<std::string, std::string> statuses_of(const std::vector<Source*>& sources) {
+  std::map<std::string, std::string> statuses;
+  for (const Source* source : sources) statuses[std::string(source->name())] = source->status();
+  return statuses;
+}
+
+Dumper::Dumper(DumpParts parts) : parts_(std::move(parts)) {
   thread_.start("contprof-dump", [this](BackgroundThread& /*self*/) { run(); });
 }
 
@@ -61,16 +59,17 @@ DumpResult Dumper::submit(DumpRequest request) {
   {
     const std::lock_guard lock(mutex_);
     closed = closed_;
-    if (!closed && jobs_.size() < kMaxWaiting) {
+    if (!closed && (jobs_.size() < kMaxWaiting || job.request.kind.empty())) {
       jobs_.push_back(std::move(job));
       thread_.wake();
       return result;
     }
-    ++counts_.failed;
   }
+  job.result.set_value({});
+  if (job.request.kind.empty()) return result;
+  parts_.archive.count_failure();
   say_once(closed ? "no dump was written: the recorder is stopping"
                   : "dumps are being skipped: too many are waiting for the disk");
-  job.result.set_value({});
   return result;
 }
 
@@ -82,11 +81,6 @@ bool Dumper::finish_by(Ticks deadline) {
   return thread_.stop_by(deadline);
 }
 
-DumpCounts Dumper::counts() const {
-  const std::lock_guard lock(mutex_);
-  return counts_;
-}
-
 void Dumper::run() {
   for (;;) {
     const bool last_round = thread_.stopping();
@@ -96,66 +90,106 @@ void Dumper::run() {
       jobs.swap(jobs_);
     }
     for (Job& job : jobs) carry_out(job);
-    if (last_round) return;
+    if (last_round) return parts_.archive.command().wait_until(now() + kTimeForLastCommands);
     thread_.sleep_until(kNever);
   }
 }
 
 void Dumper::carry_out(Job& job) {
-  std::string path;
-  std::size_t deleted = 0;
-  try {
-    path = write(job.request);
-    deleted = trim_dumps(settings_.folder, settings_.max_bytes, path);
-    last_failure_.clear();
-  } catch (const std::exception& error) {
-    // Without the file's name, so that the same cause is said only once in a row.
-    const auto* system = dynamic_cast<const std::system_error*>(&error);
-    const std::string cause = system != nullptr ? system->code().message() : error.what();
-    if (cause != std::exchange(last_failure_, cause)) {
-      say("no dump was written to " + settings_.folder + ": " + cause +
-          "; mend that folder, or set dump_dir to another");
+  std::optional<Peers> peers;
+  const auto guarded = [this](const auto& step) {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      say_once(std::string("no dump was written: ") + error.what());
+      parts_.archive.count_failure();
     }
-  }
-  if (deleted != 0) {
-    say_once("the oldest dumps are being deleted to stay within dump_max, " +
-             format_bytes(settings_.max_bytes));
-  }
-  {
-    const std::lock_guard lock(mutex_);
-    ++(path.empty() ? counts_.failed : counts_.written);
-    counts_.deleted += deleted;
-    if (!path.empty()) counts_.last_path = path;
-  }
+  };
+  std::string path;
+  if (!job.request.kind.empty()) guarded([&] { path = write(job.request, peers); });
   job.result.set_value(path);
+  if (peers) guarded([&] { peers->stand_in_for_the_silent(parts_.archive); });
 }
 
-std::string Dumper::write(const DumpRequest& request) {
-  std::filesystem::create_directories(settings_.folder);
-  for (Source* source : sources_) source->flush(now() + kFlushTime);
-  ring_.maintain();
-  const Ticks trouble_began = request.incident ? request.incident->subject.start : request.time;
-  RingSource recording(ring_.view(), trouble_began, now());
-  RecordingInfo& info = recording.info();
-  info.trigger = trigger_of(request, recording.clock());
-  for (const Source* source : sources_)
-    info.sources[std::string(source->name())] = source->status();
+std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
+  const RingView& view = parts_.ring.view();
+  std::optional<Invitation> incident = request.invitation;
+  if (const Written* done = incident ? find_written(incident->id) : nullptr) return done->path;
 
-  std::string path = new_dump_path(settings_.folder, info, last_name_ns_);
-  AtomicFile file(path, settings_.mode);
-  fchmod(file.descriptor(), settings_.mode);  // whatever the umask is
-  frd::Writer writer(file);
-  if (request.observer != nullptr) {
-    Tee both(writer, *request.observer);
-    recording.read(both);
-  } else {
-    recording.read(writer);
+  const Ticks invited_until = incident ? to_ring_time(view.header(), incident->until_ns) : kNever;
+  if (wants_look(request)) parts_.looks.ask(std::min(now(), invited_until));
+  parts_.looks.serve();
+  for (Source* source : parts_.sources) source->flush(now() + kFlushTime);
+  parts_.ring.maintain();
+  const Ticks until = std::min(now(), invited_until);
+  Trigger trigger = trigger_of(request, view);
+  Ticks began = request.incident ? request.incident->subject.start : request.time;
+  if (const Ticks paused_at = view.annex().paused_at.load()) began = std::min(began, paused_at);
+
+  if (!incident && request.kind != "exit") {
+    peers.emplace(parts_.ring, parts_.ring_folder).wait_for_turn();
+    incident = incident_to_join(request);
+    incident ? peers->invite_nobody()
+             : peers->invite(incident.emplace(own_incident(request, trigger, until)));
+    if (const Written* done = find_written(incident->id)) return done->path;
   }
-  file.finish();
-  const std::string& reason = info.trigger.reason;
-  say("wrote a dump (" + request.kind + (reason.empty() ? "" : ": " + reason) +
-      "); open it with: fr-dump " + shell_quoted(path));
+  if (incident) began = std::min(began, to_ring_time(view.header(), incident->trouble_began_ns));
+  const std::uint64_t id = incident ? incident->id : random_id();
+  trigger.incident = id_text(id);
+
+  RingSource recording(view, began, until);
+  recording.info().trigger = trigger;
+  recording.info().sources = statuses_of(parts_.sources);
+  std::string path = parts_.archive.store(recording, recording.info(), request.observer.get());
+  if (written_.size() == kIncidentsRemembered) written_.pop_front();
+  written_.push_back({id, path});
   return path;
+}
+
+Invitation Dumper::own_incident(const DumpRequest& request, const Trigger& trigger,
+                                Ticks until) const {
+  const Header& header = parts_.ring.view().header();
+  const ClockSync sync = sync_clocks();
+  const auto wall_ns = [&sync](Ticks time) { return sync.wall_ns + (time - sync.ticks) * kTickNs; };
+  Invitation incident{
+      random_id(), wall_ns(request.time), 0, wall_ns(request.time), wall_ns(until), {}, {}};
+  if (request.incident) {
+    incident.trouble_began_ns = wall_ns(request.incident->subject.start);
+    incident.trouble_ended_ns = wall_ns(request.incident->subject.end);
+  }
+  incident.kind = incident.kind.of(trigger.kind);
+  incident.cause = incident.cause.of(trigger.kind + " in " + describe_process(header) +
+                                     (trigger.reason.empty() ? "" : ": ") + trigger.reason);
+  return incident;
+}
+
+// A peer's incident that this request is part of, as when both saw the same trouble at once, or
+// one signal went to the whole job.
+std::optional<Invitation> Dumper::incident_to_join(const DumpRequest& request) const {
+  constexpr Ticks kAtOnce = 2 * kTicksPerSecond;
+  const RingView& view = parts_.ring.view();
+  for (Letter<Invitation>& letter : view.annex().invitations) {
+    const std::optional<Invitation> other = letter.peek();
+    if (!other) continue;
+    const bool are_alike =
+        other->kind.str() == request.kind || (request.incident && other->trouble_ended_ns != 0);
+    const Ticks other_until = to_ring_time(view.header(), other->until_ns);
+    // A caller and a crash are owed a dump that gives their own reason.
+    const bool is_covered =
+        other_until >= request.time && request.kind != "call" && request.kind != "crash";
+    const bool is_to_come = find_written(other->id) == nullptr && now() - other_until < kAtOnce;
+    if (!are_alike || !(is_covered || is_to_come)) continue;
+    letter.take(other->id);
+    return other;
+  }
+  return std::nullopt;
+}
+
+const Dumper::Written* Dumper::find_written(std::uint64_t incident) const {
+  const auto found =
+      std::find_if(written_.begin(), written_.end(),
+                   [incident](const Written& dump) { return dump.incident == incident; });
+  return found != written_.end() ? &*found : nullptr;
 }
 
 }  // namespace contprof

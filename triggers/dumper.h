@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstdint>
 #include <deque>
 #include <future>
@@ -13,66 +11,76 @@
 
 #include "dump/recording.h"
 #include "recorder/background.h"
+#include "recorder/ring/annex.h"
 #include "recorder/ring/ring.h"
 #include "recorder/source.h"
+#include "triggers/archive.h"
 #include "triggers/incidents.h"
+#include "triggers/looks.h"
 
 namespace contprof {
 
-struct DumpSettings {
-  std::string folder;
-  std::uint64_t max_bytes = 0;
-  mode_t mode = 0;
+class Peers;
+
+struct DumpParts {
+  Ring& ring;
+  std::string ring_folder;
+  std::vector<Source*> sources;
+  Archive& archive;
+  Looks& looks;
 };
 
 struct DumpRequest {
   std::string kind;
-  std::string reason{};
+  std::string reason{};  // if there is an incident, its description is used, after this
   Ticks time = 0;
   std::optional<Incident> incident{};
   std::shared_ptr<EventSink> observer{};  // also gets the dump's events
+  std::optional<Invitation> invitation{};
+  std::uint32_t tid = 0;     // that crashed
+  std::uint64_t merged = 0;  // other requests that it stands for
 };
 
 // The dump's path. Empty if there is none, and then stderr has said why.
 using DumpResult = std::shared_future<std::string>;
 
-struct DumpCounts {
-  std::uint64_t written = 0;
-  std::uint64_t failed = 0;
-  std::uint64_t deleted = 0;
-  std::string last_path;
-};
+std::map<std::string, std::string> statuses_of(const std::vector<Source*>& sources);
 
-// The dump thread. It writes one dump at a time, and never needs the GIL.
+// The dump thread. It writes one dump at a time, has the job's other processes do the same, and
+// never needs the GIL.
 class Dumper {
  public:
-  Dumper(Ring& ring, std::vector<Source*> sources, DumpSettings settings);
+  explicit Dumper(DumpParts parts);
 
   DumpResult submit(DumpRequest request);
+  // Ready once all that has been submitted is done, the dumps of silent peers included.
+  DumpResult barrier() { return submit({}); }
   // Writes what has been submitted, then stops. See BackgroundThread::stop_by.
   bool finish_by(Ticks deadline);
-  DumpCounts counts() const;
 
  private:
   struct Job {
     DumpRequest request;
     std::promise<std::string> result;
   };
+  struct Written {
+    std::uint64_t incident;
+    std::string path;
+  };
 
   void run();
   void carry_out(Job& job);
-  std::string write(const DumpRequest& request);
+  std::string write(DumpRequest& request, std::optional<Peers>& peers);
+  Invitation own_incident(const DumpRequest& request, const Trigger& trigger, Ticks until) const;
+  std::optional<Invitation> incident_to_join(const DumpRequest& request) const;
+  const Written* find_written(std::uint64_t incident) const;
 
-  Ring& ring_;
-  std::vector<Source*> sources_;
-  DumpSettings settings_;
-  std::string last_failure_;
-  std::int64_t last_name_ns_ = 0;
+  DumpParts parts_;
+  std::deque<Written> written_;  // the latest few
 
-  mutable std::mutex mutex_;  // guards the three below
+  std::mutex mutex_;  // guards the two below
   std::deque<Job> jobs_;
   bool closed_ = false;
-  DumpCounts counts_;
 
   BackgroundThread thread_;
 };

@@ -3,6 +3,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <climits>
 
 namespace contprof::cli {
 namespace {
@@ -12,6 +13,7 @@ constexpr const char* kExamples = R"(Examples:
   fr-dump DUMP.frd --json                        the same, for scripts
   fr-dump DUMP.frd --to chrome -o trace.json.gz  a timeline for https://ui.perfetto.dev
   fr-dump A.frd B.frd -o trace.json.gz           one timeline of several processes
+  fr-dump --pid 1234                             dump a hung or killed process
 
 Exit status: 0 done, 1 unreadable input or failed output, 2 wrong usage.)";
 
@@ -50,6 +52,17 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
                  "Write here instead of stdout; gzipped if the name ends in .gz")
       ->type_name("FILE");
   app.add_flag("--json", arguments.json, "Give the summary as JSON")->excludes(to);
+  auto* pid = app.add_option("--pid", arguments.pid,
+                             "Read the ring of a running, stopped or killed process")
+                  ->type_name("PID")
+                  ->check(CLI::Range(1, INT_MAX).description(""));
+  app.add_flag("--job", arguments.whole_job, "With --pid: all the processes of its job")
+      ->needs(pid);
+  app.add_flag("--list", arguments.list, "List rings, and the dumps in the INPUT folders")
+      ->excludes(pid)
+      ->excludes(to);
+  app.add_option("--ring-dir", arguments.ring_dir, "Also look here for the rings of dead processes")
+      ->type_name("DIR");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -58,7 +71,7 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
     return std::nullopt;
   }
   const bool names_a_file = !arguments.output.empty() && arguments.output != "-";
-  if (to->count() != 0 || (names_a_file && !arguments.json)) {
+  if (to->count() != 0 || (names_a_file && !arguments.json && !arguments.list)) {
     arguments.format = choose_format(format, arguments.output);
   }
   return arguments;

@@ -19,6 +19,10 @@ struct Arguments {
   const ExportFormat* format = nullptr;  // null for the summary
   std::string output;                    // empty or "-" for stdout
   bool json = false;
+  int pid = 0;
+  bool whole_job = false;
+  bool list = false;
+  std::string ring_dir;
 };
 
 // Nothing if it has printed the help or the version.

@@ -6,6 +6,8 @@
 #include "dump/analysis/report.h"
 #include "dump/cli/arguments.h"
 #include "dump/cli/files.h"
+#include "dump/cli/listing.h"
+#include "dump/cli/rings.h"
 #include "dump/frd/reader.h"
 #include "dump/incident_files.h"
 #include "recorder/text.h"
@@ -53,7 +55,24 @@ void show(const std::vector<std::string>& paths, const Arguments& arguments) {
   }
 }
 
-void run(const Arguments& arguments) { show(resolve_inputs(arguments.inputs), arguments); }
+void run(const Arguments& arguments) {
+  if (arguments.list) {
+    const auto output = open_output(arguments.output, {});
+    output->write(list_rings_and_dumps(arguments.inputs, arguments.ring_dir, arguments.json));
+    return output->finish();
+  }
+  RingDumps rings(/*keep=*/arguments.format == nullptr);
+  std::vector<std::string> paths;
+  if (arguments.pid == 0 || !arguments.inputs.empty()) {
+    paths = rings.replace_rings(resolve_inputs(arguments.inputs));
+  }
+  if (arguments.pid != 0) {
+    const auto more = rings.of_process(arguments.pid, arguments.whole_job, arguments.ring_dir);
+    paths.insert(paths.end(), more.begin(), more.end());
+  }
+  for (const std::string& note : rings.notes()) tell(note);
+  show(paths, arguments);
+}
 
 }  // namespace
 }  // namespace contprof::cli

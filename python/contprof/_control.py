@@ -7,11 +7,23 @@ import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from contprof import _bytecode, _gpu, _native, _nvtx, _threads, _torch
+from contprof import (
+    _bytecode,
+    _children,
+    _crashes,
+    _gpu,
+    _jobs,
+    _lifetime,
+    _native,
+    _nvtx,
+    _on_dump,
+    _threads,
+    _torch,
+)
 from contprof._settings import default, to_settings, utf8
 
 if TYPE_CHECKING:
@@ -33,28 +45,44 @@ def start(
     stream_dir: Folder | None = default(None),
     stream_max: str | int = default("2GiB"),
     dump_max: str | int = default("2GiB"),
+    *,
+    on_dump: Callable[[Path], object] | str | None = default(None),
     **more: object,
 ) -> None:
     """Start recording.
 
     An option that is left out comes from the environment (`CONTPROF_BUFFER`), or else has the
     default shown. While recording, this starts afresh if an option changes, and else does
-    nothing. Raises ValueError for a wrong option, and OSError if there is no room for the ring.
+    nothing. `on_dump` is a shell command, or a function that takes each dump's path.
+
+    Raises ValueError for a wrong option, and OSError if there is no room for the ring.
     """
     arguments = dict(locals())
     del arguments["more"]
-    if not _native.is_disabled():
-        _start(to_settings(arguments | more))
+    if _native.is_disabled():
+        return
+    if callable(on_dump):
+        arguments["on_dump"] = None
+    settings = to_settings(arguments | more)
+    _native.check_options(settings)
+    if "on_dump" in settings:  # before the start, which may recover dead rings
+        _on_dump.use(on_dump if callable(on_dump) else None)
+    _start(settings)
 
 
 def _start(settings: dict[str, bytes]) -> None:
     _bytecode.describe()
+    if not settings.get("job") and not _native.job():
+        settings["job"] = utf8(_jobs.default_id())
+    _children.settle_role()
     _gpu.watch_for_profilers()
     _native.start(settings, _program_name(), _gpu.torch_is_installed(), _gpu.cupti_folders())
-    _stop_when_worker_ends()
+    _jobs.pass_on_to_children()
+    _lifetime.watch()
+    _crashes.watch()
     _threads.record_names()
     _torch.attach_now_or_on_import()
-    if stats().get("sources", {}).get("nvtx") == "on":
+    if _native.source_status("nvtx") == "on":
         _nvtx.look_after_package()
 
 
@@ -69,21 +97,21 @@ def _program_name() -> bytes:
     return utf8("python" if name in ("", "-", "-c") else name)
 
 
-def _stop_when_worker_ends() -> None:
-    """A multiprocessing worker leaves through os._exit, which skips atexit."""
-    util = sys.modules.get("multiprocessing.util")
-    if util is not None and sys.modules["multiprocessing"].parent_process() is not None:
-        util.Finalize(None, _native.stop, args=(True,), exitpriority=-1000)
-
-
 def stop() -> None:
     """Write any dump that is due, drop the rules and free the ring."""
     _native.stop(False)
+    _on_dump.use(None)
+
+
+def _stop_at_exit() -> None:
+    _crashes.report_missed()
+    _native.stop(True)
+    _on_dump.use(None)
 
 
 # Registered on import, so that it runs after most other handlers, and before the interpreter
 # that the sampler reads is taken apart.
-atexit.register(_native.stop, True)
+atexit.register(_stop_at_exit)
 # Builds the idle recorder. NVTX attaches to an inherited NVTX_INJECTION64_PATH only after that.
 _native.is_running()
 

@@ -25,15 +25,21 @@ def _attach_if_loaded(_importing: str) -> bool:
     if version is None or "torch._C" not in sys.modules:
         return False
     version = getattr(sys.modules.get("torch"), "__dict__", {}).get("__version__", version)
-    _native.attach_torch(utf8(_objection(str(version))) if _native.wants_torch_check() else None)
+    # Also while ops are off, if it costs nothing, since `contprof ctl` can turn them on.
+    has_verdict = _is_known(str(version)) or _native.wants_torch_trial()
+    _native.attach_torch(utf8(_objection(str(version))) if has_verdict else None)
     return True
+
+
+def _is_known(version: str) -> bool:
+    numbers = re.match(r"(\d+)\.(\d+)", version)
+    return bool(numbers and OLDEST_KNOWN <= (int(numbers[1]), int(numbers[2])) <= NEWEST_KNOWN)
 
 
 @functools.cache
 def _objection(version: str) -> str:
     """Why this torch is not safe to observe. Empty if it is."""
-    numbers = re.match(r"(\d+)\.(\d+)", version)
-    if numbers and OLDEST_KNOWN <= (int(numbers[1]), int(numbers[2])) <= NEWEST_KNOWN:
+    if _is_known(version):
         return ""
     try:
         failure = _run_trial()

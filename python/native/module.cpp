@@ -1,64 +1,47 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include <exception>
 #include <system_error>
 
 #include "dump/ring_source.h"
 #include "python/native/events.h"
+#include "python/native/parts.h"
 #include "python/native/sampler_check.h"
+#include "python/native/without_gil.h"
 #include "recorder/cuda/gpu_source.h"
 #include "recorder/log.h"
 #include "recorder/python/python_source.h"
 #include "recorder/ring/current.h"
-#include "recorder/ring/thread_names.h"
 #include "recorder/text.h"
 #include "runtime/runtime.h"
+#include "runtime/sources.h"
 
 namespace contprof {
 namespace {
 
 namespace py = pybind11;
 
-// Not gil_scoped_release: during shutdown, taking the GIL back ends a daemon thread by
-// unwinding it, and from inside a destructor that would abort the process.
-template <typename Body>
-void without_gil(Body body) {
-  std::exception_ptr error;
-  PyThreadState* state = PyEval_SaveThread();
-  try {
-    body();
-  } catch (const std::exception&) {
-    error = std::current_exception();
-  }
-  PyEval_RestoreThread(state);
-  if (error) std::rethrow_exception(error);
-}
-
-void start_recording(const Settings& settings, const std::string& program, bool can_sample,
+void start_recording(const Settings& settings, const std::string& program,
                      const cuda::HostHints& hints) {
-  SamplerCheck check = can_sample ? check_sampler() : SamplerCheck{};
-  without_gil([&] {
-    Runtime::instance().start(settings, program, [&] {
-      cuda::GpuSource::instance().set_hints(hints);
-      PythonSource::instance().use(std::move(check.reader));
-      PythonSource::instance().refuse(check.refusal);
-    });
-  });
+  SamplerCheck check = check_sampler();
+  const auto prepare = [hints, refusal = check.refusal,
+                        reader =
+                            std::shared_ptr<const InterpreterReader>(std::move(check.reader))] {
+    cuda::GpuSource::instance().set_hints(hints);
+    PythonSource::instance().use(reader);
+    PythonSource::instance().refuse(refusal);
+  };
+  without_gil([&] { Runtime::instance().start(settings, program, prepare); });
 }
 
 // What start() would use. Throws as it would.
 Options options_for(const Settings& settings) {
-  const auto session = Runtime::instance().session();
-  Options options = session != nullptr ? session->options() : options_from_environment();
+  Options options = Runtime::instance().options();
   apply(settings, options);
   return options;
 }
 
-bool wants_torch_check() {
-  const auto session = Runtime::instance().session();
-  return session != nullptr && session->options().torch == TorchMode::kAuto;
-}
+bool wants_torch_trial() { return is_recording() && options_for({}).torch == TorchMode::kAuto; }
 
 void attach_torch(const std::optional<std::string>& objection) {
   without_gil([&] {
@@ -96,11 +79,13 @@ void define_lifecycle(py::module_& module) {
   module.def("start", [](const Settings& settings, const std::string& program, bool await_torch,
                          const std::vector<std::string>& cupti_folders) {
     if (is_disabled()) return;
-    start_recording(settings, program, options_for(settings).sample_hz != 0,
-                    {await_torch, cupti_folders});
+    start_recording(settings, program, {await_torch, cupti_folders});
   });
-  module.def("stop", [](bool exiting) { without_gil([&] { Runtime::instance().stop(exiting); }); });
+  module.def("stop", [](bool exiting) {
+    without_gil([&] { Runtime::instance().stop(exiting ? Ending::kExit : Ending::kStop); });
+  });
   module.def("is_running", [] { return Runtime::instance().session() != nullptr; });
+  module.def("job", [] { return py::bytes(options_for({}).job); });
   module.def("is_disabled", is_disabled);
   module.def("check_options", [](const Settings& settings) { options_for(settings); });
   module.def("option_help", [] {
@@ -128,11 +113,15 @@ void define_triggers(py::module_& module) {
         if (status != std::future_status::ready) return std::nullopt;
         return py::bytes(result.get());
       });
-  module.def("dump", [](const std::string& reason) { return Runtime::instance().dump(reason); });
+  module.def("dump", [](const std::string& reason) {
+    return Runtime::instance().dump({"call", reason});
+  });
 }
 
 void define_sources(py::module_& module) {
-  module.def("wants_torch_check", wants_torch_check);
+  module.def("wants_torch_trial", wants_torch_trial);
+  module.def("source_status",
+             [](const std::string& name) { return statuses_of(all_sources())[name]; });
   module.def("attach_torch", attach_torch);
   module.def("look_for_cupti",
              [] { without_gil([] { cuda::GpuSource::instance().look_again(); }); });
@@ -141,7 +130,7 @@ void define_sources(py::module_& module) {
   });
   module.def("finished_events", finished_events);
   module.def("name_thread", [](std::uint32_t tid, const std::string& name) {
-    if (const Ring* ring = current_ring()) set_thread_name(ring->view(), tid, name);
+    Runtime::instance().name_thread(tid, name);
   });
 }
 
@@ -154,6 +143,9 @@ PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
   contprof::define_lifecycle(module);
   contprof::define_triggers(module);
   contprof::define_sources(module);
+  contprof::define_process(module);
+  contprof::define_dump_feed(module);
+  contprof::define_tools(module);
   if (!contprof::add_span_type(module.ptr()) || !contprof::add_event_functions(module.ptr())) {
     throw pybind11::error_already_set();
   }

@@ -27,6 +27,15 @@ struct GilState {
 InterpreterReader::InterpreterReader(const InterpreterLayout& layout, OwnMemory memory)
     : layout_(layout), memory_(std::move(memory)), pages_(memory_), code_cache_(layout_, memory_) {}
 
+std::unique_ptr<InterpreterReader> InterpreterReader::fresh_copy() const {
+  std::optional<OwnMemory> memory = OwnMemory::open();
+  if (!memory) return nullptr;
+  auto copy = std::make_unique<InterpreterReader>(layout_, std::move(*memory));
+  copy->gil_ = gil_;
+  copy->tid_in_pthread_ = tid_in_pthread_;
+  return copy;
+}
+
 bool InterpreterReader::locate_gil(Address holder, std::uint64_t switch_interval_us) {
   const auto area = reinterpret_cast<Address>(layout_.gil_area);
   pages_.clear();

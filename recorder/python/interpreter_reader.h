@@ -49,6 +49,9 @@ class InterpreterReader {
   bool locate_gil(Address holder, std::uint64_t switch_interval_us);
   bool locate_thread_ids();
 
+  // One that knows what this has located, for a later start or a forked child. Null on failure.
+  std::unique_ptr<InterpreterReader> fresh_copy() const;
+
   // The thread state that holds the GIL, or 0.
   Address gil_holder() const;
   std::uint64_t newest_serial() const;

@@ -63,12 +63,12 @@ PythonSource& PythonSource::instance() {
 }
 
 void PythonSource::start() {
-  std::unique_ptr<InterpreterReader> reader = std::move(next_reader_);
-  const std::string refusal = std::exchange(refusal_, {});
   if (hz_ == 0) return status_.set("off: sample_hz is 0");
+  std::unique_ptr<InterpreterReader> reader =
+      checked_ != nullptr ? checked_->fresh_copy() : nullptr;
   if (reader == nullptr) {
-    if (!refusal.empty()) say_once("Python stacks are not sampled: " + refusal);
-    return status_.set("off: " + (refusal.empty() ? "not started from Python" : refusal));
+    if (!refusal_.empty()) say_once("Python stacks are not sampled: " + refusal_);
+    return status_.set("off: " + (refusal_.empty() ? "not started from Python" : refusal_));
   }
   {
     const std::lock_guard lock(reader_mutex_);

@@ -16,13 +16,13 @@ namespace contprof {
 
 // Samples the stacks of all Python threads, from a thread that never takes the GIL.
 //
-// Before each start, the Python layer gives it a reader that has passed its self-test, or the
+// The Python layer gives it a reader that has passed its self-test, or the
 // reason why there is none.
 class PythonSource final : public Source {
  public:
   static PythonSource& instance();
 
-  void use(std::unique_ptr<InterpreterReader> reader) { next_reader_ = std::move(reader); }
+  void use(std::shared_ptr<const InterpreterReader> reader) { checked_ = std::move(reader); }
   void refuse(std::string reason) { refusal_ = std::move(reason); }
   void set_rate(double hz) { hz_ = hz; }
 
@@ -40,7 +40,7 @@ class PythonSource final : public Source {
 
   std::mutex reader_mutex_;  // the sampler holds it for a round; the program's threads only try
   std::unique_ptr<InterpreterReader> reader_;
-  std::unique_ptr<InterpreterReader> next_reader_;
+  std::shared_ptr<const InterpreterReader> checked_;  // each start works with a copy
   std::string refusal_;
   double hz_ = 0;
   std::atomic<bool> running_{false};

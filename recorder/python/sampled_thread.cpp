@@ -7,9 +7,9 @@
 namespace contprof {
 namespace {
 
-// A run is written after this long, then twice as long, and so on. A new state soon reaches
+// A run is written after this long, then four times as long, and so on. A new state soon reaches
 // the ring, which may be all that is left after a kill, and an old one is seldom repeated.
-constexpr Ticks kFirstRun = kTicksPerSecond / 2;
+constexpr Ticks kFirstRun = kTicksPerSecond / 16;
 constexpr Ticks kLongestRun = 16 * kTicksPerSecond;
 constexpr int kReadAttempts = 4;
 
@@ -82,7 +82,7 @@ void SampledThread::sample(const Round& round, InterpreterReader& reader, Writer
   run_end_ = round.end;
   if (run_end_ - run_start_ >= longest_run_) {
     flush(writer);
-    longest_run_ = std::min(2 * longest_run_, kLongestRun);
+    longest_run_ = std::min(4 * longest_run_, kLongestRun);
   }
 }
 

@@ -58,6 +58,7 @@ class Letter {
 struct Invitation {
   std::uint64_t id;  // the incident's
   std::int64_t trouble_began_ns;
+  std::int64_t trouble_ended_ns;  // 0 unless a rule fired
   std::int64_t fired_ns;
   std::int64_t until_ns;
   FixedText<24> kind;

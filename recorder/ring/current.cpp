@@ -53,6 +53,7 @@ bool wait_for_attaching_threads() {
 }
 
 pthread_key_t exit_key;
+std::atomic<void (*)() noexcept> first_event_listener{nullptr};
 
 }  // namespace
 
@@ -73,13 +74,23 @@ void detail::attach() noexcept {
   errno = saved_errno;
 }
 
+Ring* detail::ask_for_ring() noexcept {
+  const int saved_errno = errno;
+  if (const auto listener = first_event_listener.exchange(nullptr)) listener();
+  errno = saved_errno;
+  return current_ring();
+}
+
 void set_current_ring(std::shared_ptr<Ring> ring) {
   [[maybe_unused]] static const int key_made = pthread_key_create(&exit_key, detach);
   if (const Installed* old = installed.exchange(nullptr)) {
     current_epoch.fetch_add(1);
     if (wait_for_attaching_threads()) delete old;
     detach();
+  } else if (is_recording()) {
+    current_epoch.fetch_add(1);
   }
+  first_event_listener.store(nullptr);
   if (ring != nullptr) {
     const auto* fresh = new Installed{std::move(ring), current_epoch.load() + 1};
     // The epoch first: a thread attached to one that is yet to come would take its ring for
@@ -89,10 +100,10 @@ void set_current_ring(std::shared_ptr<Ring> ring) {
   }
 }
 
-void forget_current_ring_after_fork() {
-  if (installed.exchange(nullptr) != nullptr || is_recording()) {
-    current_epoch.store((current_epoch.load() | 1) + 1);
-  }
+void forget_current_ring_after_fork(void (*on_first_event)() noexcept) {
+  installed.store(nullptr);
+  first_event_listener.store(on_first_event);
+  current_epoch.store((current_epoch.load() | 1) + (on_first_event != nullptr ? 2 : 1));
   attaching.store(0);
   attachment = {};
 }

@@ -16,7 +16,9 @@ namespace contprof {
 // Null to stop recording. Callers take turns.
 void set_current_ring(std::shared_ptr<Ring> ring);
 // Drops every claim on the parent's ring without touching it: the child has no such mapping.
-void forget_current_ring_after_fork();
+// Unless null, `on_first_event` is called once, by the first thread that has something to write.
+// It may set a ring.
+void forget_current_ring_after_fork(void (*on_first_event)() noexcept = nullptr);
 
 namespace detail {
 
@@ -26,12 +28,15 @@ struct Attachment {
   Ring* ring;
 };
 
-// Odd while there is a current ring. Every change makes it larger.
+// Odd while there is a current ring, or one would be made for an event. Every change makes it
+// larger.
 inline std::atomic<std::uint64_t> current_epoch{0};
 inline constinit thread_local Attachment attachment{};
 
 // Brings `attachment` up to date.
 void attach() noexcept;
+// For a thread that has an event and no ring.
+Ring* ask_for_ring() noexcept;
 
 }  // namespace detail
 
@@ -57,6 +62,7 @@ inline Writer* current_writer() {
     return mine.writer;
   }
   Ring* ring = current_ring();
+  if (ring == nullptr && is_recording()) ring = detail::ask_for_ring();
   if (ring == nullptr) return nullptr;
   if (mine.writer == nullptr) detail::attachment.writer = ring->take_writer();
   if (mine.writer == nullptr) ring->count(Loss::kNoThreadSlot);

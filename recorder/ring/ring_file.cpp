@@ -92,8 +92,7 @@ pid_t RingFile::visible_pid() const {
   return is_same && status->state != 'Z' ? pid : 0;
 }
 
-std::string RingFile::describe() const {
-  const Header& header = view_.header();
+std::string describe_process(const Header& header) {
   const std::size_t length = strnlen(header.program.data(), header.program.size());
   return std::string(header.program.data(), length) + " (pid " + std::to_string(header.pid) + ")";
 }

@@ -27,6 +27,9 @@ struct OtherRingVersion : BadRing {
 // Checks that everything a reader is led to lies within `bytes`. Throws BadRing.
 RingView checked_view(std::span<std::byte> bytes);
 
+// "serve.py (pid 42)"
+std::string describe_process(const Header& header);
+
 // Whether anyone holds the lock that an owner takes. A pid could be another container's.
 bool has_owner(int ring_file);
 
@@ -49,8 +52,6 @@ class RingFile {
   bool is_mine() const;  // by user
   // The owner's pid in this process's /proc, or 0 if it is not there.
   pid_t visible_pid() const;
-  // "serve.py (pid 42)"
-  std::string describe() const;
 
   // A turn lasts until end_turns() or destruction, and ends if its holder dies.
   bool take_turn(Turn turn, Ticks patience);

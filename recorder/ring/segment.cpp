@@ -57,19 +57,6 @@ bool reserve(int fd, std::uint64_t bytes) {
   return true;
 }
 
-// What is left of the quarter that rings may take.
-std::uint64_t room_for_rings(const std::string& directory, const std::string& replaced) {
-  struct statvfs space {};
-  if (statvfs(directory.c_str(), &space) != 0) return 0;
-  std::uint64_t room = space.f_blocks * space.f_frsize / 4;
-  for (const std::string& path : ring_paths(directory)) {
-    std::error_code error;
-    const std::uint64_t size = fs::file_size(path, error);
-    if (!error && path != replaced) room -= std::min(room, size);
-  }
-  return std::min<std::uint64_t>(room, space.f_bavail * space.f_frsize);
-}
-
 // Ranks start together, and each would see room for itself. Best effort: it gives up rather
 // than wait long for a process that may be stopped.
 class DirectoryLock {
@@ -90,6 +77,18 @@ class DirectoryLock {
 };
 
 }  // namespace
+
+std::uint64_t room_for_rings(const std::string& directory, const std::string& replaced) {
+  struct statvfs space {};
+  if (statvfs(directory.c_str(), &space) != 0) return 0;
+  std::uint64_t room = space.f_blocks * space.f_frsize / 4;
+  for (const std::string& path : ring_paths(directory)) {
+    std::error_code error;
+    const std::uint64_t size = fs::file_size(path, error);
+    if (!error && path != replaced) room -= std::min(room, size);
+  }
+  return std::min<std::uint64_t>(room, space.f_bavail * space.f_frsize);
+}
 
 Segment::Segment(const SegmentRequest& request) {
   if (request.is_anonymous) {

@@ -25,6 +25,9 @@ struct SegmentRequest {
   std::string replaces{};     // a ring that is about to go, and so does not count
 };
 
+// What is left of the quarter that rings may take, were the ring `replaced` gone.
+std::uint64_t room_for_rings(const std::string& directory, const std::string& replaced = {});
+
 // A named file, reserved in full so that no write can raise SIGBUS, and locked for as long
 // as its owner lives. Where that does not fit, an anonymous one. Forked children do not
 // inherit the mapping.

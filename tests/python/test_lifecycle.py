@@ -82,34 +82,6 @@ def test_stop_gives_everything_back_even_while_other_threads_record(box):
     assert (result.values, result.stderr) == ({"running": False}, "")
 
 
-def test_a_forked_child_is_off_until_it_starts_its_own_recording(box):
-    result = box.run("""
-        import signal
-
-        contprof.trigger_on(latency_ms=60_000)
-        with contprof.span("across fork"):
-            child = os.fork()
-        if child == 0:
-            contprof.mark("unrecorded")
-            signal.raise_signal(signal.SIGUSR2)
-            report(running_in_child=contprof.stats()["running"])
-            contprof.start()
-            contprof.mark("child")
-            report(child=dump_when(lambda dump: dump.select("sample")))
-            sys.exit()
-        report(status=os.waitpid(child, 0)[1], pid=child, rings=os.listdir("rings"))
-        contprof.mark("parent")
-        report(parent=contprof.dump())
-    """)
-    values = result.values
-    assert (values["status"], values["running_in_child"], len(values["rings"])) == (0, False, 1)
-    parent, child = box.read(values["parent"]), box.read(values["child"])
-    assert {e.name for e in parent.events if e.name} == {"across fork", "parent"}
-    assert {e.name for e in child.events if e.name} == {"child"}
-    assert {e.tid for e in child.events} == {values["pid"]}
-    assert len(box.dumps()) == 2
-
-
 def test_forks_during_dumps_and_restarts_never_hang(box):
     result = box.run("""
         def meddle():

@@ -344,22 +344,6 @@ def test_a_write_that_fails_midway_leaves_no_file(box):
     assert len(result.warnings) == 1
 
 
-def test_dump_max_deletes_the_oldest_dumps_and_nothing_else(box):
-    box.dump_dir.mkdir()
-    keepsake = box.dump_dir / "keepsake.txt"
-    keepsake.write_bytes(bytes(10_000))
-    result = box.run("""
-        contprof.start(dump_max="4KiB", sample_hz=0)
-        paths = [contprof.dump() for _ in range(12)]
-        report(paths=paths, counts=contprof.stats()["dumps"])
-    """)
-    kept, paths = box.dumps(), result.values["paths"]
-    assert 0 < sum(path.stat().st_size for path in kept) <= 4096
-    assert [str(path) for path in kept] == paths[-len(kept) :]
-    assert result.values["counts"]["deleted"] == 12 - len(kept)
-    assert keepsake.exists() and len(result.warnings) == 1
-
-
 def test_the_window_counts_back_from_the_start_of_the_trouble(box):
     box.run("""
         contprof.start(window="1s", sample_hz=0)

@@ -8,10 +8,8 @@ import sys
 
 
 def _start() -> None:
-    # These helpers do no work of the program's, and would each take a ring.
-    helpers = ("from multiprocessing.resource_tracker ", "from multiprocessing.forkserver ")
-    if any(helper in word for word in getattr(sys, "orig_argv", []) for helper in helpers):
-        return
+    if any("multiprocessing.resource_tracker " in word for word in getattr(sys, "orig_argv", [])):
+        return  # it does no work of the program's
     try:
         importlib.import_module("contprof").start()
     except Exception as error:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from contprof import __version__
-from contprof._commands import run
+from contprof._commands import ctl, doctor, run
 
 
 def main() -> int:
@@ -15,7 +15,8 @@ def main() -> int:
     )
     parser.add_argument("--version", action="version", version=f"contprof {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    run.register(subparsers)
+    for command in (run, ctl, doctor):
+        command.register(subparsers)
     arguments = parser.parse_args()
     status: int = arguments.execute(arguments)
     return status

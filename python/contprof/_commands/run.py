@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from contprof import _native
+from contprof import _jobs, _native
 from contprof._settings import to_settings, utf8
 
 _BOOTSTRAP = Path(__file__).resolve().parent.parent / "_bootstrap"
@@ -43,6 +43,8 @@ def _execute(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> 
         except ValueError as error:
             parser.error(str(error))
         environment |= {f"CONTPROF_{name.upper()}": value for name, value in options.items()}
+        if not environment.get(_jobs.VARIABLE):
+            environment[_jobs.VARIABLE] = _jobs.id_of(os.getpid())
         paths = [str(_BOOTSTRAP), environment.get("PYTHONPATH", "")]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 

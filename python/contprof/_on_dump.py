@@ -1,0 +1,77 @@
+"""on_dump as a Python callable. It runs on a thread of its own, so dumps never wait for the GIL."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from contprof import _native
+from contprof._settings import utf8
+
+Callback = Callable[[Path], object]
+
+_PATIENCE_AT_END_S = 10
+
+
+class _Runner:
+    def __init__(self, callback: Callback) -> None:
+        self.callback = callback
+        self._ending = False
+        self._last_failure = ""
+        _native.open_dump_feed()
+        _native.set_dump_feed(True)
+        self._thread = threading.Thread(target=self._run, name="contprof-on-dump", daemon=True)
+        self._thread.start()
+
+    def finish(self) -> None:
+        """Returns once the dumps so far have been handed over, or the callback seems stuck."""
+        _native.set_dump_feed(False)
+        self._ending = True
+        _native.wake_dump_feed()
+        if threading.current_thread() is not self._thread:
+            self._thread.join(_PATIENCE_AT_END_S)
+
+    def _run(self) -> None:
+        while True:
+            is_last_round = self._ending
+            while (path := _native.take_dump()) is not None:
+                self._call(Path(os.fsdecode(path)))
+            if is_last_round or (self._ending and _runner is not self):
+                return
+            _native.wait_for_dump()
+
+    def _call(self, path: Path) -> None:
+        try:
+            self.callback(path)
+            self._last_failure = ""
+        except BaseException as error:
+            if type(error).__name__ != self._last_failure:
+                _native.say(utf8(f"the on_dump callback raised {error!r}; the dump is kept"))
+            self._last_failure = type(error).__name__
+
+
+_runner: _Runner | None = None
+
+
+def current() -> Callback | None:
+    return _runner.callback if _runner else None
+
+
+def use(callback: Callback | None) -> None:
+    global _runner
+    if _runner is None:
+        _runner = _Runner(callback) if callback else None
+    elif callback is not None:
+        _runner.callback = callback
+    else:
+        _runner.finish()
+        _runner = None
+
+
+def restart_after_fork() -> None:
+    global _runner
+    callback, _runner = current(), None
+    _native.set_dump_feed(False)
+    use(callback)

@@ -1,0 +1,15 @@
+// The parts of the module that have files of their own.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace contprof {
+
+// Forks, exits, signals and uncaught exceptions.
+void define_process(pybind11::module_& module);
+// For on_dump callbacks.
+void define_dump_feed(pybind11::module_& module);
+// For `contprof ctl` and `contprof doctor`.
+void define_tools(pybind11::module_& module);
+
+}  // namespace contprof

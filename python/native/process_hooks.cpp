@@ -1,0 +1,62 @@
+#include <pybind11/stl.h>
+
+#include <tuple>
+
+#include "python/native/parts.h"
+#include "python/native/without_gil.h"
+#include "recorder/ring/current.h"
+#include "recorder/ring/thread_names.h"
+#include "runtime/runtime.h"
+#include "triggers/dump_signal.h"
+#include "triggers/fatal_signals.h"
+
+namespace contprof {
+namespace {
+
+// Function, file and line, outermost first.
+using Traceback = std::vector<std::tuple<std::string, std::string, std::uint32_t>>;
+
+void record_uncaught(const std::string& type, const Traceback& traceback) {
+  Writer* writer = current_writer();
+  if (writer == nullptr) return;
+  std::vector<RecordFrame> frames;
+  for (const auto& [function, file, line] : traceback) {
+    frames.push_back({writer->intern(Category::kSample, function),
+                      writer->intern(Category::kSample, file), line});
+  }
+  ArgsBuilder args;
+  const Ticks time = now();
+  writer->add({.category = Category::kMark,
+               .start = time,
+               .end = time,
+               .name = writer->intern(Category::kMark, "uncaught exception"),
+               .args = {0, args.add("type", std::string_view(type)).bytes()},
+               .stack = frames});
+}
+
+}  // namespace
+
+void define_process(pybind11::module_& module) {
+  // True in a forked child too, which records from its first event on.
+  module.def("is_armed", is_recording);
+  module.def("set_helper", [](bool is_helper) {
+    without_gil([is_helper] { Runtime::instance().set_helper(is_helper); });
+  });
+  // With the GIL, since the caller of os._exit wants no other thread to run on.
+  module.def("stop_in_haste", [] { Runtime::instance().stop(Ending::kHastyExit); });
+  module.def("rearm_signals", [] {
+    check_dump_signal();
+    rearm_fatal_signals();
+  });
+  module.def("dumps_on_crash",
+             [] { return is_recording() && Runtime::instance().options().dump_on_crash; });
+  module.def("record_uncaught", record_uncaught);
+  module.def("dump_crash", [](const std::string& reason, std::uint64_t repeats) {
+    DumpRequest request{"crash", reason};
+    request.tid = this_thread_id();
+    request.merged = repeats;
+    return Runtime::instance().dump(std::move(request));
+  });
+}
+
+}  // namespace contprof

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "dump/recording.h"
+#include "triggers/dump_command.h"
+
+namespace contprof {
+
+struct DumpSettings {
+  std::string folder;
+  std::uint64_t max_bytes = 0;
+  mode_t mode = 0;
+};
+
+struct DumpCounts {
+  std::uint64_t written = 0;
+  std::uint64_t failed = 0;
+  std::uint64_t deleted = 0;
+  std::map<std::string, std::uint64_t> by_kind;  // of those written
+  std::string last_path;
+};
+
+// Told of each dump that is complete, on the thread that wrote it. It must not wait.
+inline std::atomic<void (*)(const std::string& path)> dump_listener{nullptr};
+
+// The dump folder, and all that goes with putting a file there: its name, dump_max, on_dump, the
+// counts and the line on stderr. For any of the recorder's own threads.
+class Archive {
+ public:
+  Archive(DumpSettings settings, const std::string& on_dump)
+      : command_(on_dump), settings_(std::move(settings)) {}
+
+  void configure(DumpSettings settings);
+  // The dump's path. Empty if there is none, and then stderr has said why.
+  std::string store(EventSource& source, const RecordingInfo& info, EventSink* observer = nullptr);
+  void count_failure();
+  DumpCounts counts() const;
+  DumpCommand& command() { return command_; }
+
+ private:
+  void report_failure(const std::string& folder, const std::exception& error);
+
+  DumpCommand command_;
+  mutable std::mutex mutex_;  // never held across a call to the disk
+  DumpSettings settings_;
+  DumpCounts counts_;
+  std::string last_failure_;
+  std::int64_t last_name_ns_ = 0;
+};
+
+}  // namespace contprof

@@ -1,0 +1,186 @@
+#include "triggers/fatal_signals.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <climits>
+#include <mutex>
+#include <new>
+
+#include "recorder/ring/thread_names.h"
+#include "triggers/dump_signal.h"
+#include "triggers/handler_layers.h"
+
+namespace contprof {
+namespace {
+
+constexpr std::array kCrashSignals{SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE};
+// The interrupted thread may hold a lock that ours need, such as one of malloc's.
+constexpr Ticks kTimeToBeHeard = 2 * kTicksPerSecond;
+constexpr Ticks kTimeForDump = 10 * kTicksPerSecond;
+constexpr Ticks kTimeToDie = kTicksPerSecond;
+
+struct Watch {
+  std::mutex mutex;  // never taken in a handler
+  std::atomic<pid_t> pid{0};
+  std::atomic<bool> crashes{false};
+  std::atomic<bool> sigterm{false};
+  std::atomic<Annex*> annex{nullptr};
+  std::atomic<int> using_ring{0};  // handlers that are at the annex or the path
+  std::array<char, PATH_MAX> ring_path{};
+
+  // One handler at a time has a wish: from its claim of `busy` until it stops waiting.
+  std::atomic<bool> busy{false};
+  Published<FatalSignal> cause{};
+  std::atomic<bool> will_die{false};
+  std::atomic<std::uint64_t> asked{0};
+  std::atomic<std::uint64_t> heard{0};
+  std::atomic<std::uint64_t> granted{0};
+  std::atomic<bool> has_dump{false};
+  std::atomic<Ticks> crash_handled_at{-kNever};
+  std::atomic<Ticks> dying_until{0};
+};
+constinit Watch watch;
+
+template <typename Condition>
+bool sleep_until_true(Ticks patience, Condition condition) {
+  for (const Ticks deadline = now() + patience; !condition();) {
+    if (now() > deadline) return false;
+    const timespec pause{0, 1'000'000};
+    nanosleep(&pause, nullptr);
+  }
+  return true;
+}
+
+template <typename Use>
+void with_ring(Use use) {
+  watch.using_ring.fetch_add(1);
+  if (Annex* annex = watch.annex.load()) use(*annex);
+  watch.using_ring.fetch_sub(1);
+}
+
+void note_in_ring(const FatalSignal& cause) {
+  with_ring([&cause](Annex& annex) { annex.fatal.try_store(cause); });
+}
+
+void remove_ring_name() {
+  with_ring([](Annex& /*annex*/) { unlink(watch.ring_path.data()); });
+}
+
+// True if nothing more is to be had from the ring.
+bool wish_for_dump(const FatalSignal& cause, bool will_die) {
+  if (!sleep_until_true(kTimeForDump, [] { return !watch.busy.exchange(true); })) return false;
+  // One crash can come through several of our layers, or strike several threads.
+  const bool is_crash = cause.signal != SIGTERM;
+  if (!is_crash || now() - watch.crash_handled_at.load() > 5 * kTimeToDie) {
+    watch.cause.try_store(cause);
+    watch.will_die.store(will_die);
+    watch.has_dump.store(false);
+    const std::uint64_t ticket = watch.asked.fetch_add(1) + 1;
+    dump_signal_bell().ring();
+    const auto has_reached = [ticket](const std::atomic<std::uint64_t>& counter) {
+      return
+          [ticket, &counter] { return counter.load() >= ticket || watch.annex.load() == nullptr; };
+    };
+    if (sleep_until_true(kTimeToBeHeard, has_reached(watch.heard))) {
+      sleep_until_true(kTimeForDump, has_reached(watch.granted));
+    }
+    if (is_crash) watch.crash_handled_at.store(now());
+  }
+  const bool has_dump = watch.has_dump.load();
+  watch.busy.store(false);
+  return has_dump;
+}
+
+// The signal is blocked until the handler returns. It then arrives with the registers and the
+// details that it first had, so a core file is as it would have been.
+void die_by_default(int signal, siginfo_t* info) {
+  struct sigaction plain {};
+  plain.sa_handler = SIG_DFL;
+  sigaction(signal, &plain, nullptr);
+  if (info == nullptr ||
+      syscall(SYS_rt_tgsigqueueinfo, getpid(), this_thread_id(), signal, info) != 0) {
+    static_cast<void>(raise(signal));
+  }
+}
+
+void on_fatal_signal(int signal, siginfo_t* info, void* context, const Underneath& next) {
+  const int saved_errno = errno;
+  const bool is_crash = signal != SIGTERM;
+  // A container's first process does not get SIGTERM unless it has a handler.
+  const bool will_die = next.is_default() && (is_crash || getpid() != 1);
+  // A JVM and its like take faults in their stride, so under those a fault is only noted.
+  const bool is_final = next.is_default() || next.is_interpreters || signal == SIGABRT;
+  const bool is_watched =
+      watch.pid.load() == getpid() && (is_crash ? watch.crashes : watch.sigterm).load();
+  const FatalSignal cause{signal, this_thread_id(), now()};
+  const bool is_ending = is_watched && (is_crash ? is_final : will_die);
+
+  if (is_watched && (is_crash || will_die)) note_in_ring(cause);
+  if (is_ending) watch.dying_until.store(now() + kTimeToBeHeard + 2 * kTimeForDump);
+  const bool is_saved = is_watched && (is_final || !is_crash) && wish_for_dump(cause, will_die);
+  if (is_ending) {
+    if (is_saved) remove_ring_name();
+    watch.dying_until.store(now() + kTimeToDie);
+  }
+
+  errno = saved_errno;
+  if (will_die) return die_by_default(signal, info);
+  if (!next.is_default()) next.call(signal, info, context);
+  struct sigaction after {};
+  if (is_watched && is_crash && sigaction(signal, nullptr, &after) == 0 &&
+      after.sa_handler != SIG_DFL) {
+    note_in_ring({});  // it seems to have been dealt with
+    watch.dying_until.store(0);
+  }
+}
+
+}  // namespace
+
+void watch_fatal_signals(const FatalSettings& settings, bool keep_handlers) {
+  dump_signal_bell();  // constructed here, not in the handler
+  const std::lock_guard lock(watch.mutex);
+  watch.annex.store(nullptr);
+  sleep_until_true(kTimeToDie, [] { return watch.using_ring.load() == 0; });
+  watch.ring_path[settings.ring_path.copy(watch.ring_path.data(), PATH_MAX - 1)] = '\0';
+  watch.annex.store(settings.annex);
+  watch.pid.store(getpid());
+  watch.crashes.store(settings.crashes);
+  watch.sigterm.store(settings.sigterm);
+  const auto set = [keep_handlers](int signal, bool wanted) {
+    if (wanted) go_in_front(signal, on_fatal_signal);
+    if (!wanted && !keep_handlers) step_back(signal);
+  };
+  for (const int signal : kCrashSignals) set(signal, settings.crashes);
+  set(SIGTERM, settings.sigterm);
+}
+
+void rearm_fatal_signals() {
+  const std::lock_guard lock(watch.mutex);
+  // A dying handler has just put the default back.
+  if (now() < watch.dying_until.load()) return;
+  if (watch.crashes.load()) go_in_front(SIGABRT, on_fatal_signal);
+  if (watch.sigterm.load()) go_in_front(SIGTERM, on_fatal_signal);
+}
+
+void forget_fatal_signals_after_fork() { new (&watch) Watch; }
+
+void wait_while_dying() {
+  sleep_until_true(kNever, [] { return now() >= watch.dying_until.load(); });
+}
+
+std::optional<LastWish> take_last_wish() {
+  const std::uint64_t ticket = watch.asked.load();
+  if (watch.heard.exchange(ticket) == ticket) return std::nullopt;
+  return LastWish{ticket, watch.cause.try_load().value_or(FatalSignal{}), watch.will_die.load()};
+}
+
+void grant_last_wish(std::uint64_t ticket, bool has_dump) {
+  watch.has_dump.store(has_dump && ticket == watch.asked.load());
+  watch.granted.store(ticket);
+}
+
+}  // namespace contprof

@@ -1,0 +1,41 @@
+// Crashes and SIGTERM. The handler asks the recorder's threads for a dump, waits a bounded time
+// for it, and then lets the signal do what it would have done. It allocates nothing, takes no
+// lock and unwinds nothing.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "recorder/ring/annex.h"
+
+namespace contprof {
+
+struct FatalSettings {
+  bool crashes = false;
+  bool sigterm = false;
+  Annex* annex = nullptr;
+  std::string ring_path{};  // removed once the process has no more use for it
+};
+
+// Replaces earlier settings. With `keep_handlers` those that are no longer wanted stay, and only
+// pass signals on.
+void watch_fatal_signals(const FatalSettings& settings, bool keep_handlers = false);
+// Goes back in front of handlers that the program has set since, for SIGTERM and SIGABRT.
+void rearm_fatal_signals();
+void forget_fatal_signals_after_fork();
+// While one thread waits for its crash to be dumped, another must not exit with a status of its
+// own, which it would not have lived to do.
+void wait_while_dying();
+
+struct LastWish {
+  std::uint64_t ticket;
+  FatalSignal cause;
+  bool will_die;  // nobody else handles the signal
+};
+
+// For the monitor's thread. The dump signal's bell rings when there is one.
+std::optional<LastWish> take_last_wish();
+void grant_last_wish(std::uint64_t ticket, bool has_dump);
+
+}  // namespace contprof

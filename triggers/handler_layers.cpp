@@ -1,0 +1,89 @@
+#include "triggers/handler_layers.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <utility>
+
+namespace contprof {
+namespace {
+
+constexpr std::size_t kLayers = 8;
+constexpr int kClassicSignals = 32;
+
+struct Layers {
+  std::array<Underneath, kLayers> underneath;
+  std::size_t used;
+};
+
+std::array<Layers, kClassicSignals> layers_of{};
+std::atomic<LayerHandler> layer_handler{nullptr};
+
+template <std::size_t layer>
+void enter_layer(int signal, siginfo_t* info, void* context) {
+  layer_handler.load()(signal, info, context, layers_of[signal].underneath[layer]);
+}
+
+constexpr auto kEntrances = []<std::size_t... layer>(std::index_sequence<layer...>) {
+  return std::array{enter_layer<layer>...};
+}
+(std::make_index_sequence<kLayers>());
+
+// kLayers if it is not ours.
+std::size_t layer_of(const struct sigaction& action) {
+  return std::find(kEntrances.begin(), kEntrances.end(), action.sa_sigaction) - kEntrances.begin();
+}
+
+bool is_in_interpreter(const struct sigaction& action) {
+  Dl_info handler{};
+  Dl_info interpreter{};
+  return action.sa_handler != SIG_DFL &&
+         dladdr(reinterpret_cast<void*>(action.sa_handler), &handler) != 0 &&
+         dladdr(dlsym(RTLD_DEFAULT, "Py_IsInitialized"), &interpreter) != 0 &&
+         handler.dli_fbase == interpreter.dli_fbase;
+}
+
+}  // namespace
+
+void Underneath::call(int signal, siginfo_t* info, void* context) const {
+  (action.sa_flags & SA_SIGINFO) != 0 ? action.sa_sigaction(signal, info, context)
+                                      : action.sa_handler(signal);
+}
+
+void go_in_front(int signal, LayerHandler handler) {
+  layer_handler.store(handler);
+  struct sigaction current {};
+  sigaction(signal, nullptr, &current);
+  if (layer_of(current) != kLayers || current.sa_handler == SIG_IGN) return;
+
+  Layers& layers = layers_of[signal];
+  std::size_t layer = 0;
+  while (layer < layers.used && layers.underneath[layer].action.sa_handler != current.sa_handler)
+    ++layer;
+  if (layer == kLayers) return;
+  if (layer == layers.used) {
+    // Only faults need this, and looking it up takes the loader's lock.
+    const bool is_fault = signal != SIGTERM && signal != SIGABRT;
+    layers.underneath[layers.used++] = {current, is_fault && is_in_interpreter(current)};
+  }
+
+  struct sigaction ours = current;  // its handler may count on its mask and flags
+  ours.sa_sigaction = kEntrances[layer];
+  if (current.sa_handler == SIG_DFL) ours.sa_flags = SA_RESTART | SA_ONSTACK;
+  ours.sa_flags |= SA_SIGINFO;
+  struct sigaction replaced {};
+  sigaction(signal, &ours, &replaced);
+  // The program set a handler between our two calls.
+  if (replaced.sa_handler != current.sa_handler) sigaction(signal, &replaced, nullptr);
+}
+
+void step_back(int signal) {
+  struct sigaction current {};
+  sigaction(signal, nullptr, &current);
+  const std::size_t layer = layer_of(current);
+  if (layer != kLayers) sigaction(signal, &layers_of[signal].underneath[layer].action, nullptr);
+}
+
+}  // namespace contprof

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "recorder/background.h"
+#include "recorder/ring/annex.h"
+#include "triggers/dumper.h"
+#include "triggers/monitor.h"
+
+namespace contprof {
+
+// The thread that answers other processes: a job's peers, and `contprof ctl`. It also takes
+// native stacks, which is too slow for the monitor, and must not wait behind a dump.
+class Liaison {
+ public:
+  // Returns the reply, or throws one.
+  using Obey = std::function<std::string(const std::vector<std::string>& words)>;
+
+  Liaison(DumpParts parts, Dumper& dumper) : parts_(std::move(parts)), dumper_(dumper) {}
+  ~Liaison() { stop(); }
+
+  void start(Monitor& monitor, Obey obey);
+  // Trouble is under way here. For any thread.
+  void note_breach();
+  void publish_sources();
+  bool stopping() const { return stopping_.load(); }
+  // Accepts the invitations that have come.
+  void stop();
+
+ private:
+  Annex& annex() const { return parts_.ring.view().annex(); }
+  void run(Monitor& monitor, const Obey& obey);
+  void accept_invitations(Monitor& monitor);
+  void answer_command(const Obey& obey);
+  void check_wall_clock();
+
+  DumpParts parts_;
+  Dumper& dumper_;
+  std::int64_t wall_offset_ns_ = 0;
+  std::atomic<bool> breach_{false};
+  std::atomic<bool> stopping_{false};
+  BackgroundThread thread_;
+};
+
+}  // namespace contprof

@@ -1,0 +1,97 @@
+#include "triggers/peers.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "dump/outside.h"
+#include "recorder/log.h"
+#include "recorder/ring/ring_search.h"
+
+namespace contprof {
+namespace {
+
+constexpr Ticks kLongestWaitForTurn = ticks_from_ms(300);
+constexpr Ticks kTimeToAnswer = ticks_from_ms(1500);
+
+}  // namespace
+
+Peers::Peers(Ring& ring, const std::string& ring_folder) {
+  const Annex& mine = ring.view().annex();
+  try {
+    others_ = find_rings({ring_folder, std::string(kSharedMemory)}).rings;
+    std::erase_if(others_, [&mine](const auto& other) {
+      return other->annex().ring_id == mine.ring_id || !other->is_mine() ||
+             other->annex().job.str() != mine.job.str() || other->visible_pid() == getpid();
+    });
+    if (others_.empty()) return;
+    // A descriptor of its own, since turns are held by descriptor.
+    const std::string path = "/proc/self/fd/" + std::to_string(ring.segment().descriptor());
+    FileDescriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC));
+    if (file) own_ = std::make_unique<RingFile>(std::move(file), "", 0);
+  } catch (const std::exception& error) {
+    say_once(std::string("the job's other processes may be missing from dumps: ") + error.what());
+  }
+}
+
+void Peers::ask_for_looks() {
+  for (const auto& peer : others_) {
+    peer->annex().looks_asked.fetch_add(1);
+    peer->annex().ring_doorbell();
+  }
+}
+
+void Peers::wait_for_turn() {
+  // All agree on the living ring with the lowest id.
+  RingFile* leader = own_.get();
+  if (leader == nullptr) return;
+  for (const auto& peer : others_) {
+    if (peer->annex().ring_id < leader->annex().ring_id && peer->is_alive()) leader = peer.get();
+  }
+  leader->take_turn(RingFile::Turn::kIncident, kLongestWaitForTurn);
+}
+
+void Peers::invite(const Invitation& incident) {
+  incident_ = incident;
+  answers_due_ = now() + kTimeToAnswer;
+  for (const auto& peer : others_) {
+    Annex& annex = peer->annex();
+    auto& letter =
+        annex.invitations[annex.invitations_sent.fetch_add(1) % annex.invitations.size()];
+    invited_.push_back({peer.get(), letter.post(incident) ? &letter : nullptr});
+    annex.ring_doorbell();
+  }
+  invite_nobody();
+}
+
+void Peers::invite_nobody() {
+  if (own_ != nullptr) own_->end_turns();
+  for (const auto& peer : others_) peer->end_turns();
+}
+
+void Peers::stand_in_for_the_silent(Archive& archive) {
+  for (const auto& [ring, letter] : invited_) {
+    while (letter != nullptr && letter->is_waiting(incident_.id) && ring->is_alive() &&
+           now() < answers_due_) {
+      usleep(2000);
+    }
+    if (letter == nullptr || letter->take(incident_.id)) dump_from_outside(*ring, archive);
+  }
+}
+
+void Peers::dump_from_outside(RingFile& ring, Archive& archive) const {
+  const bool is_alive = ring.is_alive();
+  // Not if it has just stopped or called exec, or if another process is recovering it.
+  if (!is_alive && (!ring.take_turn(RingFile::Turn::kRecovery, 0) || ring.is_removed() ||
+                    ring.visible_pid() != 0)) {
+    return;
+  }
+  OutsideSource recording(ring.view(), is_alive, incident_);
+  Trigger& trigger = recording.info().trigger;
+  trigger.reason = incident_.cause.str() + "; here, " +
+                   (is_alive ? "the process does not answer, and may be stopped" : trigger.reason);
+  trigger.kind = "peer";
+  trigger.incident = id_text(incident_.id);
+  if (!archive.store(recording, recording.info()).empty() && !is_alive) ring.remove();
+}
+
+}  // namespace contprof

@@ -1,0 +1,98 @@
+#include "triggers/recovery.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "dump/outside.h"
+#include "recorder/log.h"
+#include "recorder/ring/ring_search.h"
+#include "recorder/text.h"
+
+namespace contprof {
+namespace {
+
+constexpr Ticks kLongestDelayOfStart = 3 * kTicksPerSecond;
+// A ring that has outlasted this many tries may be what ends them.
+constexpr std::uint32_t kMostAttempts = 5;
+
+// Null if it is alive, another user's, or nothing to dump.
+std::unique_ptr<RingFile> open_if_dead(const std::string& path) {
+  FileDescriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0 || status.st_uid != geteuid() || !S_ISREG(status.st_mode) ||
+      flock(file.get(), LOCK_SH | LOCK_NB) != 0) {
+    return nullptr;
+  }
+  // An owner locks its file before it writes the magic. If it is only about to, it finds the
+  // lock taken or the file gone, and makes another.
+  decltype(Header::magic) magic{};
+  const bool is_blank =
+      pread(file.get(), magic.data(), magic.size(), 0) >= 0 && magic == decltype(magic){};
+  if (is_blank) unlink(path.c_str());
+  flock(file.get(), LOCK_UN);
+  if (magic != kRingMagic) return nullptr;
+  try {
+    return std::make_unique<RingFile>(std::move(file), path, 0);
+  } catch (const OtherRingVersion&) {
+    return nullptr;
+  } catch (const BadRing& error) {
+    unlink(path.c_str());
+    say("removed the left-over ring " + path + ", which is damaged: " + error.what());
+  } catch (const std::system_error& error) {
+    say("cannot recover " + path + ": " + error.what());
+  }
+  return nullptr;
+}
+
+// False if its recording could not be saved.
+bool save_dead_ring(RingFile& ring, Archive& archive) {
+  if (ring.visible_pid() != 0) return true;  // it has called exec, and nothing went wrong
+  if (ring.annex().recovery_attempts.fetch_add(1) >= kMostAttempts) return false;
+  OutsideSource recording(ring.view(), /*is_alive=*/false, std::nullopt);
+  recording.info().trigger.incident = id_text(ring.annex().ring_id);
+  const bool saved = !archive.store(recording, recording.info()).empty();
+  ring.annex().recovery_attempts.store(0);
+  return saved;
+}
+
+void recover_all(RingFiles rings, Archive& archive, const BackgroundThread& thread) {
+  std::sort(rings.begin(), rings.end(), [](const auto& a, const auto& b) {
+    return a->view().header().first_sync.wall_ns < b->view().header().first_sync.wall_ns;
+  });
+  for (std::unique_ptr<RingFile>& ring : rings) {
+    if (thread.stopping()) return;
+    if (ring->take_turn(RingFile::Turn::kRecovery, 0) && !ring->is_removed()) {
+      if (save_dead_ring(*ring, archive)) {
+        ring->remove();
+      } else if (ring != rings.back()) {
+        ring->remove();
+        say_once("rings of dead processes are freed without a dump, all but the newest");
+      } else {
+        say("the ring of the dead " + describe_process(ring->view().header()) +
+            " is kept; read it with: fr-dump " + shell_quoted(ring->name()));
+      }
+    }
+    ring.reset();
+  }
+}
+
+}  // namespace
+
+Recovery::Recovery(const std::string& folder, Archive& archive) {
+  const auto dead = std::make_shared<RingFiles>();
+  for (const std::string& path : ring_paths(folder)) {
+    if (auto ring = open_if_dead(path)) dead->push_back(std::move(ring));
+  }
+  if (dead->empty()) return;
+  thread_.start("contprof-rescue", [this, dead, &archive](BackgroundThread& self) {
+    recover_all(std::move(*dead), archive, self);
+    done_.ring();
+  });
+  done_.wait_until(now() + kLongestDelayOfStart);
+}
+
+}  // namespace contprof

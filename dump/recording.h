@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "recorder/event.h"
 
@@ -45,12 +46,24 @@ struct Coverage {
   std::uint64_t names_moved_to_detail = 0;
 };
 
+// A process's place in a distributed job.
+struct RankInfo {
+  std::uint32_t rank = 0;
+  std::uint32_t world_size = 0;  // 0 if unknown
+  // Add the offset to a time to get rank 0's. It is off by at most the error; -1 if unmeasured.
+  std::int64_t clock_offset_ns = 0;
+  std::int64_t clock_error_ns = -1;
+};
+
 struct RecordingInfo {
   std::string written_by;
   std::string host;
   std::uint32_t pid = 0;
   std::string program;
   std::string job;
+  std::optional<RankInfo> rank;
+  std::map<std::string, std::vector<std::uint32_t>> groups;  // name -> ranks in the job
+  std::map<std::string, std::string> attachments;
   std::uint64_t buffer = 0;
   double window_s = 0;
   std::int64_t end_ns = 0;  // no event ends later
@@ -64,8 +77,9 @@ struct RecordingInfo {
 
 // Events come in this order. Within a section, each thread's come in the order they ended,
 // except for those from CUPTI.
-enum class Section : std::uint8_t { kOpen, kOverview, kDetail };
-inline constexpr std::array<std::string_view, 3> kSectionNames{"open", "overview", "detail"};
+enum class Section : std::uint8_t { kOpen, kCollectives, kOverview, kDetail };
+inline constexpr std::array<std::string_view, 4> kSectionNames{"open", "collectives", "overview",
+                                                               "detail"};
 
 class EventSink {
  public:

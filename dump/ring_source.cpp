@@ -38,6 +38,10 @@ RingSource::RingSource(const RingView& view, Ticks trouble_began, Ticks until)
   info_.pid = header.pid;
   info_.program = text_of(header.program);
   info_.job = view.annex().job.str();
+  if (const std::optional<Placing> placing = view.annex().placing.try_load()) {
+    const ClockOffset clock = view.annex().clock_offset.try_load().value_or(ClockOffset{0, -1});
+    info_.rank = {placing->rank, placing->world_size, clock.offset_ns, clock.error_ns};
+  }
   info_.buffer = view.geometry().total_bytes;
   info_.window_s = to_seconds(header.window);
   info_.end_ns = clock().ns(until);

@@ -30,6 +30,7 @@ enum class Category : std::uint8_t {
   kGpuSync,
   kGpuPending,   // work that had not finished by `end`
   kNativeStack,  // one thread's, asked for at `start` and taken by `end`
+  kCollective,   // from its enqueueing to its completion; number: its place in its group
 };
 
 // Each has a name table of its own, so that a flood of one kind cannot crowd out another.
@@ -70,6 +71,7 @@ inline constexpr std::array kCategories{
     CategoryTraits{"gpu_sync", Vocabulary::kDevice, Placement::kIfLong, false},
     CategoryTraits{"gpu_pending", Vocabulary::kDevice, Placement::kOverview, false},
     CategoryTraits{"native_stack", Vocabulary::kCode, Placement::kOverview, false},
+    CategoryTraits{"collective", Vocabulary::kLabels, Placement::kUnlessBusy, false},
 };
 
 template <typename Enum>
@@ -96,6 +98,8 @@ inline constexpr Flags kHoldsGil = 4;
 inline constexpr Flags kOnCpu = 8;
 // The stack's outermost frames are missing.
 inline constexpr Flags kStackCut = 16;
+// A collective that ended in an error or a timeout.
+inline constexpr Flags kFailed = 32;
 
 struct Frame {
   std::string_view function;

@@ -27,6 +27,7 @@ enum class Loss : std::uint8_t {
   kGpuFlushLate,
   kStreamDropped,
   kNativeStackMissed,
+  kCollectiveMissed,
 };
 
 struct LossTraits {
@@ -53,6 +54,7 @@ inline constexpr std::array kLosses{
     LossTraits{"gpu_flush_late", "dumps lack the latest GPU work, as CUPTI did not answer in time"},
     LossTraits{"stream_dropped", "events never reached the stream, as its disk was slow or full"},
     LossTraits{"native_stack_missed", "threads' native stacks could not be read"},
+    LossTraits{"collective_missed", "collectives were not seen, or their end was not"},
 };
 
 }  // namespace contprof

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -29,6 +30,8 @@ class Source {
   virtual void stop(bool exiting) = 0;
   // Writes what it has held back. Returns by `deadline`, done or not.
   virtual void flush(Ticks /*deadline*/) {}
+  // Adds what another library has to say, by name, to a dump. Returns by `deadline`, done or not.
+  virtual void attach(std::map<std::string, std::string>& /*attachments*/, Ticks /*deadline*/) {}
   // Switches the events of the detail lane on or off.
   virtual void set_detail(bool /*on*/) {}
   // Runs in a forked child, where this source's threads are gone and its locks may be held.

@@ -42,7 +42,10 @@ struct Options {
   bool allow_cycle_counter = true;
   cuda::GpuSettings gpu;
   bool nvtx = true;
-  RuleOptions rules;  // that start() installs
+  bool collectives = true;
+  bool nccl_plugin = true;
+  bool all_ranks = false;  // every trigger dumps all ranks, not only a collective's timeout
+  RuleOptions rules;       // that start() installs
 
   bool operator==(const Options&) const = default;
 };

@@ -16,6 +16,7 @@ struct RuleOptions {
   double itl_ms = 0;
   double step_ms = 0;
   double stall_s = 0;
+  double collective_timeout_s = 0;
   double outliers = 0;  // how many times slower than usual
   std::string span;     // narrows latency_ms, stall_s and outliers
   double after_s = 1;

@@ -152,7 +152,7 @@ Invitation Dumper::own_incident(const DumpRequest& request, const Trigger& trigg
   const ClockSync sync = sync_clocks();
   const auto wall_ns = [&sync](Ticks time) { return sync.wall_ns + (time - sync.ticks) * kTickNs; };
   Invitation incident{
-      random_id(), wall_ns(request.time), 0, wall_ns(request.time), wall_ns(until), {}, {}};
+      random_id(), wall_ns(request.time), 0, wall_ns(request.time), wall_ns(until), 0, {}, {}};
   if (request.incident) {
     incident.trouble_began_ns = wall_ns(request.incident->subject.start);
     incident.trouble_ended_ns = wall_ns(request.incident->subject.end);

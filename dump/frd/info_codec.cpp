@@ -46,6 +46,16 @@ struct Fields<Coverage> {
 };
 
 template <>
+struct Fields<RankInfo> {
+  static void each(auto& value, auto&& field) {
+    field("rank", value.rank);
+    field("world_size", value.world_size);
+    field("clock_offset_ns", value.clock_offset_ns);
+    field("clock_error_ns", value.clock_error_ns);
+  }
+};
+
+template <>
 struct Fields<RecordingInfo> {
   static void each(auto& value, auto&& field) {
     field("written_by", value.written_by);
@@ -53,6 +63,8 @@ struct Fields<RecordingInfo> {
     field("pid", value.pid);
     field("program", value.program);
     field("job", value.job);
+    field("rank", value.rank);
+    field("groups", value.groups);
     field("buffer", value.buffer);
     field("window_s", value.window_s);
     field("end_ns", value.end_ns);

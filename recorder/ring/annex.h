@@ -61,6 +61,7 @@ struct Invitation {
   std::int64_t trouble_ended_ns;  // 0 unless a rule fired
   std::int64_t fired_ns;
   std::int64_t until_ns;
+  std::uint64_t from_afar;  // it came through the job's store, so this host's peers may lack it
   FixedText<24> kind;
   FixedText<512> cause;
 };
@@ -82,6 +83,15 @@ struct FatalSignal {
   Ticks time;
 };
 
+struct Placing {
+  std::uint32_t rank;
+  std::uint32_t world_size;
+};
+struct ClockOffset {
+  std::int64_t offset_ns;
+  std::int64_t error_ns;
+};
+
 struct Annex {
   // Fixed before the ring's magic.
   std::uint64_t ring_id;
@@ -92,7 +102,10 @@ struct Annex {
   // Written by the owner.
   Published<FixedText<2048>> sources;  // a name, then a status, each ending in a zero byte
   Published<FatalSignal> fatal;
-  std::atomic<Ticks> paused_at;  // 0 while recording
+  Published<Placing> placing;  // in a distributed job
+  Published<ClockOffset> clock_offset;
+  std::atomic<Ticks> ranks_slow_until;  // some rank is inside expect_slow()
+  std::atomic<Ticks> paused_at;         // 0 while recording
 
   // Written by others.
   std::atomic<std::uint32_t> doorbell;

@@ -29,6 +29,8 @@ Geometry Geometry::for_size(std::uint64_t total_bytes) {
   };
   take(sizeof(Header));
   geometry.annex_at = take(kAnnexBytes);
+  geometry.groups_bytes = clamped(total_bytes / 32, 32 * kKiB, 2048 * kKiB);
+  geometry.groups_at = take(geometry.groups_bytes);
 
   const std::uint64_t overview_bytes = total_bytes / 4;
   const std::uint32_t overview_chunk =

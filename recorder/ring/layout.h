@@ -1,6 +1,7 @@
 // The ring's layout in shared memory: its vocabulary, and who may make each transition.
 //
-//   Header | Annex | Slot[] | OpenEntry[] | ThreadName[] | name tables | ChunkHeader[] | chunks
+//   Header | Annex | groups | Slot[] | OpenEntry[] | ThreadName[] | name tables | ChunkHeader[] |
+//   chunks
 //
 // Three invariants hold throughout:
 //  1. A writer never waits. It takes no lock, makes no system call and allocates nothing. One
@@ -58,6 +59,8 @@ struct Geometry {
 
   std::uint64_t total_bytes;
   std::uint64_t annex_at;
+  std::uint64_t groups_at;  // each process group, and its last collectives
+  std::uint64_t groups_bytes;
   std::uint64_t slots_at;
   std::uint64_t open_at;  // kOpenPerSlot entries for each slot, then the shared ones
   std::uint64_t thread_names_at;
@@ -190,6 +193,9 @@ class RingView {
   const Geometry& geometry() const { return geometry_; }
   Header& header() const { return *at<Header>(0); }
   Annex& annex() const { return *at<Annex>(geometry_.annex_at); }
+  std::span<std::byte> groups() const {
+    return {at<std::byte>(geometry_.groups_at), geometry_.groups_bytes};
+  }
   std::span<Slot> slots() const { return {at<Slot>(geometry_.slots_at), geometry_.slot_count}; }
   std::span<OpenEntry> open_entries() const {
     return {at<OpenEntry>(geometry_.open_at),

@@ -110,6 +110,7 @@ void Runtime::start_locked(const Settings& settings, const std::string& program,
   try {
     if (estate.prepare) estate.prepare();
     fresh->activate([this, &session = *fresh](const auto& words) { return obey(session, words); });
+    if (store_) fresh->ranks().connect(*store_);
   } catch (...) {
     fresh->finish(Ending::kStop);
     set_dump_signal(0);
@@ -125,6 +126,7 @@ void Runtime::start_locked(const Settings& settings, const std::string& program,
   for (const auto& [tid, name] : std::exchange(heirs_threads_, {})) {
     set_thread_name(fresh->ring().view(), tid, name);
   }
+  if (!slow_tokens_.empty()) fresh->ranks().set_slow(true);
   session_ = fresh;
 }
 
@@ -166,6 +168,13 @@ void Runtime::set_helper(bool is_helper) {
   update_will();
   lock.unlock();
   if (session() != nullptr) start_locked({}, {}, {});
+}
+
+void Runtime::set_store(const std::optional<JobStore>& store) {
+  const std::lock_guard lifecycle(lifecycle_);
+  store_ = store;
+  if (const auto current = session())
+    store ? current->ranks().connect(*store) : current->ranks().disconnect();
 }
 
 std::string Runtime::obey(Session& session, const std::vector<std::string>& words) {
@@ -222,13 +231,18 @@ void Runtime::name_thread(std::uint32_t tid, const std::string& name) {
 
 std::uint64_t Runtime::enter_slow() {
   const std::lock_guard lock(mutex_);
-  if (session_ != nullptr) session_->monitor().expect_slow(true);
+  if (session_ != nullptr) {
+    session_->monitor().expect_slow(true);
+    session_->ranks().set_slow(true);
+  }
   return *slow_tokens_.insert(next_id.fetch_add(1)).first;
 }
 
 void Runtime::leave_slow(std::uint64_t token) {
   const std::lock_guard lock(mutex_);
-  if (slow_tokens_.erase(token) != 0 && session_ != nullptr) session_->monitor().expect_slow(false);
+  if (slow_tokens_.erase(token) == 0 || session_ == nullptr) return;
+  session_->monitor().expect_slow(false);
+  session_->ranks().set_slow(!slow_tokens_.empty());
 }
 
 DumpResult Runtime::dump(DumpRequest request) {

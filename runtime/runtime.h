@@ -38,6 +38,8 @@ class Runtime {
   void restart_source(Source& source, const Exclusive& change);
   // A helper has a small ring, which vanishes with it. A ring of the other kind is replaced.
   void set_helper(bool is_helper);
+  // Nothing once the job's process groups are gone. It outlives a restart, but not a fork.
+  void set_store(const std::optional<JobStore>& store);
   // What start() would go on from. Throws as it would.
   Options options();
 
@@ -77,6 +79,7 @@ class Runtime {
   std::shared_ptr<Session> session_;
   Estate estate_;
   std::set<std::uint64_t> slow_tokens_;
+  std::optional<JobStore> store_;  // guarded by `lifecycle_`
   std::map<std::uint32_t, std::string> heirs_threads_;
   // A copy of `estate_` that never changes. A fork can catch the other half written.
   std::atomic<const Estate*> will_{nullptr};

@@ -5,6 +5,7 @@
 #include "recorder/log.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/ring_search.h"
+#include "runtime/placing.h"
 #include "runtime/sources.h"
 #include "triggers/dump_signal.h"
 #include "triggers/fatal_signals.h"
@@ -44,10 +45,14 @@ Session::Session(const Options& options, const std::string& program, Session* re
     : options_(options),
       archive_(dump_settings_of(options), options.on_dump),
       recovery_(options.is_helper ? "" : ring_folder_of(options), archive_),
-      ring_(make_ring(options, program, replaced)) {}
+      ring_(make_ring(options, program, replaced)),
+      ranks_(ring_->view().annex()) {
+  const std::optional<Placing> placing = placing_from_environment();
+  if (placing && !options.is_helper) ring_->view().annex().placing.try_store(*placing);
+}
 
 void Session::activate(Liaison::Obey obey) {
-  const DumpParts parts{*ring_, ring_folder_of(options_), all_sources(), archive_, looks_};
+  const DumpParts parts{*ring_, ring_folder_of(options_), all_sources(), archive_, looks_, ranks_};
   dumper_ = std::make_unique<Dumper>(parts);
   signals_ = std::make_unique<SignalDesk>(ring_->view(), *dumper_);
   liaison_ = std::make_unique<Liaison>(parts, *dumper_);
@@ -74,6 +79,7 @@ void Session::activate(Liaison::Obey obey) {
 
 void Session::configure_triggers() {
   archive_.configure(dump_settings_of(options_));
+  dumper_->set_all_ranks(options_.all_ranks);
   looks_.set_mode(options_.native_stacks);
   signals_->set_dump_on_every_sigterm(options_.dump_on_sigterm == SigtermDump::kAlways);
   // SIGTERM is how pools end their helpers, whose rings go by themselves.
@@ -130,6 +136,7 @@ bool Session::finish(Ending ending) {
   if (exiting && options_.dump_on_exit && !options_.is_helper) dumper_->submit({"exit", {}, now()});
   const bool dumps_done = dumper_ == nullptr || dumper_->finish_by(deadline);
   const bool done = recovery_.finish_by(deadline) && dumps_done;
+  ranks_.disconnect();
   for (Source* source : all_sources()) source->stop(exiting);
   set_current_ring(nullptr);
   toucher_.stop();
@@ -160,6 +167,16 @@ std::string Session::stats() const {
   json.field("paused", is_paused()).field("job", current.job);
   json.field("window_s", current.window_s).field("dump_dir", current.dump_dir).key("ring");
   segment.path().empty() ? json.raw("null") : json.value(segment.path());
+  if (const std::optional<Placing> placing = ring_->view().annex().placing.try_load()) {
+    const ClockOffset clock =
+        ring_->view().annex().clock_offset.try_load().value_or(ClockOffset{0, -1});
+    json.key("rank")
+        .open('{')
+        .field("rank", placing->rank)
+        .field("world_size", placing->world_size);
+    json.field("clock_offset_ns", clock.offset_ns).field("clock_error_ns", clock.error_ns);
+    json.field("store", ranks_.status()).close('}');
+  }
   add_fields(json, coverage_of(usage));
   json.key("lanes").open('{');
   for (const Lane lane : kLanes) {

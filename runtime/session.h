@@ -13,6 +13,7 @@
 #include "triggers/dumper.h"
 #include "triggers/liaison.h"
 #include "triggers/monitor.h"
+#include "triggers/rank_link.h"
 #include "triggers/recovery.h"
 #include "triggers/signal_desk.h"
 
@@ -43,6 +44,7 @@ class Session {
   Ring& ring() { return *ring_; }
   Monitor& monitor() { return *monitor_; }
   Dumper& dumper() { return *dumper_; }
+  RankLink& ranks() { return ranks_; }
   Liaison& liaison() { return *liaison_; }
   // JSON.
   std::string stats() const;
@@ -56,6 +58,7 @@ class Session {
   Recovery recovery_;  // before the ring, which may need the room
   std::shared_ptr<Ring> ring_;
   Looks looks_;
+  RankLink ranks_;
   std::unique_ptr<Dumper> dumper_;
   std::unique_ptr<SignalDesk> signals_;
   std::unique_ptr<Liaison> liaison_;

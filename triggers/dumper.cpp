@@ -9,6 +9,7 @@
 #include "recorder/text.h"
 #include "triggers/breach_text.h"
 #include "triggers/peers.h"
+#include "triggers/rank_link.h"
 
 namespace contprof {
 namespace {
@@ -22,7 +23,7 @@ constexpr std::size_t kMaxReason = 1024;
 // For these the trouble may be happening now. Rules have had their look already.
 bool wants_look(const DumpRequest& request) {
   const std::string kind = request.invitation ? request.invitation->kind.str() : request.kind;
-  return kind == "signal" || kind == "crash" || kind == "stall";
+  return kind == "signal" || kind == "crash" || kind == "stall" || kind == "collective_timeout";
 }
 
 Trigger trigger_of(const DumpRequest& request, const RingView& view) {
@@ -107,6 +108,7 @@ void Dumper::carry_out(Job& job) {
   };
   std::string path;
   if (!job.request.kind.empty()) guarded([&] { path = write(job.request, peers); });
+  if (job.request.kind.empty()) parts_.ranks.linger();
   job.result.set_value(path);
   if (peers) guarded([&] { peers->stand_in_for_the_silent(parts_.archive); });
 }
@@ -126,11 +128,18 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
   Ticks began = request.incident ? request.incident->subject.start : request.time;
   if (const Ticks paused_at = view.annex().paused_at.load()) began = std::min(began, paused_at);
 
-  if (!incident && request.kind != "exit") {
+  if (incident && incident->from_afar != 0) {
+    peers.emplace(parts_.ring, parts_.ring_folder).wait_for_turn();
+    peers->invite(*incident);
+  } else if (!incident && request.kind != "exit") {
     peers.emplace(parts_.ring, parts_.ring_folder).wait_for_turn();
     incident = incident_to_join(request);
-    incident ? peers->invite_nobody()
-             : peers->invite(incident.emplace(own_incident(request, trigger, until)));
+    if (!incident) {
+      incident = own_incident(request, trigger, until);
+      if (all_ranks_.load() || request.kind == "collective_timeout") parts_.ranks.spread(*incident);
+      peers->invite(*incident);
+    }
+    peers->invite_nobody();
     if (const Written* done = find_written(incident->id)) return done->path;
   }
   if (incident) began = std::min(began, to_ring_time(view.header(), incident->trouble_began_ns));
@@ -166,6 +175,7 @@ Invitation Dumper::own_incident(const DumpRequest& request, const Trigger& trigg
 // A peer's incident that this request is part of, as when both saw the same trouble at once, or
 // one signal went to the whole job.
 std::optional<Invitation> Dumper::incident_to_join(const DumpRequest& request) const {
+  constexpr Ticks kSameTimeout = 5 * kTicksPerSecond;
   constexpr Ticks kAtOnce = 2 * kTicksPerSecond;
   const RingView& view = parts_.ring.view();
   for (Letter<Invitation>& letter : view.annex().invitations) {
@@ -178,6 +188,12 @@ std::optional<Invitation> Dumper::incident_to_join(const DumpRequest& request) c
     const bool is_covered =
         other_until >= request.time && request.kind != "call" && request.kind != "crash";
     const bool is_to_come = find_written(other->id) == nullptr && now() - other_until < kAtOnce;
+    // Ranks enter a collective, and so time out in it, some seconds apart.
+    if (request.kind == "collective_timeout" && other->kind.str() == request.kind &&
+        now() - other_until < kSameTimeout) {
+      letter.take(other->id);
+      return other;
+    }
     if (!are_alike || !(is_covered || is_to_come)) continue;
     letter.take(other->id);
     return other;

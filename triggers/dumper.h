@@ -21,6 +21,7 @@
 namespace contprof {
 
 class Peers;
+class RankLink;
 
 struct DumpParts {
   Ring& ring;
@@ -28,6 +29,7 @@ struct DumpParts {
   std::vector<Source*> sources;
   Archive& archive;
   Looks& looks;
+  RankLink& ranks;
 };
 
 struct DumpRequest {
@@ -52,6 +54,8 @@ class Dumper {
  public:
   explicit Dumper(DumpParts parts);
 
+  // Otherwise only a collective's timeout is spread to the other hosts.
+  void set_all_ranks(bool on) { all_ranks_.store(on); }
   DumpResult submit(DumpRequest request);
   // Ready once all that has been submitted is done, the dumps of silent peers included.
   DumpResult barrier() { return submit({}); }
@@ -76,6 +80,7 @@ class Dumper {
   const Written* find_written(std::uint64_t incident) const;
 
   DumpParts parts_;
+  std::atomic<bool> all_ranks_{false};
   std::deque<Written> written_;  // the latest few
 
   std::mutex mutex_;  // guards the two below

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "dump/outside.h"
 #include "recorder/log.h"
 #include "recorder/ring/ring_search.h"
@@ -14,6 +16,13 @@ constexpr Ticks kLongestWaitForTurn = ticks_from_ms(300);
 constexpr Ticks kTimeToAnswer = ticks_from_ms(1500);
 
 }  // namespace
+
+Letter<Invitation>* post_invitation(Annex& annex, const Invitation& incident) {
+  auto& letter = annex.invitations[annex.invitations_sent.fetch_add(1) % annex.invitations.size()];
+  const bool is_posted = letter.post(incident);
+  annex.ring_doorbell();
+  return is_posted ? &letter : nullptr;
+}
 
 Peers::Peers(Ring& ring, const std::string& ring_folder) {
   const Annex& mine = ring.view().annex();
@@ -52,13 +61,14 @@ void Peers::wait_for_turn() {
 
 void Peers::invite(const Invitation& incident) {
   incident_ = incident;
+  incident_.from_afar = 0;
   answers_due_ = now() + kTimeToAnswer;
   for (const auto& peer : others_) {
-    Annex& annex = peer->annex();
-    auto& letter =
-        annex.invitations[annex.invitations_sent.fetch_add(1) % annex.invitations.size()];
-    invited_.push_back({peer.get(), letter.post(incident) ? &letter : nullptr});
-    annex.ring_doorbell();
+    const auto is_the_same = [&incident](const Letter<Invitation>& letter) {
+      return letter.peek().value_or(Invitation{}).id == incident.id;
+    };
+    if (std::ranges::any_of(peer->annex().invitations, is_the_same)) continue;
+    invited_.push_back({peer.get(), post_invitation(peer->annex(), incident_)});
   }
   invite_nobody();
 }

@@ -8,6 +8,9 @@
 
 namespace contprof {
 
+// Null if the letter could not be left.
+Letter<Invitation>* post_invitation(Annex& annex, const Invitation& incident);
+
 // The other processes of this job on this machine, as they are at construction. Each is reached
 // through the annex of its ring, with no signal and no socket.
 class Peers {
@@ -19,7 +22,7 @@ class Peers {
   // Of two processes that trigger at once, the second waits here, and then finds the first one's
   // invitation instead of sending its own. It gives up soon, as the first may be stopped.
   void wait_for_turn();
-  // Both end the turn.
+  // Both end the turn. Those who have this invitation already get no second one.
   void invite(const Invitation& incident);
   void invite_nobody();
   // Writes the dumps of those invited that are dead, or do not answer.

@@ -8,6 +8,8 @@ import sys
 from contprof import _native
 
 VARIABLE = "CONTPROF_JOB"
+# Set by launchers that are the parent of all the ranks on a host.
+_LAUNCHER_MARKS = {"TORCHELASTIC_RUN_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}
 
 _with_siblings = False
 
@@ -25,7 +27,7 @@ def default_id() -> str:
     if parent is not None:
         return id_of(parent.pid)
     is_spawned = process and getattr(process.current_process(), "_inheriting", False)
-    has_siblings = _with_siblings or is_spawned or "TORCHELASTIC_RUN_ID" in os.environ
+    has_siblings = _with_siblings or is_spawned or not _LAUNCHER_MARKS.isdisjoint(os.environ)
     return id_of(os.getppid() if has_siblings else os.getpid())
 
 

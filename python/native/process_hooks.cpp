@@ -50,6 +50,14 @@ void define_process(pybind11::module_& module) {
   });
   module.def("dumps_on_crash",
              [] { return is_recording() && Runtime::instance().options().dump_on_crash; });
+  module.def("connect_store",
+             [](const std::vector<std::string>& hosts, std::uint16_t port,
+                const std::string& prefix, std::uint32_t rank, std::uint32_t world_size) {
+               const JobStore store{{hosts, port}, prefix, {rank, world_size}};
+               without_gil([&store] { Runtime::instance().set_store(store); });
+             });
+  module.def("disconnect_store",
+             [] { without_gil([] { Runtime::instance().set_store(std::nullopt); }); });
   module.def("record_uncaught", record_uncaught);
   module.def("dump_crash", [](const std::string& reason, std::uint64_t repeats) {
     DumpRequest request{"crash", reason};

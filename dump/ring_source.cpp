@@ -31,7 +31,8 @@ Coverage coverage_of(const RingUsage& usage) {
 }
 
 RingSource::RingSource(const RingView& view, Ticks trouble_began, Ticks until)
-    : snapshot_(view, trouble_began - view.header().window, until) {
+    : snapshot_(view, start_of_trouble(view, trouble_began, until) - view.header().window, until),
+      collectives_(view, snapshot_, until) {
   const Header& header = view.header();
   info_.written_by = "contprof " CONTPROF_VERSION;
   info_.host = text_of(header.host);
@@ -42,6 +43,7 @@ RingSource::RingSource(const RingView& view, Ticks trouble_began, Ticks until)
     const ClockOffset clock = view.annex().clock_offset.try_load().value_or(ClockOffset{0, -1});
     info_.rank = {placing->rank, placing->world_size, clock.offset_ns, clock.error_ns};
   }
+  info_.groups = collectives_.groups();
   info_.buffer = view.geometry().total_bytes;
   info_.window_s = to_seconds(header.window);
   info_.end_ns = clock().ns(until);
@@ -54,10 +56,15 @@ void RingSource::read(EventSink& sink) {
   sink.begin(info_);
   sink.section(Section::kOpen);
   snapshot_.read_open(pass_on);
+  if (!collectives_.empty()) sink.section(Section::kCollectives);
+  collectives_.read(pass_on);
+  const Snapshot::Visitor pass_on_others = [&](const Event& event) {
+    if (!collectives_.has(event)) sink.event(event);
+  };
   sink.section(Section::kOverview);
-  snapshot_.read(Lane::kOverview, pass_on);
+  snapshot_.read(Lane::kOverview, pass_on_others);
   sink.section(Section::kDetail);
-  snapshot_.read(Lane::kDetail, pass_on);
+  snapshot_.read(Lane::kDetail, pass_on_others);
   info_.coverage = coverage_of(snapshot_.usage());
   sink.end(info_);
 }

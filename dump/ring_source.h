@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dump/kept_collectives.h"
 #include "dump/recording.h"
 #include "recorder/ring/snapshot.h"
 
@@ -10,7 +11,8 @@ Coverage coverage_of(const RingUsage& usage);
 // A ring as an event stream, which can be read once.
 class RingSource final : public EventSource {
  public:
-  // Covers the window before `trouble_began`, and everything from then to `until`.
+  // Covers the window before `trouble_began`, and everything from then to `until`. The
+  // trouble begins no later than a collective that is open, or has failed within the window.
   RingSource(const RingView& view, Ticks trouble_began, Ticks until);
 
   const WallClock& clock() const { return snapshot_.clock(); }
@@ -20,6 +22,7 @@ class RingSource final : public EventSource {
 
  private:
   Snapshot snapshot_;
+  KeptCollectives collectives_;  // after the snapshot, so that none falls between them
   RecordingInfo info_;
 };
 

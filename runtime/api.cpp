@@ -50,6 +50,10 @@ TriggerHandle trigger_on(const StallRule& rule) {
   return add_rule({{"stall_s", fmt::format("{}", rule.stall_s)}, {"span", rule.span}});
 }
 
+TriggerHandle trigger_on(const CollectiveTimeoutRule& rule) {
+  return add_rule({{"collective_timeout_s", fmt::format("{}", rule.collective_timeout_s)}});
+}
+
 TriggerHandle trigger_on(const OutlierRule& rule) {
   return add_rule({{"outliers", fmt::format("{}", rule.outliers)},
                    {"span", rule.span},

@@ -6,6 +6,7 @@
 
 #include "dump/quantities.h"
 #include "recorder/text.h"
+#include "triggers/collective_rule.h"
 
 namespace contprof {
 namespace {
@@ -19,7 +20,8 @@ const std::map<std::string, double RuleOptions::*>& limit_fields() {
   static const std::map<std::string, double RuleOptions::*> fields{
       {"latency_ms", &RuleOptions::latency_ms}, {"ttft_ms", &RuleOptions::ttft_ms},
       {"itl_ms", &RuleOptions::itl_ms},         {"step_ms", &RuleOptions::step_ms},
-      {"stall_s", &RuleOptions::stall_s},       {"outliers", &RuleOptions::outliers}};
+      {"stall_s", &RuleOptions::stall_s},       {"outliers", &RuleOptions::outliers},
+      {"collective_timeout_s", &RuleOptions::collective_timeout_s}};
   return fields;
 }
 
@@ -109,6 +111,11 @@ std::string describe_state(bool paused, const RuleSets& sets,
   std::string text = paused ? "paused" : "recording";
   for (const auto& [id, set] : sets) {
     for (const auto& rule : make_rules(set)) text += "\nrule " + printable(rule->describe());
+  }
+  const auto collectives = sources.find("collectives");
+  if (collectives != sources.end() && collectives->second == "on" &&
+      std::ranges::all_of(sets, [](auto& set) { return set.second.collective_timeout_s == 0; })) {
+    text += "\nrule " + CollectiveRule(kDefaultCollectiveLimit).describe();
   }
   if (paused) return text;
   for (const auto& [name, status] : sources) text += "\n" + name + " is " + printable(status);

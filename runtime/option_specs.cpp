@@ -110,6 +110,13 @@ bool set_stall(Options& options, Text value) {
          set_within(options.rules.stall_s, parse_seconds(value), 0.1, kYear);
 }
 
+// 0 leaves the default rule in force, so "off" is a limit that is never reached.
+bool set_collective_timeout(Options& options, Text value) {
+  options.rules.collective_timeout_s = std::numeric_limits<double>::infinity();
+  return means_no_rule(value) ||
+         set_within(options.rules.collective_timeout_s, parse_seconds(value), 0.1, kYear);
+}
+
 bool set_outliers(Options& options, Text value) {
   constexpr double kUsualFactor = 5;
   const std::optional<bool> flag = parse_flag(value);
@@ -205,6 +212,9 @@ constexpr std::array kSpecs{
     OptionSpec{"step_ms", kLimitInMs, set_limit_ms<&RuleOptions::step_ms>, true},
     OptionSpec{"stall_s", "a number of seconds from 0.1, a duration such as 2m, or off", set_stall,
                true},
+    OptionSpec{"collective_timeout_s",
+               "a number of seconds from 0.1, a duration such as 2m, or off",
+               set_collective_timeout, true},
     OptionSpec{"outliers", "on, off, or how many times slower than usual, from 1.5", set_outliers,
                true},
     OptionSpec{"span", "a name or a wildcard, such as decode*",

@@ -1,5 +1,8 @@
 #include "runtime/rules.h"
 
+#include <cmath>
+
+#include "triggers/collective_rule.h"
 #include "triggers/slow_range_rule.h"
 #include "triggers/stuck_range_rule.h"
 #include "triggers/unusual_range_rule.h"
@@ -23,6 +26,10 @@ std::vector<std::shared_ptr<const Rule>> make_rules(const RuleOptions& options) 
   if (options.stall_s != 0) {
     const RuleTiming timing{ticks_from_seconds(options.stall_s), 0, cooldown};
     rules.push_back(std::make_shared<StuckRangeRule>(timing, options.span));
+  }
+  if (const double limit_s = options.collective_timeout_s; limit_s != 0) {
+    rules.push_back(std::make_shared<CollectiveRule>(
+        std::isinf(limit_s) ? kNever : ticks_from_seconds(limit_s)));
   }
   if (options.outliers != 0) {
     rules.push_back(

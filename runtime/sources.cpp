@@ -7,6 +7,7 @@
 #include "recorder/nvtx/nvtx_source.h"
 #include "recorder/python/python_source.h"
 #include "recorder/system/nvml_source.h"
+#include "recorder/torch/collective_source.h"
 #include "recorder/torch/torch_source.h"
 
 namespace contprof {
@@ -33,6 +34,7 @@ const std::vector<SourceEntry>& source_entries() {
       // First, since what others load may call NVTX.
       entry_for<nvtx::NvtxSource>(&nvtx::NvtxSource::set_wanted, &Options::nvtx),
       entry_for<TorchSource>(&TorchSource::set_mode, &Options::torch),
+      entry_for<CollectiveSource>(&CollectiveSource::set_wanted, &Options::collectives),
       entry_for<PythonSource>(&PythonSource::set_rate, &Options::sample_hz),
       entry_for<cuda::GpuSource>(&cuda::GpuSource::configure, &Options::gpu),
       entry_for<nvml::NvmlSource>(

@@ -1,5 +1,8 @@
 #include "triggers/breach_text.h"
 
+#include <fmt/core.h>
+
+#include "recorder/collective.h"
 #include "recorder/text.h"
 
 namespace contprof {
@@ -18,6 +21,18 @@ std::string what_is_wrong(const Incident& incident) {
                                         : ", but usually takes " + text(range.baseline.usual));
 }
 
+std::string describe_collective(const Incident& incident) {
+  const Activity& range = incident.subject;
+  const CollectiveCall call = parse_collective_args(range.args);
+  const std::string peer =
+      call.peer < 0 ? ""
+                    : fmt::format(" {} rank {}", range.name == "send" ? "to" : "from", call.peer);
+  const std::string time = format_seconds(to_seconds(range.end - range.advanced));
+  return fmt::format("{} #{}{} of group {} ", range.name, range.number, peer, call.group) +
+         (range.is_open() ? "has not completed after " + time
+                          : "failed after " + time + ": " + incident.error);
+}
+
 }  // namespace
 
 void describe_breach(const Incident& incident, const WallClock& clock, Trigger& trigger) {
@@ -28,6 +43,10 @@ void describe_breach(const Incident& incident, const WallClock& clock, Trigger& 
       clock.ns(range.start), clock.ns(range.end), range.is_open(), limit_s * 1e3});
   trigger.merged = incident.merged;
   trigger.suppressed = incident.suppressed;
+  if (range.category == Category::kCollective) {
+    trigger.reason = describe_collective(incident);
+    return;
+  }
   const std::string what =
       range.category == Category::kStep ? std::to_string(range.number) : "\"" + subject.name + "\"";
   trigger.reason = subject.category + " " + what +

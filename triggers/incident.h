@@ -19,6 +19,7 @@ struct Incident {
   Ticks limit = 0;  // the rule's, for this subject
   std::uint64_t merged = 0;
   std::uint64_t suppressed = 0;  // since the incident before
+  std::string error{};           // if the subject is a collective that failed
 };
 
 // Stays the same when a range is renamed or ends.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "recorder/collective.h"
 #include "recorder/duration_history.h"
 #include "recorder/host_language.h"
 #include "recorder/log.h"
@@ -70,8 +71,13 @@ void Monitor::set_rules(RuleId id, const std::vector<std::shared_ptr<const Rule>
     observe();
     for (const RuleId rule : old.mapped()) incidents_.remove_rule(rule);
   }
+  collectives_.set_rule(id, nullptr);
   for (const auto& rule : rules) {
-    incidents_.add_rule(rules_by_set_[id].emplace_back(next_rule_++), rule);
+    if (rule->measure() == Measure::kTimeInCollective) {
+      collectives_.set_rule(id, rule);
+    } else {
+      incidents_.add_rule(rules_by_set_[id].emplace_back(next_rule_++), rule);
+    }
   }
   tell_writers();
   dump_signal_bell().ring();
@@ -97,8 +103,15 @@ void Monitor::run() {
       const std::lock_guard lock(mutex_);
       observe();
       in_trouble = wants_stacks(now());
-      if (incidents_.due() <= last_look_) request = take_request();
-      wake_at = std::min(next_look_, incidents_.due());
+      if (auto hang = collectives_.observe(see_collectives(last_look_), incidents_.excuses())) {
+        request = request_for_collective(std::move(*hang));
+        in_trouble = true;
+      } else if (incidents_.due() <= last_look_) {
+        request = take_request();
+      }
+      // An excuse that lasts would else keep a call just short of its limit, and us awake.
+      wake_at = std::min(
+          {next_look_, incidents_.due(), std::max(collectives_.due(), time + kShortestPoll)});
     }
     if (in_trouble) hooks_.on_breach();
     if (request) dumper_.submit(std::move(*request));
@@ -111,11 +124,68 @@ void Monitor::run() {
   }
 }
 
+bool Monitor::watches_collectives() const {
+  return collectives_.rule()->timing().limit != kNever &&
+         GroupTable(ring_.view()).totals().groups.load(kRelaxed) != 0;
+}
+
+CollectiveWatch::Sight Monitor::see_collectives(Ticks time) const {
+  CollectiveWatch::Sight sight{time, {}};
+  if (!watches_collectives()) return sight;
+  const GroupTable::Totals& totals = GroupTable(ring_.view()).totals();
+  // The totals first: what completes in between must not end the start-up of a call seen open.
+  sight.completed = totals.completed.load();
+  sight.reductions = totals.reductions.load();
+  sight.open = read_open_ranges(ring_.view(), time, time);
+  std::erase_if(sight.open,
+                [](const Activity& range) { return range.category != Category::kCollective; });
+  sight.a_rank_is_slow = ring_.view().annex().ranks_slow_until.load() > time;
+  return sight;
+}
+
+// This is also the dump of whatever is slow because it waits for the collective.
+DumpRequest Monitor::request_for_collective(Incident incident) {
+  const Activity& call = incident.subject;
+  if (const auto other = incidents_.join(incident.fired_at, {call.start, call.end})) {
+    incident.merged += 1 + other->merged;
+  }
+  return {.kind = std::string(incident.rule->kind()),
+          .time = incident.fired_at,
+          .incident = std::move(incident)};
+}
+
+DumpResult Monitor::report_timeout(const Activity& call, std::string_view error) {
+  constexpr Ticks kOneFailure = 5 * kTicksPerSecond;
+  const std::string group(parse_collective_args(call.args).group);
+  const std::lock_guard lock(mutex_);
+  const Ticks time = now();
+  // After a failure a group's connections are closed, so all of its later calls fail too. One
+  // that succeeded in between shows that the name now stands for a new group.
+  const bool is_known = failed_groups_.contains(group) && call.number > 1;
+  if (is_known || time - failed_at_ < kOneFailure) {
+    failed_groups_.insert(group);
+    return timeout_dump_;
+  }
+  failed_groups_ = {group};
+  failed_at_ = time;
+  collectives_.note_dump(time);
+  Incident incident{0, collectives_.rule(), call, time, call.end - call.advanced};
+  incident.error = error;
+  return timeout_dump_ = dumper_.submit(request_for_collective(std::move(incident)));
+}
+
+void Monitor::look_soon() { dump_signal_bell().ring(); }
+
 Ticks Monitor::poll_period() const {
-  if (incidents_.shortest_limit() == kNever) return kUpkeepPeriod;
+  // A quarter of a second is enough to notice that the process was stopped.
+  const Ticks for_collectives =
+      watches_collectives() ? std::clamp(collectives_.rule()->timing().limit / 16, kShortestPoll,
+                                         kUpkeepPeriod / 4)
+                            : kUpkeepPeriod;
+  if (incidents_.shortest_limit() == kNever) return for_collectives;
   const Ticks longest = incidents_.needs_baselines() ? kBaselinePoll : kLongestPoll;
   const Ticks limit = std::min(incidents_.shortest_fixed_limit(), incidents_.stall_limit());
-  return std::clamp(limit / 4, kShortestPoll, longest);
+  return std::min(std::clamp(limit / 4, kShortestPoll, longest), for_collectives);
 }
 
 // When an incident begins while its subject is open, and again as a hang is dumped.
@@ -136,7 +206,10 @@ void Monitor::tell_writers() {
 }
 
 std::vector<Activity> Monitor::read_open(Ticks time, bool with_progress) {
-  if (time - next_look_ > kShortestFreeze) incidents_.note_freeze({next_look_, time});
+  if (time - next_look_ > kShortestFreeze) {
+    incidents_.note_freeze({next_look_, time});
+    collectives_.note_freeze({next_look_, time});
+  }
   last_look_ = time;
   next_look_ = time + poll_period();
   // A range that has only just begun is of interest only as a sign of its thread's progress.
@@ -170,12 +243,15 @@ void Monitor::observe() {
 std::optional<Incident> Monitor::overdue() {
   const std::lock_guard lock(mutex_);
   const Ticks time = now();
-  return incidents_.overdue(time, read_open(time, /*with_progress=*/true));
+  const std::vector<Activity> open = read_open(time, /*with_progress=*/true);
+  if (auto hang = collectives_.overdue(see_collectives(time), incidents_.excuses())) return hang;
+  return incidents_.overdue(time, open);
 }
 
 std::optional<Incident> Monitor::join(Interval trouble) {
   const std::lock_guard lock(mutex_);
   observe();
+  collectives_.join(see_collectives(now()), trouble);
   return incidents_.join(now(), trouble);
 }
 

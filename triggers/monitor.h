@@ -7,10 +7,13 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "recorder/background.h"
 #include "recorder/ring/ring.h"
+#include "triggers/collective_watch.h"
 #include "triggers/dumper.h"
 #include "triggers/incidents.h"
 #include "triggers/progress.h"
@@ -46,6 +49,12 @@ class Monitor {
   // no new incident. Returns any incident in hand, which becomes part of that dump.
   std::optional<Incident> join(Interval trouble);
 
+  // A collective has timed out or lost a peer. Returns the dump of that failure, which the calls
+  // that fail with it share.
+  DumpResult report_timeout(const Activity& call, std::string_view error);
+  // There is something new to watch.
+  void look_soon();
+
   // Takes a last look and submits any incident in hand, without waiting for its time.
   void finish();
 
@@ -55,6 +64,9 @@ class Monitor {
   // These need `mutex_`.
   void observe();
   std::vector<Activity> read_open(Ticks time, bool with_progress);
+  bool watches_collectives() const;
+  CollectiveWatch::Sight see_collectives(Ticks time) const;
+  DumpRequest request_for_collective(Incident incident);
   void tell_writers();
   Ticks poll_period() const;
   bool wants_stacks(Ticks time);
@@ -68,6 +80,10 @@ class Monitor {
   std::map<RuleId, std::vector<RuleId>> rules_by_set_;
   RuleId next_rule_ = 0;
   Progress progress_;
+  CollectiveWatch collectives_;
+  DumpResult timeout_dump_;
+  std::set<std::string> failed_groups_;  // in that failure
+  Ticks failed_at_ = -kNever;
   Ticks next_look_ = kNever;  // a look that is much later was held up with the whole process
   Ticks last_look_ = 0;
   Ticks stacks_taken_at_ = -kNever;

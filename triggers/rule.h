@@ -23,6 +23,7 @@ enum class Measure : std::uint8_t {
   kDuration,
   kDurationForName,  // the limit comes from Activity::baseline
   kTimeWithoutProgress,
+  kTimeInCollective,
 };
 
 // Decides whether a range is trouble. When to dump it is for Incidents to decide.
@@ -36,6 +37,7 @@ class Rule {
   const RuleTiming& timing() const { return timing_; }
   // Trigger::kind.
   std::string_view kind() const {
+    if (measure() == Measure::kTimeInCollective) return "collective_timeout";
     return measure() == Measure::kTimeWithoutProgress ? "stall" : "latency";
   }
   virtual Measure measure() const = 0;

@@ -21,6 +21,7 @@ from contprof import (
     _native,
     _nvtx,
     _on_dump,
+    _process_groups,
     _threads,
     _torch,
 )
@@ -82,6 +83,7 @@ def _start(settings: dict[str, bytes]) -> None:
     _crashes.watch()
     _threads.record_names()
     _torch.attach_now_or_on_import()
+    _process_groups.watch()
     if _native.source_status("nvtx") == "on":
         _nvtx.look_after_package()
 
@@ -133,6 +135,7 @@ def trigger_on(
     *,
     stall_s: Duration = default(None),
     outliers: bool | float = default(False),
+    collective_timeout_s: Duration = default(None),
     span: str | None = None,
     after_s: Duration = default(1),
     cooldown_s: Duration = default(60),
@@ -147,10 +150,14 @@ def trigger_on(
 
     Watches every span, step and observation, and every outermost torch op or record_function
     range; or, with `span`, whatever has that name or matches that wildcard.
+
+    `collective_timeout_s`: a collective has not completed after this long, which dumps every
+    rank. It takes the place of the limit in force, which is 60 s by default; "off" lifts that.
     """
     if _native.is_disabled():
         return TriggerHandle(None)
     limits = {"latency_ms": latency_ms, "stall_s": stall_s, "outliers": outliers}
+    limits["collective_timeout_s"] = collective_timeout_s
     manner = {"span": span, "after_s": after_s, "cooldown_s": cooldown_s}
     settings = to_settings(limits | manner | more)
     _native.check_rule(settings)

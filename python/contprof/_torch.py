@@ -36,13 +36,21 @@ def _is_known(version: str) -> bool:
     return bool(numbers and OLDEST_KNOWN <= (int(numbers[1]), int(numbers[2])) <= NEWEST_KNOWN)
 
 
+def objection_to_collectives(may_try: bool) -> str:
+    """Why this torch's process groups are not safe to observe. Empty if they are."""
+    version = str(sys.modules["torch"].__version__)
+    if may_try or _is_known(version):
+        return _objection(version, "collectives")
+    return f"torch {version} is new to contprof, and torch=off allows no trial"
+
+
 @functools.cache
-def _objection(version: str) -> str:
+def _objection(version: str, part: str = "ops") -> str:
     """Why this torch is not safe to observe. Empty if it is."""
     if _is_known(version):
         return ""
     try:
-        failure = _run_trial()
+        failure = _run_trial(part)
     except Exception as error:  # this runs inside the program's `import torch`
         failure = f"could not be run: {error}"
     if not failure:
@@ -53,7 +61,7 @@ def _objection(version: str) -> str:
     )
 
 
-def _run_trial() -> str:
+def _run_trial(part: str) -> str:
     import subprocess
 
     if getattr(sys, "frozen", False) or not os.path.basename(sys.executable).startswith("python"):
@@ -62,7 +70,7 @@ def _run_trial() -> str:
     environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
     # -S, so that no start-up hook of the program's runs a second time.
     trial = subprocess.run(
-        [sys.executable, "-S", "-m", "contprof._torch_trial"],
+        [sys.executable, "-S", "-m", "contprof._torch_trial", part],
         env=environment,
         stdin=subprocess.DEVNULL,
         capture_output=True,

@@ -144,6 +144,7 @@ PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
   contprof::define_triggers(module);
   contprof::define_sources(module);
   contprof::define_process(module);
+  contprof::define_process_groups(module);
   contprof::define_dump_feed(module);
   contprof::define_tools(module);
   if (!contprof::add_span_type(module.ptr()) || !contprof::add_event_functions(module.ptr())) {

@@ -7,6 +7,8 @@ namespace contprof {
 
 // Forks, exits, signals and uncaught exceptions.
 void define_process(pybind11::module_& module);
+// For torch.distributed's groups.
+void define_process_groups(pybind11::module_& module);
 // For on_dump callbacks.
 void define_dump_feed(pybind11::module_& module);
 // For `contprof ctl` and `contprof doctor`.

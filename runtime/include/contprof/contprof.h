@@ -46,6 +46,11 @@ struct StallRule {
   std::string span{};
 };
 
+// A collective that has not completed. It takes the place of the default limit of 60 s.
+struct CollectiveTimeoutRule {
+  double collective_timeout_s = 60;
+};
+
 // Work that takes this many times as long as is usual for its name.
 struct OutlierRule {
   double outliers = 5;
@@ -66,6 +71,7 @@ class TriggerHandle {
 // Starts the recorder if needed, and throws as start() does.
 TriggerHandle trigger_on(const LatencyRule& rule);
 TriggerHandle trigger_on(const StallRule& rule);
+TriggerHandle trigger_on(const CollectiveTimeoutRule& rule);
 TriggerHandle trigger_on(const OutlierRule& rule);
 
 // Returns once the file is complete. If there is none, a line on stderr says why.

@@ -1,0 +1,146 @@
+"""Tells the recorder of torch.distributed's process groups as they are made and destroyed."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from contprof import _imports, _native, _store, _torch
+from contprof._settings import utf8
+
+_MODULE = "torch.distributed.distributed_c10d"
+# That module's own functions call these by name, so it does not matter how the program imported
+# init_process_group and the rest.
+_CHANGES = (
+    "_new_process_group_helper",
+    "_register_pg_in_world",
+    "_register_process_group",
+    "_unregister_all_process_groups",
+    "_unregister_process_group",
+    "_update_default_pg",
+)
+
+_lock = threading.RLock()
+# By name: the group, which must outlive the recorder's pointers into it, and its ranks.
+_known: dict[str, tuple[Any, list[int]]] = {}
+_inherited: list[Any] = []  # a parent's groups, which do not work in a forked child
+_connected: Any = None
+
+
+def watch() -> None:
+    """Called at each start."""
+    global _connected
+    _connected = None
+    _imports.now_and_during_imports("torch", _attach_if_loaded)
+
+
+def _attach_if_loaded(_importing: str) -> bool:
+    c10d = sys.modules.get(_MODULE)
+    if c10d is None or getattr(c10d.__spec__, "_initializing", False):
+        return False
+    for name in _CHANGES:
+        function = getattr(c10d, name, None)
+        if function is not None and not hasattr(function, "_contprof_watches"):
+            setattr(c10d, name, _watched(c10d, name, function))
+    _catch_up(c10d)
+    return True
+
+
+def _watched(c10d: Any, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        made = None
+        if name == "_new_process_group_helper":  # whose caller files the ranks only later
+            with contextlib.suppress(Exception):
+                ranks = args[2] if len(args) > 2 else kwargs["global_ranks_in_group"]
+                made = (result[0], list(ranks or range(result[0].size())))
+        _catch_up(c10d, made)
+        return result
+
+    wrapper._contprof_watches = True  # type: ignore[attr-defined]
+    return wrapper
+
+
+def _catch_up(c10d: Any, made: tuple[Any, list[int]] | None = None) -> None:
+    try:
+        with _lock:
+            _update_groups(c10d._world, made)
+            _update_store(c10d)
+    except Exception as error:  # this runs inside the program's calls to torch
+        _complain(f"collectives may be missing: torch's groups cannot be read ({error!r})")
+
+
+@functools.cache
+def _complain(message: str) -> None:
+    _native.say(utf8(message))
+
+
+def _update_groups(world: Any, made: tuple[Any, list[int]] | None) -> None:
+    live = {
+        str(name): group for group, name in list(world.pg_names.items()) if group not in _inherited
+    }
+    for name in [name for name, (group, _) in _known.items() if live.get(name) is not group]:
+        _native.remove_process_group(utf8(name))
+        del _known[name]
+    for name, group in live.items():
+        if name in _known and _known[name][1]:
+            continue
+        ranks = made[1] if made and made[0] is group else _ranks_of(world, group)
+        _known[name] = (group, ranks)
+        _native.add_process_group(utf8(name), ranks, _backends_of(group), utf8(_objection()))
+
+
+def _ranks_of(world: Any, group: Any) -> list[int]:
+    """Empty while they are unknown."""
+    if places := world.pg_group_ranks.get(group):
+        return sorted(places, key=places.get)
+    for device in getattr(group, "_device_types", ()):
+        with contextlib.suppress(Exception):
+            return list(group._get_backend(device).options.global_ranks_in_group)
+    return []
+
+
+def _backends_of(group: Any) -> dict[str, int]:
+    found: dict[int, str] = {}
+    for name in ("gloo", "nccl"):
+        with contextlib.suppress(Exception):  # it has no such backend
+            found[group._backend_id(getattr(group.BackendType, name.upper()))] = name
+    return {name: address for address, name in found.items() if address}
+
+
+def _objection() -> str:
+    mode = _native.torch_mode()
+    if mode == "trust":
+        return ""
+    return _torch.objection_to_collectives(may_try=mode == "auto")
+
+
+def _update_store(c10d: Any) -> None:
+    global _connected
+    default = c10d._world.default_pg
+    if default in _inherited:
+        default = None
+    if default is _connected:
+        return
+    if _connected is not None:
+        _store.disconnect()
+    _connected = default
+    if default is not None:
+        _store.connect(c10d._get_default_store(), default.rank(), default.size())
+
+
+def _forget_after_fork() -> None:
+    global _lock, _connected
+    _lock = threading.RLock()
+    _connected = None
+    _inherited.extend(group for group, _ in _known.values())
+    _known.clear()
+
+
+os.register_at_fork(after_in_child=_forget_after_fork)

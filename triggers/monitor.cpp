@@ -159,14 +159,16 @@ DumpResult Monitor::report_timeout(const Activity& call, std::string_view error)
   const std::string group(parse_collective_args(call.args).group);
   const std::lock_guard lock(mutex_);
   const Ticks time = now();
-  // After a failure a group's connections are closed, so all of its later calls fail too. One
-  // that succeeded in between shows that the name now stands for a new group.
-  const bool is_known = failed_groups_.contains(group) && call.number > 1;
+  // After a failure a group's connections are closed, so all of its later calls fail too. But
+  // its name may have gone to a new group.
+  const std::uint64_t groups_made = GroupTable(ring_.view()).totals().groups.load();
+  if (std::exchange(groups_made_, groups_made) != groups_made) failed_groups_.clear();
+  const bool is_known = failed_groups_.contains(group);
   if (is_known || time - failed_at_ < kOneFailure) {
     failed_groups_.insert(group);
     return timeout_dump_;
   }
-  failed_groups_ = {group};
+  failed_groups_.insert(group);
   failed_at_ = time;
   collectives_.note_dump(time);
   Incident incident{0, collectives_.rule(), call, time, call.end - call.advanced};

@@ -82,7 +82,8 @@ class Monitor {
   Progress progress_;
   CollectiveWatch collectives_;
   DumpResult timeout_dump_;
-  std::set<std::string> failed_groups_;  // in that failure
+  std::set<std::string> failed_groups_;  // since the last group was made
+  std::uint64_t groups_made_ = 0;
   Ticks failed_at_ = -kNever;
   Ticks next_look_ = kNever;  // a look that is much later was held up with the whole process
   Ticks last_look_ = 0;

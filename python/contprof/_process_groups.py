@@ -115,7 +115,7 @@ def _backends_of(group: Any) -> dict[str, int]:
 
 
 def _objection() -> str:
-    mode = _native.torch_mode()
+    mode = _native.torch_mode_for_collectives()
     if mode == "trust":
         return ""
     return _torch.objection_to_collectives(may_try=mode == "auto")

@@ -41,7 +41,7 @@ def objection_to_collectives(may_try: bool) -> str:
     version = str(sys.modules["torch"].__version__)
     if may_try or _is_known(version):
         return _objection(version, "collectives")
-    return f"torch {version} is new to contprof, and torch=off allows no trial"
+    return f"torch {version} is new to contprof, and has had no trial; start with torch=auto"
 
 
 @functools.cache

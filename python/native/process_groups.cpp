@@ -43,8 +43,9 @@ void define_process_groups(pybind11::module_& module) {
   module.def("add_process_group", add_process_group);
   module.def("remove_process_group",
              [](const std::string& name) { CollectiveSource::instance().remove_group(name); });
-  module.def("torch_mode", [] {
-    const TorchMode mode = Runtime::instance().options().torch;
+  module.def("torch_mode_for_collectives", [] {
+    const Options options = Runtime::instance().options();
+    const TorchMode mode = options.collectives ? options.torch : TorchMode::kOff;
     return mode == TorchMode::kTrust ? "trust" : mode == TorchMode::kAuto ? "auto" : "off";
   });
 }

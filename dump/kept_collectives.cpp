@@ -71,13 +71,24 @@ void KeptCollectives::read(const Snapshot::Visitor& visit) const {
   for (const auto& [group, call] : kept_) {
     ArgsBuilder args;
     add_collective_args(args,
-                        {group->name, {}, unpadded(call->backend), call->sequence, call->bytes,
-                         unpadded(call->dtype), call->peer, group->counted_from},
+                        {group->name,
+                         {},
+                         unpadded(call->backend),
+                         call->sequence,
+                         call->bytes,
+                         unpadded(call->dtype),
+                         call->peer,
+                         group->counted_from},
                         call->outcome);
     visit({Category::kCollective,
            static_cast<Flags>(kOverlapping | (call->outcome == Outcome::kFailed ? kFailed : 0)),
-           call->tid, clock_.ns(call->start), clock_.ns(call->end), call->sequence,
-           unpadded(call->kind), args.bytes(), {}});
+           call->tid,
+           clock_.ns(call->start),
+           clock_.ns(call->end),
+           call->sequence,
+           unpadded(call->kind),
+           args.bytes(),
+           {}});
   }
 }
 

@@ -18,9 +18,12 @@ constexpr std::array<std::string_view, 2> kNamesCode{"on_dump", "cupti_dir"};
 
 const std::map<std::string, double RuleOptions::*>& limit_fields() {
   static const std::map<std::string, double RuleOptions::*> fields{
-      {"latency_ms", &RuleOptions::latency_ms}, {"ttft_ms", &RuleOptions::ttft_ms},
-      {"itl_ms", &RuleOptions::itl_ms},         {"step_ms", &RuleOptions::step_ms},
-      {"stall_s", &RuleOptions::stall_s},       {"outliers", &RuleOptions::outliers},
+      {"latency_ms", &RuleOptions::latency_ms},
+      {"ttft_ms", &RuleOptions::ttft_ms},
+      {"itl_ms", &RuleOptions::itl_ms},
+      {"step_ms", &RuleOptions::step_ms},
+      {"stall_s", &RuleOptions::stall_s},
+      {"outliers", &RuleOptions::outliers},
       {"collective_timeout_s", &RuleOptions::collective_timeout_s}};
   return fields;
 }

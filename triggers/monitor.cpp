@@ -181,9 +181,9 @@ void Monitor::look_soon() { dump_signal_bell().ring(); }
 Ticks Monitor::poll_period() const {
   // A quarter of a second is enough to notice that the process was stopped.
   const Ticks for_collectives =
-      watches_collectives() ? std::clamp(collectives_.rule()->timing().limit / 16, kShortestPoll,
-                                         kUpkeepPeriod / 4)
-                            : kUpkeepPeriod;
+      watches_collectives()
+          ? std::clamp(collectives_.rule()->timing().limit / 16, kShortestPoll, kUpkeepPeriod / 4)
+          : kUpkeepPeriod;
   if (incidents_.shortest_limit() == kNever) return for_collectives;
   const Ticks longest = incidents_.needs_baselines() ? kBaselinePoll : kLongestPoll;
   const Ticks limit = std::min(incidents_.shortest_fixed_limit(), incidents_.stall_limit());

@@ -148,7 +148,8 @@ template <std::size_t index>
 void* address_of_hook() {
   return []<std::size_t... at>(std::index_sequence<at...>) {
     return reinterpret_cast<void*>(&hooked_method<index, decltype(Word{at})...>);
-  }(std::make_index_sequence<kMethods[index].arguments>());
+  }
+  (std::make_index_sequence<kMethods[index].arguments>());
 }
 
 // Blocking waits do away with torch's watchdog.
@@ -182,7 +183,8 @@ void hook_backend(void* backend, BackendKind kind, std::shared_ptr<HookedGroup> 
     };
     [&]<std::size_t... index>(std::index_sequence<index...>) {
       (replace(slots.methods[index], address_of_hook<index>()), ...);
-    }(std::make_index_sequence<kMethods.size()>());
+    }
+    (std::make_index_sequence<kMethods.size()>());
     replace(slots.monitored_barrier, reinterpret_cast<void*>(&hooked_monitored_barrier));
     if (kind == BackendKind::kGloo || !sees_coalescing) return;
     replace(slots.start_coalescing, reinterpret_cast<void*>(&hooked_start_coalescing));

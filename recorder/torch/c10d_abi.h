@@ -21,7 +21,8 @@ struct Reference {
   void* target = nullptr;
 
   Reference() = default;
-  Reference(const Reference& other) : target(other.target) {}  // NOLINT(modernize-use-equals-default)
+  Reference(const Reference& other)
+      : target(other.target) {}  // NOLINT(modernize-use-equals-default)
   Reference& operator=(const Reference&) = default;
 };
 

@@ -187,7 +187,7 @@ def test_each_hang_is_dumped_once_without_the_gil_and_excuses_are_not(box):
         assert dump.trigger["kind"] == "collective_timeout"
         reason = f"all_reduce #{number} of group 0 has not completed after "
         assert dump.trigger["reason"].startswith(reason)
-        assert [e.number for e in calls(dump) if e.flags & UNFINISHED][0] == number
+        assert next(e.number for e in calls(dump) if e.flags & UNFINISHED) == number
         assert dump.select("native_stack")
 
 
@@ -246,7 +246,8 @@ def test_a_timeout_is_dumped_once_before_the_program_hears_of_it(box):
                 return await_("done")
             dist.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=3), group)
             contprof.mark("lead-up")
-            for work in [dist.all_reduce(torch.ones(1), group=group, async_op=True) for _ in range(5)]:
+            tensors = [torch.ones(1) for _ in range(5)]
+            for work in [dist.all_reduce(x, group=group, async_op=True) for x in tensors]:
                 try:
                     work.wait()
                 except RuntimeError:

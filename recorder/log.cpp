@@ -1,5 +1,6 @@
 #include "recorder/log.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <array>
@@ -7,9 +8,11 @@
 #include <cerrno>
 #include <csignal>
 #include <functional>
+#include <memory>
 #include <new>
 
 #include "recorder/file.h"
+#include "recorder/log_queue.h"
 #include "recorder/text.h"
 
 namespace contprof {
@@ -29,12 +32,34 @@ void write_to_stderr(std::string_view line) {
   pthread_sigmask(SIG_SETMASK, &saved, nullptr);
 }
 
+void write_log_line(std::string_view line) {
+  write_to_stderr("contprof: " + std::string(line) + "\n");
+}
+
+// Null until someone listens, and never freed.
+std::atomic<LogQueue*> queue_for_listener{nullptr};
+
 }  // namespace
+
+LogQueue& log_queue() {
+  // A forked child has no listener, and the lines and the lock are its parent's.
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { queue_for_listener.store(nullptr); });
+  LogQueue* queue = queue_for_listener.load();
+  if (queue != nullptr) return *queue;
+  auto fresh = std::make_unique<LogQueue>(write_log_line, std::chrono::milliseconds(250));
+  return queue_for_listener.compare_exchange_strong(queue, fresh.get()) ? *fresh.release() : *queue;
+}
+
+void say_overdue_lines() {
+  if (LogQueue* queue = queue_for_listener.load()) queue->spill_overdue();
+}
 
 void say(std::string_view message) noexcept {
   const int saved_errno = errno;
   try {
-    write_to_stderr("contprof: " + printable(message) + "\n");
+    LogQueue* queue = queue_for_listener.load();
+    queue != nullptr ? queue->put(printable(message)) : write_log_line(printable(message));
   } catch (const std::bad_alloc&) {
     write_to_stderr("contprof: out of memory\n");
   }

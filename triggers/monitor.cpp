@@ -6,6 +6,7 @@
 #include "recorder/duration_history.h"
 #include "recorder/host_language.h"
 #include "recorder/log.h"
+#include "recorder/log_queue.h"
 #include "recorder/ring/open_reader.h"
 #include "triggers/dump_signal.h"
 
@@ -105,6 +106,7 @@ void Monitor::run() {
     wake_at = std::min(wake_at, hooks_.chores(*this, time));
     if (time >= next_upkeep) {
       ring_.maintain();
+      say_overdue_lines();
       next_upkeep = time + kUpkeepPeriod;
     }
     dump_signal_bell().wait_until(wake_at);

@@ -11,5 +11,6 @@ void define_process(pybind11::module_& module);
 void define_dump_feed(pybind11::module_& module);
 // For `contprof ctl` and `contprof doctor`.
 void define_tools(pybind11::module_& module);
+void define_log_listener(pybind11::module_& module);
 
 }  // namespace contprof

@@ -1,0 +1,93 @@
+"""A Python thread that passes the recorder's lines to `logging` and refreshes its metrics."""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import contextlib
+import inspect
+import logging
+import os
+import sys
+import threading
+import time
+
+from contprof import _metrics, _native
+from contprof._settings import utf8
+
+_REFRESH_S = 1
+_logger = logging.getLogger("contprof")
+
+
+class _Reporter:
+    def __init__(self, log: bool) -> None:
+        self.pid = os.getpid()
+        self.logs = False
+        if log:
+            self.open_log()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="contprof-report", daemon=True)
+        self._thread.start()
+
+    def open_log(self) -> None:
+        # Under gevent or eventlet the thread is a greenlet, whose wait would block all others.
+        if not self.logs and inspect.isbuiltin(_thread.start_new_thread):
+            _native.open_log()
+            self.logs = True
+
+    def stop(self) -> None:
+        self._stopping.set()
+        _native.close_log()
+        if self.logs:
+            self._thread.join(1)
+
+    def _run(self) -> None:
+        refresh_at = 0.0
+        while not self._stopping.is_set():
+            if time.monotonic() >= refresh_at:
+                refresh_at = time.monotonic() + _REFRESH_S if _refresh() else float("inf")
+            if not self.logs:
+                self._stopping.wait(_REFRESH_S)
+            elif _native.wait_for_log_line(_REFRESH_S * 1000):
+                _pass_on_line()
+
+
+def _refresh() -> bool:
+    try:
+        if "prometheus_client" in sys.modules:
+            _metrics.refresh()
+    except Exception as error:
+        _native.say(utf8(f"the Prometheus metrics have stopped: {error}"))
+        return False
+    return True
+
+
+def _pass_on_line() -> None:
+    # dictConfig() disables every logger that it does not name, which is rarely meant.
+    if _logger.disabled or not _logger.hasHandlers():
+        _native.spill_log()
+    elif (line := _native.take_log_line()) is not None:
+        try:
+            _logger.warning("%s", line)
+        except Exception:  # from a filter or a handler
+            with contextlib.suppress(OSError):
+                os.write(2, utf8(f"contprof: {line}\n"))
+        finally:
+            _native.log_line_done()
+
+
+_reporter: _Reporter | None = None
+
+
+def start(log: bool) -> None:
+    global _reporter
+    if _reporter is None or _reporter.pid != os.getpid():
+        _reporter = _Reporter(log)
+    elif log:
+        _reporter.open_log()
+
+
+@atexit.register
+def _stop() -> None:
+    if _reporter is not None and _reporter.pid == os.getpid():
+        _reporter.stop()

@@ -1,0 +1,1 @@
+"""What the middleware and the plugins for inference servers are made of."""

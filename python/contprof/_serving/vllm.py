@@ -1,0 +1,17 @@
+"""The plugin for vLLM, which loads it in each of its processes.
+
+It only wraps methods. A process starts recording when it turns out to be a front end, an engine
+or a worker, so one that inspects a model or prints help takes no ring.
+"""
+
+from __future__ import annotations
+
+from contprof._serving import recorder
+
+
+def register() -> None:
+    if recorder.is_asked_for() and recorder.accepts({}):
+        from contprof._serving import vllm_engine, vllm_front_end
+
+        vllm_front_end.install()
+        vllm_engine.install()

@@ -1,0 +1,196 @@
+"""What the plugins do whatever the engine. tests/engines runs them in the real ones."""
+
+import itertools
+import random
+import textwrap
+
+import pytest
+
+# Only as much of vLLM as the front end's hooks touch. The engine's modules are missing.
+OUTPUT_PROCESSOR = """
+    class OutputProcessor:
+        def __init__(self):
+            self.request_states = {}
+
+        def add_request(self, request):
+            self.request_states[request.request_id] = request
+            return "added"
+
+        def process_outputs(self, outputs):
+            return "processed"
+
+        def abort_requests(self, ids):
+            return ids
+
+        def update_scheduler_stats(self, stats): ...
+        def propagate_error(self, error): ...
+"""
+LOAD = """
+    from importlib.metadata import entry_points
+    from types import SimpleNamespace
+    from vllm.v1.engine.output_processor import OutputProcessor
+
+    original = OutputProcessor.add_request
+    entry_points(group="vllm.general_plugins")["contprof"].load()()
+    report(hooked=OutputProcessor.add_request is not original, rings=os.listdir("rings"))
+    processor = OutputProcessor()
+    report(running=contprof.stats()["running"])
+
+    def add(key):
+        return processor.add_request(SimpleNamespace(request_id=key, arrival_time=time.time()))
+
+    def emit(*keys, finish=None):
+        facts = {"new_token_ids": [1], "events": None, "finish_reason": finish}
+        return processor.process_outputs([SimpleNamespace(request_id=k, **facts) for k in keys])
+
+    add("warm-up")
+    emit("warm-up", finish="stop")
+"""
+UNSET = dict.fromkeys(("CONTPROF_DUMP_DIR", "CONTPROF_RING_DIR", "CONTPROF_BUFFER"))
+KUBERNETES = {
+    "CONTPROF_SERVICE_HOST": "127.0.0.1",
+    "CONTPROF_SERVICE_PORT_HTTP": 80,
+    "CONTPROF_PORT": "tcp://127.0.0.1:80",
+    "CONTPROF_PORT_80_TCP_ADDR": "127.0.0.1",
+    "CONTPROF_UI_SERVICE_PORT": 80,
+}
+
+
+@pytest.fixture
+def run(box):
+    package = box.folder / "vllm" / "v1" / "engine"
+    package.mkdir(parents=True)
+    (package / "output_processor.py").write_text(textwrap.dedent(OUTPUT_PROCESSOR))
+    return lambda code="", **env: box.run(textwrap.dedent(LOAD) + textwrap.dedent(code), env=env)
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        UNSET | KUBERNETES | {"CONTPROF_JOB": "x", "CONTPROF_DISABLE": 0, "CONTPROF_ITL_MS": ""},
+        {"CONTPROF_TTFT_MS": 1, "CONTPROF_DISABLE": 1},
+    ],
+)
+def test_plugins_do_nothing_unless_asked(run, env):
+    result = run("entry_points(group='sglang.srt.plugins')['contprof'].load()()", **env)
+    assert result.values == {"hooked": False, "rings": [], "running": False}
+    assert result.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "mend"),
+    [("CONTPROF_TTFT_MS", "soon", "milliseconds"), ("CONTPROF_TTFT", 5, "CONTPROF_TTFT_MS")],
+)
+def test_a_wrong_setting_is_said_and_stops_nothing(run, name, value, mend):
+    result = run(**{name: value})
+    (line,) = result.said
+    assert name in line and mend in line and not result.values["running"]
+
+
+def test_loading_takes_no_ring_and_what_is_missing_is_said_once(run):
+    result = run("entry_points(group='vllm.general_plugins')['contprof'].load()()")
+    assert result.values == {"hooked": True, "rings": [], "running": True}
+    assert [line.split(" are ")[0] for line in result.said] == [
+        "contprof: vLLM's engine steps",
+        "contprof: vLLM's workers",
+    ]
+
+
+def test_a_hook_that_fails_raises_nothing_and_leaves_no_span_open(run, box):
+    result = run("""
+        add("a"), emit("a")
+        changed = [SimpleNamespace(request_id="a", text="secret")]
+        report(results=[processor.process_outputs(changed) for _ in range(2)] + [add("b")])
+        contprof.dump()
+    """)
+    assert result.values["results"] == ["processed", "processed", "added"]
+    (line,) = [line for line in result.said if "requests" in line]
+    assert "new_token_ids" in line and not any(e.flags & 1 for e in box.read().select("span"))
+
+
+def test_a_gap_between_tokens_is_caught_while_it_lasts_and_idling_is_not(run, box):
+    run(
+        """
+        time.sleep(0.7)
+        add("a"), emit("a")
+        time.sleep(0.7)
+        report(emitted=emit("a", finish="stop"))
+        wait_for_dumps(1)
+        """,
+        CONTPROF_ITL_MS=500,
+        CONTPROF_AFTER_S=0,
+    )
+    subject = box.summary()["trigger"]["subject"]
+    assert subject["name"] == "itl" and "id=a" in subject["args"]
+
+
+def test_a_request_that_is_left_out_of_batches_has_its_own_gap(run, box):
+    run("""
+        add("a"), add("b"), emit("a", "b")
+        for _ in range(3):
+            time.sleep(0.02)
+            emit("a")
+        emit("a", "b")
+        contprof.dump()
+    """)
+    (gap,) = box.read().select("observation", "itl")
+    assert gap.args == {"id": "b"} and gap.end_ns - gap.start_ns >= 59e6
+
+
+def test_a_queue_behind_a_working_engine_is_no_stall_but_a_stuck_engine_is(run, box):
+    run(
+        """
+        import asyncio
+
+        async def main():
+            async def client(key):
+                add(key)
+                await asyncio.Event().wait()
+
+            clients = [asyncio.create_task(client(key)) for key in ("running", "queued")]
+            for _ in range(30):
+                await asyncio.sleep(0.05)
+                emit("running")
+            contprof.mark("stuck")
+            while not contprof.stats()["dumps"]["written"]:
+                await asyncio.sleep(0.05)
+
+        asyncio.run(main())
+        """,
+        CONTPROF_STALL_S=1,
+        CONTPROF_AFTER_S=0,
+    )
+    dump = box.read()
+    assert dump.trigger["kind"] == "stall"
+    assert dump.trigger["time_ns"] > dump.select("mark", "stuck")[0].start_ns
+
+
+def test_a_huge_offline_batch_loses_nothing(run, box):
+    run("""
+        keys = [str(number) for number in range(5000)]
+        for key in keys:
+            add(key)
+        emit(*keys, finish="length")
+        contprof.dump()
+    """)
+    dump = box.read()
+    ids = {e.args["id"] for e in dump.events if e.name == "request" and e.args["output_tokens"]}
+    assert len(ids) == 5001 and dump.lost == {}
+
+
+def test_marks_tell_exactly_which_steps_served_each_request(box):
+    chance = random.Random(5)
+    batches = [[f"r{n}" for n in range(12) if chance.random() < 0.8] for _ in range(60)] + [[]]
+    box.run(f"""
+        from contprof._serving.batches import Batch
+
+        contprof.start()
+        batch = Batch()
+        for step, ids in enumerate({batches}):
+            batch.is_now(dict.fromkeys(ids).keys(), step)
+        contprof.dump()
+    """)
+    stays = [mark.args for mark in box.read().select("mark", "left_batch")]
+    found = [(n, s["id"]) for s in stays for n in range(s["first_step"], s["last_step"] + 1)]
+    served = (itertools.product([step], ids) for step, ids in enumerate(batches))
+    assert sorted(found) == sorted(itertools.chain.from_iterable(served))

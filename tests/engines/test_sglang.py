@@ -26,6 +26,8 @@ def test_a_stall_in_the_scheduler_gives_one_trace_with_the_request_the_step_and_
             engines.inject_stall(box, STALL_S)
             wait_for(box.dumps)
         trace = wait_for_incident(box, processes=2)
+        server.stop()
+        assert list(box.ring_dir.iterdir()) == []
         lines = [line for line in server.output.splitlines() if "contprof" in line]
         assert not any("not recorded" in line for line in lines), lines
 

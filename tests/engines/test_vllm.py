@@ -49,7 +49,7 @@ def incident(server, module_box):
 
 
 def test_a_stall_in_the_worker_gives_one_trace_with_the_request_the_step_and_the_stack(incident):
-    (step,) = spans(incident, "engine_step", STALL_S / 2)
+    (step,) = [one for one in spans(incident, "engine_step", STALL_S / 2) if "step" in one.args]
     (run,) = spans(incident, "execute_model", STALL_S / 2)
     requests = spans(incident, "request", STALL_S / 2)
     frame, *_ = frames_during(incident, step, "injected_stall")
@@ -141,6 +141,7 @@ def test_offline_requests_are_recorded_though_statistics_are_off(box, multiproce
     env = engines.ENVIRONMENT | {"VLLM_ENABLE_V1_MULTIPROCESSING": multiprocessing}
     result = box.run(OFFLINE, engines.make_model(box.folder), env=env, timeout_s=engines.START_UP_S)
     assert len(result.values["rings"]) == processes and result.warnings == []
+    assert list(box.ring_dir.iterdir()) == []
     trace = wait_for_incident(box, processes)
     requests = {one.args["id"]: one.args for one in spans(trace, "request")}
     assert [facts["output_tokens"] for facts in requests.values()] == [200] * 6

@@ -61,6 +61,8 @@ def run(box):
     package = box.folder / "vllm" / "v1" / "engine"
     package.mkdir(parents=True)
     (package / "output_processor.py").write_text(textwrap.dedent(OUTPUT_PROCESSOR))
+    killer = "import os\ndef kill_process_tree(pid): os.kill(pid, 9)"
+    (package.parent / "utils.py").write_text(killer)
     return lambda code="", **env: box.run(textwrap.dedent(LOAD) + textwrap.dedent(code), env=env)
 
 
@@ -163,6 +165,21 @@ def test_a_queue_behind_a_working_engine_is_no_stall_but_a_stuck_engine_is(run, 
     dump = box.read()
     assert dump.trigger["kind"] == "stall"
     assert dump.trigger["time_ns"] > dump.select("mark", "stuck")[0].start_ns
+
+
+@pytest.mark.parametrize(("last_words", "rings_left"), [("", 0), ("add('a'); time.sleep(2)", 1)])
+def test_a_killed_engine_leaves_its_ring_only_if_it_was_stuck(run, box, last_words, rings_left):
+    run(f"""
+        import subprocess, vllm.v1.utils
+
+        code = "import contprof, time; contprof.start(); print(flush=True); time.sleep(600)"
+        engine = subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE)
+        engine.stdout.readline()
+        {last_words}
+        vllm.v1.utils.kill_process_tree(engine.pid)
+        engine.wait()
+    """)
+    assert len(list(box.ring_dir.iterdir())) == rings_left
 
 
 def test_a_huge_offline_batch_loses_nothing(run, box):

@@ -13,6 +13,7 @@ from contprof._serving.timed import Timed, ms
 # An offline batch can be a million requests. Any beyond these become observations.
 _MOST_SPANS = 512
 _ADVANCE_EVERY_S = 0.05
+_SUSPICIOUS_SILENCE_S = 2
 
 
 class Generation:
@@ -44,12 +45,19 @@ class Generations:
         self._itl: span | None = None
         self._batches = 0
         self._batch_at = self._advanced_at = 0.0
+        self._silent_since: float | None = None  # the engine, while it has work
         self._loop_lag = LoopLag()
+
+    @property
+    def engine_seems_well(self) -> bool:
+        since = self._silent_since
+        return since is None or monotonic() - since < _SUSPICIOUS_SILENCE_S
 
     def begin(self, key: str, request_id: str, age_s: float, streams: bool, **args: object) -> None:
         if key in self.open:
             return
         self.warm_up.end_within(self._longest_warm_up_s)
+        self._silent_since = self._silent_since or monotonic()
         began = monotonic() - max(age_s, 0)
         as_span = len(self._with_spans) < _MOST_SPANS
         request = Timed("request", began, {"id": request_id, **args}, as_span)
@@ -97,6 +105,7 @@ class Generations:
     def engine_advanced(self) -> None:
         """A request that is queued behind a working engine is not stalled."""
         now = monotonic()
+        self._silent_since = now if self.open else None
         if now - self._advanced_at < _ADVANCE_EVERY_S:
             return
         self._advanced_at = now

@@ -45,7 +45,8 @@ class Feature:
     ) -> None:
         """Both take the method's arguments, and `after` first takes its result.
 
-        `before` may return a span to put around the call. `owner` is a class or "module:Class".
+        `before` may return a span to put around the call. `owner` is a class, "module:Class"
+        or "module".
         """
         self.call(self._wrap, owner, name, before, after)
 
@@ -55,7 +56,7 @@ class Feature:
         found = inspect.getattr_static(owner, name, None)
         original = found.__func__ if isinstance(found, classmethod) else found
         if not inspect.isfunction(original):
-            raise TypeError(f"{owner.__name__} has no method {name}")
+            raise TypeError(f"{owner.__name__} has no function {name}")
         if self in (features := getattr(original, "_contprof_features", ())):
             return
         call = self.call

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import time
 from typing import Any
 
 from contprof._native import span
-from contprof._serving import recorder
+from contprof._serving import recorder, shutdown
 from contprof._serving.batches import Batch, Levels
 from contprof._serving.generations import Generations
 from contprof._serving.hooks import Feature
@@ -63,6 +64,11 @@ class _FrontEnd:
             if (reason := recv_obj.finished_reasons[index]) is not None:
                 generations.end(rid, reason["type"])
         generations.carry_on()
+
+    def killing(self, *_: Any, include_parent: bool = True, **__: Any) -> None:
+        # After a failure SGLang kills itself too.
+        if not include_parent and self._generations.engine_seems_well:
+            shutdown.remove_rings_below(os.getpid())
 
     def _sweep_later(self, manager: Any) -> None:
         if self._generations.open and not self._sweeps:
@@ -126,3 +132,6 @@ def register() -> None:
     scheduler.feature.wrap(_SCHEDULER, "__init__", before=scheduler.start)
     scheduler.feature.wrap(_SCHEDULER, "run_batch", before=scheduler.running)
     scheduler.feature.wrap(_SCHEDULER, "process_batch_result", before=scheduler.collecting)
+    shutdowns = Feature("SGLang's shutdowns, which then leave rings behind,")
+    for owner in (_ENGINE, _MANAGER):
+        shutdowns.wrap(owner.partition(":")[0], "kill_process_tree", before=front_end.killing)

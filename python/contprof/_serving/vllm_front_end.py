@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
-from contprof._serving import recorder
+from contprof._serving import recorder, shutdown
 from contprof._serving.generations import Generation, Generations
 from contprof._serving.hooks import Feature
 from contprof._serving.timed import ms
@@ -31,6 +31,7 @@ def _give_up() -> None:
 _requests = Feature("vLLM's requests", _give_up)
 _progress = Feature("vLLM's steps without output")
 _errors = Feature("vLLM's failed requests")
+_shutdowns = Feature("vLLM's shutdowns, which then leave rings behind,")
 
 
 def install() -> None:
@@ -41,6 +42,7 @@ def install() -> None:
     if _requests.is_on:
         _progress.wrap(_PROCESSOR, "update_scheduler_stats", before=_stepped)
         _errors.wrap(_PROCESSOR, "propagate_error", before=_failed)
+        _shutdowns.wrap("vllm.v1.utils", "kill_process_tree", before=_killing)
 
 
 def _created(_result: None, processor: Any, *_: Any, **__: Any) -> None:
@@ -117,3 +119,8 @@ def _stepped(processor: Any, *_: Any, **__: Any) -> None:
 def _failed(processor: Any, *_: Any, **__: Any) -> None:
     if (generations := _generations.get(processor)) is not None:
         generations.end_all("error")
+
+
+def _killing(pid: int, *_: Any, **__: Any) -> None:
+    if all(generations.engine_seems_well for generations in _generations.values()):
+        shutdown.remove_rings_below(pid)

@@ -234,7 +234,11 @@ void Runtime::leave_slow(std::uint64_t token) {
 DumpResult Runtime::dump(DumpRequest request) {
   if (session() == nullptr && is_recording()) detail::ask_for_ring();
   request.time = now();
-  if (const auto current = session()) return current->dumper().submit(std::move(request));
+  if (const auto current = session()) {
+    if (request.kind == "crash")
+      request.incident = current->monitor().join({request.time, request.time});
+    return current->dumper().submit(std::move(request));
+  }
   if (!is_disabled()) say_once("no dump was written: this process has not called start()");
   std::promise<std::string> none;
   none.set_value({});

@@ -35,7 +35,8 @@ Trigger trigger_of(const DumpRequest& request, const RingView& view) {
   if (request.incident) describe_breach(*request.incident, clock, trigger);
   trigger.merged += request.merged;
   std::string reason(cut_utf8(request.reason, kMaxReason));
-  if (request.incident && !reason.empty()) reason += "; here, ";
+  if (request.incident && !reason.empty())
+    reason += request.invitation ? "; here, " : "; meanwhile, ";
   trigger.reason.insert(0, reason);
   return trigger;
 }

@@ -72,6 +72,7 @@ std::optional<DumpRequest> SignalDesk::request_for(const LastWish& wish, Monitor
   if (cause.signal != SIGTERM) {
     DumpRequest request{"crash", describe_fatal_signal(cause, view_), cause.time};
     request.tid = cause.tid;
+    request.incident = monitor.join({cause.time, cause.time});
     return request;
   }
   DumpRequest request{"signal", signal_name(SIGTERM), cause.time, monitor.overdue()};

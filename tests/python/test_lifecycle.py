@@ -122,7 +122,8 @@ def test_a_multiprocessing_worker_leaves_its_dump_and_no_ring(box, method):
             worker.join()
             report(pid=worker.pid, status=worker.exitcode)
     """)
-    assert result.values == {"pid": box.read().header["pid"], "status": 0}
+    (dump,) = (dump for dump in map(box.read, box.dumps()) if dump.trigger["kind"] == "latency")
+    assert result.values == {"pid": dump.header["pid"], "status": 0}
     assert list(box.ring_dir.iterdir()) == []
 
 

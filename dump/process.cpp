@@ -17,6 +17,7 @@ void Process::with_source(const std::function<void(StoredSource&)>& use) {
 void Process::note(const StoredSource& source) {
   info_ = source.info();
   info_.threads.clear();
+  extent_ = source.extent();
   warnings_ = source.warnings();
 }
 

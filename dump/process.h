@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "dump/extent.h"
 #include "dump/recording.h"
 
 namespace contprof {
@@ -17,6 +18,8 @@ class StoredSource : public EventSource {
   virtual const RecordingInfo& info() const = 0;
   // Damage found on opening, and by the latest read().
   virtual const std::vector<std::string>& warnings() const = 0;
+  // Of a stream or a cut.
+  virtual std::optional<Extent> extent() const { return std::nullopt; }
 };
 
 class Process {
@@ -32,6 +35,7 @@ class Process {
   const RecordingInfo& info() const { return info_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
   void with_source(const std::function<void(StoredSource&)>& use);
+  const std::optional<Extent>& extent() const { return extent_; }
 
  private:
   void note(const StoredSource& source);
@@ -39,6 +43,7 @@ class Process {
   std::string path_;
   Open open_;
   RecordingInfo info_;
+  std::optional<Extent> extent_;
   std::vector<std::string> warnings_;
 };
 

@@ -30,16 +30,21 @@ Coverage coverage_of(const RingUsage& usage) {
   return coverage;
 }
 
-RingSource::RingSource(const RingView& view, Ticks trouble_began, Ticks until)
-    : snapshot_(view, trouble_began - view.header().window, until) {
+RecordingInfo identity_of(const RingView& view) {
+  RecordingInfo info;
   const Header& header = view.header();
-  info_.written_by = "contprof " CONTPROF_VERSION;
-  info_.host = text_of(header.host);
-  info_.pid = header.pid;
-  info_.program = text_of(header.program);
-  info_.job = view.annex().job.str();
-  info_.buffer = view.geometry().total_bytes;
-  info_.window_s = to_seconds(header.window);
+  info.written_by = "contprof " CONTPROF_VERSION;
+  info.host = text_of(header.host);
+  info.pid = header.pid;
+  info.program = text_of(header.program);
+  info.job = view.annex().job.str();
+  info.buffer = view.geometry().total_bytes;
+  info.window_s = to_seconds(header.window);
+  return info;
+}
+
+RingSource::RingSource(const RingView& view, Ticks trouble_began, Ticks until)
+    : snapshot_(view, trouble_began - view.header().window, until), info_(identity_of(view)) {
   info_.end_ns = clock().ns(until);
   info_.coverage = coverage_of(snapshot_.usage());
   info_.threads = read_thread_names(view);

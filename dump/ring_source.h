@@ -6,6 +6,8 @@
 namespace contprof {
 
 Coverage coverage_of(const RingUsage& usage);
+// The fields that say whose ring it is.
+RecordingInfo identity_of(const RingView& view);
 
 // A ring as an event stream, which can be read once.
 class RingSource final : public EventSource {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 
@@ -7,14 +8,16 @@
 
 namespace contprof {
 
-// Lets one thread at a time ask a source's own thread to flush, and wait a bounded time for it.
+// Lets threads ask a source's own thread to flush, and wait a bounded time for it.
 class FlushRequest {
  public:
   bool ask(BackgroundThread& thread, Ticks deadline) {
     const std::uint64_t ticket = asked_.fetch_add(1) + 1;
     thread.wake();
     while (answered_.load() < ticket) {
-      if (!answer_.wait_until(deadline)) return false;
+      if (now() >= deadline) return false;
+      // The bell wakes one waiter, which may be another asker, so look again soon.
+      answer_.wait_until(std::min(deadline, now() + ticks_from_ms(2)));
     }
     return true;
   }

@@ -10,8 +10,8 @@ namespace contprof {
 // Something that writes events, through current_writer(). A source lives as long as the
 // process does, since hooks that it gave to other libraries may still be called after stop().
 //
-// The runtime never calls start(), stop() and set_detail() at the same time. It calls flush()
-// and status() from any thread, at any time.
+// The runtime never calls start(), stop() and set_detail() at the same time. It calls flush(),
+// release_held() and status() from any thread, at any time.
 class Source {
  public:
   Source() = default;
@@ -29,6 +29,8 @@ class Source {
   virtual void stop(bool exiting) = 0;
   // Writes what it has held back. Returns by `deadline`, done or not.
   virtual void flush(Ticks /*deadline*/) {}
+  // The same for what has ended, so it disturbs nothing and can be called every second.
+  virtual void release_held(Ticks /*deadline*/) {}
   // Switches the events of the detail lane on or off.
   virtual void set_detail(bool /*on*/) {}
   // Runs in a forked child, where this source's threads are gone and its locks may be held.

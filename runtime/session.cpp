@@ -63,6 +63,12 @@ void Session::activate(Liaison::Obey obey) {
       segment.touch(at, kStep);
     }
   });
+  if (!options_.stream_dir.empty()) {
+    streamer_ =
+        std::make_unique<Streamer>(ring_, all_sources(),
+                                   StreamSettings{options_.stream_dir, options_.stream_max,
+                                                  options_.stream_age_s, options_.dump_mode});
+  }
   set_current_ring(ring_);
   configure_triggers();
   for (Source* source : all_sources()) {
@@ -131,6 +137,7 @@ bool Session::finish(Ending ending) {
   const bool dumps_done = dumper_ == nullptr || dumper_->finish_by(deadline);
   const bool done = recovery_.finish_by(deadline) && dumps_done;
   for (Source* source : all_sources()) source->stop(exiting);
+  if (streamer_ != nullptr) streamer_->finish();
   set_current_ring(nullptr);
   toucher_.stop();
   if (done) {
@@ -174,7 +181,9 @@ std::string Session::stats() const {
       .field("deleted", dumps.deleted);
   json.field("by_kind", dumps.by_kind).field("suppressed", monitor_->suppressed()).key("last");
   dumps.last_path.empty() ? json.raw("null") : json.value(dumps.last_path);
-  json.close('}').close('}');
+  json.close('}').key("stream");
+  streamer_ != nullptr ? streamer_->add_stats(json) : static_cast<void>(json.raw("null"));
+  json.close('}');
   return text;
 }
 

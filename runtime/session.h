@@ -15,6 +15,7 @@
 #include "triggers/monitor.h"
 #include "triggers/recovery.h"
 #include "triggers/signal_desk.h"
+#include "triggers/streamer.h"
 
 namespace contprof {
 
@@ -61,6 +62,7 @@ class Session {
   std::unique_ptr<Liaison> liaison_;
   std::unique_ptr<Monitor> monitor_;
   OpenSpan pause_;
+  std::unique_ptr<Streamer> streamer_;
   BackgroundThread toucher_;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "dump/analysis/summary.h"
+#include "dump/cut/extent_text.h"
 #include "dump/json.h"
 #include "recorder/text.h"
 
@@ -15,6 +16,11 @@ Summary summary_of(Process& process) {
   Summary summary;
   process.with_source([&summary](StoredSource& source) { summary = summarize(source); });
   return summary;
+}
+
+void add_process(Json& json, const Process& process, const Summary& summary) {
+  add_fields(json, summary, process.path(), process.warnings());
+  if (process.extent()) add_fields(json, *process.extent());
 }
 
 std::string list_of(std::span<const Process> processes) {
@@ -49,6 +55,7 @@ void write_text_report(std::span<Process> processes, const ReportContext& contex
   if (processes.size() > 1) output.write(list_of(processes));
   for (Process& process : processes) {
     if (processes.size() > 1) output.write("\n" + std::string(80, '=') + "\n");
+    if (process.extent()) output.write(extent_text(*process.extent()));
     output.write(summary_text(summary_of(process), process.path()));
   }
   if (!context.rest_of_incident.empty()) {
@@ -63,7 +70,7 @@ void write_json_report(std::span<Process> processes, const ReportContext& contex
   Json json(text);
   Process& first = processes.front();
   const Summary of_first = summary_of(first);
-  add_fields(json.open('{'), of_first, first.path(), first.warnings());
+  add_process(json.open('{'), first, of_first);
   if (!context.rest_of_incident.empty()) {
     json.key("rest_of_incident").open('[');
     for (const std::string& path : context.rest_of_incident) json.value(path);
@@ -73,7 +80,7 @@ void write_json_report(std::span<Process> processes, const ReportContext& contex
     json.key("processes").open('[');
     for (Process& process : processes) {
       const Summary summary = &process == &first ? of_first : summary_of(process);
-      add_fields(json.open('{'), summary, process.path(), process.warnings());
+      add_process(json.open('{'), process, summary);
       json.close('}');
       output.write(std::exchange(text, {}));
     }

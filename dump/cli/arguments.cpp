@@ -14,6 +14,7 @@ constexpr const char* kExamples = R"(Examples:
   fr-dump DUMP.frd --to chrome -o trace.json.gz  a timeline for https://ui.perfetto.dev
   fr-dump A.frd B.frd -o trace.json.gz           one timeline of several processes
   fr-dump --pid 1234                             dump a hung or killed process
+  fr-dump STREAM --since 03:12 --until 03:13     last night's minute, from a stream_dir
 
 Exit status: 0 done, 1 unreadable input or failed output, 2 wrong usage.)";
 
@@ -44,7 +45,8 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
   app.footer(kExamples);
   app.set_version_flag("--version", "fr-dump " CONTPROF_VERSION);
   app.add_option("INPUT", arguments.inputs,
-                 "Dumps, or a folder for its newest incident. Default: $CONTPROF_DUMP_DIR or "
+                 "Dumps, a stream's folder, or a folder for its newest incident. Default: "
+                 "$CONTPROF_DUMP_DIR or "
                  "contprof-dumps")
       ->type_name("");
   auto* to = app.add_option("--to", format, "Convert to: " + format_names())->type_name("FORMAT");
@@ -63,6 +65,17 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
       ->excludes(to);
   app.add_option("--ring-dir", arguments.ring_dir, "Also look here for the rings of dead processes")
       ->type_name("DIR");
+  std::optional<std::string> since;
+  std::optional<std::string> until;
+  std::optional<std::string> last;
+  auto* begins = app.add_option("--since", since,
+                                "Cut from this time: 03:12, 2026-03-04T03:12:30Z, an epoch number, "
+                                "or an offset from the trigger such as -30s")
+                     ->type_name("TIME");
+  app.add_option("--until", until, "Cut up to this time")->type_name("TIME");
+  app.add_option("--last", last, "Cut this much, such as 30s, up to the end or --until")
+      ->type_name("DURATION")
+      ->excludes(begins);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -70,6 +83,7 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
     app.exit(error);
     return std::nullopt;
   }
+  arguments.range = TypedRange(since, until, last);
   const bool names_a_file = !arguments.output.empty() && arguments.output != "-";
   if (to->count() != 0 || (names_a_file && !arguments.json && !arguments.list)) {
     arguments.format = choose_format(format, arguments.output);

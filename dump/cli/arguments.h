@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "dump/cut/typed_range.h"
 #include "dump/export/formats.h"
 
 namespace contprof::cli {
@@ -18,6 +19,7 @@ struct Arguments {
   std::vector<std::string> inputs;       // none for the newest incident
   const ExportFormat* format = nullptr;  // null for the summary
   std::string output;                    // empty or "-" for stdout
+  TypedRange range;
   bool json = false;
   int pid = 0;
   bool whole_job = false;

@@ -15,6 +15,7 @@
 #include "dump/dump_folder.h"
 #include "dump/export/gzip_output.h"
 #include "dump/incident_files.h"
+#include "dump/stream/file_name.h"
 
 namespace contprof::cli {
 namespace {
@@ -59,8 +60,11 @@ std::unique_ptr<Output> open_file(const std::string& name, const std::vector<std
   return file;
 }
 
-std::vector<std::string> newest_incident(const std::string& folder) {
+std::vector<std::string> files_in(const std::string& folder, bool prefers_stream) {
   const std::vector<DumpFile> dumps = list_dumps(folder);
+  std::vector<std::string> stream;
+  for_each_stream_file(folder, [&](const std::string& path, auto&) { stream.push_back(path); });
+  if (!stream.empty() && (prefers_stream || dumps.empty())) return stream;
   if (dumps.empty()) {
     throw std::runtime_error("there are no dumps in " + folder +
                              "; name a dump or its folder, or set CONTPROF_DUMP_DIR");
@@ -77,7 +81,7 @@ std::string default_dump_folder() {
   return configured != nullptr && *configured != 0 ? configured : std::string(kDefaultDumpFolder);
 }
 
-std::vector<std::string> resolve_inputs(std::vector<std::string> inputs) {
+std::vector<std::string> resolve_inputs(std::vector<std::string> inputs, bool prefers_stream) {
   if (inputs.empty()) inputs.emplace_back();
   std::vector<std::string> paths;
   std::set<fs::path> seen;
@@ -86,7 +90,7 @@ std::vector<std::string> resolve_inputs(std::vector<std::string> inputs) {
     const bool is_file = !input.empty() && !fs::is_directory(input, error);
     for (const std::string& path :
          is_file ? std::vector{input}
-                 : newest_incident(input.empty() ? default_dump_folder() : input)) {
+                 : files_in(input.empty() ? default_dump_folder() : input, prefers_stream)) {
       if (seen.insert(fs::weakly_canonical(path, error)).second || error) paths.push_back(path);
     }
   }

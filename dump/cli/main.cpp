@@ -8,7 +8,7 @@
 #include "dump/cli/files.h"
 #include "dump/cli/listing.h"
 #include "dump/cli/rings.h"
-#include "dump/frd/reader.h"
+#include "dump/cut/process_files.h"
 #include "dump/incident_files.h"
 #include "recorder/text.h"
 
@@ -20,9 +20,11 @@ void tell(const std::string& message) {
 }
 
 // The arguments that would choose the same again.
-std::string selection_of(const std::vector<std::string>& paths, const Arguments& arguments) {
+std::string words_for(const std::vector<std::string>& paths, const Arguments& arguments) {
   constexpr std::size_t kMostNamed = 8;
-  std::vector<std::string> words = paths.size() <= kMostNamed ? paths : arguments.inputs;
+  const bool is_stream = StreamFileName::parse(std::string(base_name(paths.front()))).has_value();
+  std::vector<std::string> words =
+      paths.size() <= kMostNamed && !is_stream ? paths : arguments.inputs;
   if (words.empty()) words.push_back(default_dump_folder());
   std::string text;
   for (const std::string& word : words) text += (text.empty() ? "" : " ") + shell_quoted(word);
@@ -30,21 +32,25 @@ std::string selection_of(const std::vector<std::string>& paths, const Arguments&
 }
 
 void show(const std::vector<std::string>& paths, const Arguments& arguments) {
-  std::vector<Process> processes;
-  processes.reserve(paths.size());
-  for (const std::string& path : paths) {
-    processes.emplace_back(path, [path] { return frd::open_dump(path); });
+  ProcessFiles files(paths);
+  std::optional<Period> range;
+  if (arguments.range.is_given()) range = arguments.range.resolve([&] { return files.times(); });
+  std::vector<Process> processes = files.processes(range);
+  if (arguments.format != nullptr && !arguments.format->takes_several && processes.size() > 1) {
+    throw UsageError("--to " + std::string(arguments.format->name) +
+                     " holds one process, and this has " + std::to_string(processes.size()) +
+                     "; name the files of one, such as " + files.pattern_for_one());
   }
-  put_triggering_first(processes);
   const auto output = open_output(arguments.output, paths);
   if (arguments.format != nullptr) {
     arguments.format->write(processes, *output);
   } else {
-    ReportContext context{selection_of(paths, arguments), {}};
+    ReportContext context{words_for(paths, arguments) + (range ? as_arguments(*range) : ""), {}};
     if (paths.size() == 1) context.rest_of_incident = rest_of_incident(paths.front());
     (arguments.json ? write_json_report : write_text_report)(processes, context, *output);
   }
   output->finish();
+  for (const std::string& warning : files.warnings()) tell("warning: " + warning);
   for (const Process& process : processes) {
     for (const std::string& warning : process.warnings()) {
       tell("warning: " + (processes.size() > 1 ? process.path() + ": " : "") + warning);
@@ -64,7 +70,7 @@ void run(const Arguments& arguments) {
   RingDumps rings(/*keep=*/arguments.format == nullptr);
   std::vector<std::string> paths;
   if (arguments.pid == 0 || !arguments.inputs.empty()) {
-    paths = rings.replace_rings(resolve_inputs(arguments.inputs));
+    paths = rings.replace_rings(resolve_inputs(arguments.inputs, arguments.range.is_given()));
   }
   if (arguments.pid != 0) {
     const auto more = rings.of_process(arguments.pid, arguments.whole_job, arguments.ring_dir);
@@ -89,6 +95,9 @@ int main(int argc, char** argv) {
     return 0;
   } catch (const contprof::cli::UsageError& error) {
     tell(std::string(error.what()) + " (see fr-dump --help)");
+    return 2;
+  } catch (const contprof::BadTime& error) {
+    tell(error.what());
     return 2;
   } catch (const std::system_error& error) {
     if (error.code() == std::errc::broken_pipe) return 0;  // as with `| head`

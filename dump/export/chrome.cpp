@@ -4,6 +4,8 @@
 #include <cmath>
 #include <deque>
 
+#include "dump/cut/clipper.h"
+#include "dump/cut/extent_text.h"
 #include "dump/export/chrome_gpu.h"
 #include "dump/export/chrome_writer.h"
 #include "dump/export/flame_chart.h"
@@ -27,10 +29,12 @@ std::string_view range_category(Category category) {
 
 class ChromeExporter final : public EventSink {
  public:
-  ChromeExporter(const GpuLinks& links, ChromeWriter& out, ChromeProcess& process)
+  ChromeExporter(const GpuLinks& links, ChromeWriter& out, ChromeProcess& process,
+                 std::optional<Extent> extent)
       : links_(links),
         out_(out),
         process_(process),
+        extent_(std::move(extent)),
         pid_(process.pid()),
         gpu_(links, out_, tracks_, process),
         flames_([this](const FrameSlice& slice) { write_frame(slice); }) {}
@@ -60,6 +64,7 @@ class ChromeExporter final : public EventSink {
     flames_.finish();
     for (const auto& [tid, sample] : last_samples_) write_state(sample);
     write_trigger(info);
+    extent_ ? write_missing_parts(*extent_) : write_overwritten(info);
     int position = 0;
     for (const Track& track : tracks_.in_display_order(info)) {
       out_.metadata("thread_name", {pid_, track.id}, "name", track_name(info, track));
@@ -127,9 +132,21 @@ class ChromeExporter final : public EventSink {
 
   // The state goes below the innermost frame, so it is written once that frame has been.
   void add_sample(const Event& sample) {
+    for_each_arg(sample.args, [&](std::string_view key, const ArgValue& /*value*/) {
+      if (key == kClippedStart) clipped_starts_[sample.tid] = sample.start_ns;
+      if (key == kClippedEnd) clipped_ends_[sample.tid] = sample.end_ns;
+    });
     flames_.add(sample);
     const auto [last, is_first] = last_samples_.try_emplace(sample.tid, sample);
     if (!is_first) write_state(std::exchange(last->second, sample));
+  }
+
+  void mark_edges(Json& args, std::uint32_t tid, Period time) const {
+    const auto start = clipped_starts_.find(tid);
+    const auto end = clipped_ends_.find(tid);
+    if (start != clipped_starts_.end() && start->second == time.begin_ns)
+      args.field(kClippedStart, true);
+    if (end != clipped_ends_.end() && end->second == time.end_ns) args.field(kClippedEnd, true);
   }
 
   void write_state(const Event& sample) {
@@ -140,6 +157,7 @@ class ChromeExporter final : public EventSink {
     json.field("gil", (sample.flags & kHoldsGil) != 0)
         .field("on_cpu", (sample.flags & kOnCpu) != 0);
     if ((sample.flags & kStackCut) != 0) json.field("outer_frames_missing", true);
+    mark_edges(json, sample.tid, {sample.start_ns, sample.end_ns});
     json.close('}');
     out_.done();
   }
@@ -150,20 +168,35 @@ class ChromeExporter final : public EventSink {
     json.key("args").open('{').field("function", frame.function).field("file", frame.file);
     json.field("line", frame.line).field("thread", frame.tid).field("samples", frame.samples);
     json.field("gil_samples", frame.gil_samples).field("on_cpu_samples", frame.on_cpu_samples);
+    mark_edges(json, frame.tid, {frame.start_ns, frame.end_ns});
     json.close('}');
     out_.done();
   }
 
   void write_trigger(const RecordingInfo& info) {
     const Trigger& trigger = info.trigger;
+    const Period moment{trigger.time_ns, trigger.time_ns};
+    if (extent_ && (trigger.kind == "stream" || !extent_->range.meets(moment))) return;
     Json& json =
         out_.point("i", "trigger", "trigger: " + trigger.kind, {pid_, pid_}, trigger.time_ns);
     json.field("s", process_.is_first() ? "g" : "p").key("args").open('{');
     add_fields(json, trigger);
     json.close('}');
     out_.done();
+  }
 
-    // Without this, a stretch whose ops were overwritten would look idle.
+  void write_missing_parts(const Extent& extent) {
+    for (const auto& [time, held] : extent.parts()) {
+      if (held == Extent::Held::kBoth) continue;
+      const ChromeTrack track{
+          pid_, tracks_.with_room(pid_, TrackRole::kGaps, time.begin_ns, time.end_ns)};
+      out_.slice("loss", kHeldNames[index_of(held)], track, time.begin_ns, time.end_ns);
+      out_.done();
+    }
+  }
+
+  // Without this, a stretch whose ops were overwritten would look idle.
+  void write_overwritten(const RecordingInfo& info) {
     const auto held = info.coverage.held_s.find("detail");
     const auto lost = info.coverage.lost.find("detail_overwritten");
     if (held == info.coverage.held_s.end() || lost == info.coverage.lost.end()) return;
@@ -180,6 +213,7 @@ class ChromeExporter final : public EventSink {
   const GpuLinks& links_;
   ChromeWriter& out_;
   ChromeProcess& process_;
+  std::optional<Extent> extent_;
   std::uint32_t pid_;
   Tracks tracks_;
   ChromeGpu gpu_;
@@ -188,6 +222,9 @@ class ChromeExporter final : public EventSink {
   Section section_ = Section::kOpen;
   std::vector<Event> still_open_;
   std::deque<std::string> kept_text_;
+  std::map<std::uint32_t, std::int64_t>
+      clipped_starts_;  // where a cut goes through a thread's samples
+  std::map<std::uint32_t, std::int64_t> clipped_ends_;
   std::map<std::uint32_t, Event> last_samples_;  // their views are stale, and not used
 };
 
@@ -202,7 +239,7 @@ void write_chrome(std::span<Process> processes, Output& output) {
     placed[i].announce(out);
     processes[i].with_source([&](EventSource& source) {
       const GpuLinks links(source);
-      ChromeExporter exporter(links, out, placed[i]);
+      ChromeExporter exporter(links, out, placed[i], processes[i].extent());
       source.read(exporter);
     });
   }
@@ -210,6 +247,7 @@ void write_chrome(std::span<Process> processes, Output& output) {
   Json& json = out.end_events();
   json.field("schemaVersion", 1).field("displayTimeUnit", "ms").key("contprof").open('{');
   add_fields(json, processes.front().info());
+  if (const auto& extent = processes.front().extent()) add_fields(json, *extent);
   if (processes.size() > 1) {
     json.key("processes").open('[');
     for (std::size_t i = 0; i < processes.size(); ++i) {

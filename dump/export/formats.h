@@ -14,6 +14,7 @@ struct ExportFormat {
   std::string_view extension;
   void (*write)(std::span<Process> processes, Output& output);
   std::string_view how_to_open;
+  bool takes_several = true;  // processes
 };
 
 std::span<const ExportFormat> export_formats();

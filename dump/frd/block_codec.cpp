@@ -83,7 +83,7 @@ std::span<const msgpack::object> items_of(const Value& map, std::string_view key
 std::string encode(const Block& block) {
   Packer packer;
   packer.begin_map(9);
-  packer.field("type", "events");
+  packer.field("type", block.is_provisional ? "open_work" : "events");
   packer.field("lane", kSectionNames[index_of(block.section)]);
   packer.field("count", block.size());
   packer.field("base", block.base);
@@ -113,9 +113,10 @@ bool decode(std::string_view bytes, Block& block) {
   const Value value(parsed.get());
   std::string type;
   value.field("type", type);
-  if (type != "events") return false;
+  if (type != "events" && type != "open_work") return false;
 
   block = {};
+  block.is_provisional = type != "events";
   std::string lane;
   std::size_t count = 0;
   value.field("lane", lane);

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "dump/extent.h"
 #include "dump/recording.h"
 
 namespace contprof::frd {
@@ -46,7 +47,8 @@ struct Block {
   };
 
   Section section = Section::kOpen;
-  std::int64_t base = 0;  // what the first `end` is relative to, in time units
+  bool is_provisional = false;  // open work in a stream file, which the next such block replaces
+  std::int64_t base = 0;        // what the first `end` is relative to, in time units
   std::vector<Kind> kinds;
   std::vector<std::string> args;  // as in Event
   std::vector<std::string> strings;
@@ -64,20 +66,45 @@ struct IndexEntry {
   std::int64_t end_ns = 0;
 };
 
+// What a stream file or a saved cut holds. A stream file has one after each round, with what is
+// new since the one before.
+struct Checkpoint {
+  // A time for which a lane is complete, given this file and the `files` - 1 before it.
+  struct Stretch {
+    std::string lane;
+    Period time;
+    std::uint64_t files = 1;
+  };
+
+  std::string stream;  // these three are as in a stream file's name
+  std::uint64_t number = 0;
+  std::string lane;
+  Period time;
+  std::vector<Stretch> whole;
+  std::map<std::string, std::uint64_t> lost;
+  std::map<std::string, std::string> sources;
+  std::map<std::uint32_t, std::string> threads;
+
+  void add(const Checkpoint& later);
+};
+
 struct Footer {
   Coverage coverage;
   std::vector<IndexEntry> index;
+  std::optional<Checkpoint> checkpoint{};
 };
 
 // To msgpack.
 std::string encode_header(const RecordingInfo& info);
 std::string encode(const Block& block);
+std::string encode(const Checkpoint& checkpoint);
 std::string encode(const Footer& footer);
 
 // From msgpack. They throw FormatError. A decoded block's indices are all in range.
 RecordingInfo decode_header(std::string_view bytes);
 // These return false if the value is of another type.
 bool decode(std::string_view bytes, Block& block);
+bool decode(std::string_view bytes, Checkpoint& checkpoint);
 bool decode(std::string_view bytes, Footer& footer);
 
 }  // namespace contprof::frd

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <memory>
@@ -39,13 +40,15 @@ std::string trailer(std::uint64_t footer_offset) {
   return std::string(kTrailerStart).append(offset.data(), offset.size());
 }
 
-FrameReader::FrameReader(int file) : file_(file) {
+FrameReader::FrameReader(int file, std::uint64_t limit) : file_(file) {
   struct stat status {};
-  if (fstat(file, &status) == 0) size_ = static_cast<std::uint64_t>(status.st_size);
+  if (fstat(file, &status) == 0)
+    size_ = std::min(static_cast<std::uint64_t>(status.st_size), limit);
 }
 
 std::string FrameReader::bytes_at(std::uint64_t offset, std::size_t count) const {
   if (offset >= size_) return {};
+  count = std::min<std::uint64_t>(count, size_ - offset);
   std::string bytes(count, '\0');
   const ssize_t got = pread(file_, bytes.data(), count, static_cast<off_t>(offset));
   if (got < 0) throw FormatError(error_text(errno));

@@ -14,8 +14,8 @@ std::string trailer(std::uint64_t footer_offset);
 
 class FrameReader {
  public:
-  // `file` is a regular file that outlives the reader.
-  explicit FrameReader(int file);
+  // `file` is a regular file that outlives the reader. What lies beyond `limit` is ignored.
+  explicit FrameReader(int file, std::uint64_t limit = UINT64_MAX);
 
   std::uint64_t size() const { return size_; }
   // The content of the frame at `offset`, which moves past it. Throws FormatError.

@@ -1,4 +1,4 @@
-// The header and the footer.
+// The header, checkpoints and the footer.
 #include "dump/frd/msgpack_fields.h"
 
 namespace contprof::frd {
@@ -75,16 +75,54 @@ struct Fields<IndexEntry> {
 };
 
 template <>
+struct Fields<Checkpoint::Stretch> {
+  static void each(auto& value, auto&& field) {
+    field("lane", value.lane);
+    field("begin_ns", value.time.begin_ns);
+    field("end_ns", value.time.end_ns);
+    field("files", value.files);
+  }
+};
+
+template <>
+struct Fields<Checkpoint> {
+  static void each(auto& value, auto&& field) {
+    field("stream", value.stream);
+    field("number", value.number);
+    field("lane", value.lane);
+    field("begin_ns", value.time.begin_ns);
+    field("end_ns", value.time.end_ns);
+    field("whole", value.whole);
+    field("lost", value.lost);
+    field("sources", value.sources);
+    field("threads", value.threads);
+  }
+};
+
+template <>
 struct Fields<Footer> {
   static void each(auto& value, auto&& field) {
     field("coverage", value.coverage);
     field("index", value.index);
+    field("checkpoint", value.checkpoint);
   }
 };
 
 namespace {
 
 constexpr std::string_view kMagic = "contprof";
+
+bool is_time(std::int64_t ns) { return ns >= 0 && ns <= kLatestTime * kTimeUnitNs; }
+
+void check_times(const Checkpoint& checkpoint) {
+  const auto is_valid = [](const Period& time) {
+    return is_time(time.begin_ns) && is_time(time.end_ns) && time.begin_ns <= time.end_ns;
+  };
+  if (!is_valid(checkpoint.time) ||
+      !std::ranges::all_of(checkpoint.whole, is_valid, &Checkpoint::Stretch::time)) {
+    throw FormatError("a checkpoint has an impossible time");
+  }
+}
 
 }  // namespace
 
@@ -113,13 +151,47 @@ RecordingInfo decode_header(std::string_view bytes) {
   }
   RecordingInfo info;
   header.get(info);
-  const auto is_time = [](std::int64_t ns) { return ns >= 0 && ns <= kLatestTime * kTimeUnitNs; };
   const std::optional<Subject>& subject = info.trigger.subject;
   if (!is_time(info.end_ns) || !is_time(info.trigger.time_ns) ||
       (subject && (!is_time(subject->start_ns) || !is_time(subject->end_ns)))) {
     throw FormatError("its header has an impossible time");
   }
   return info;
+}
+
+void Checkpoint::add(const Checkpoint& later) {
+  time.end_ns = std::max(time.end_ns, later.time.end_ns);
+  for (const Stretch& next : later.whole) {
+    Stretch* last = whole.empty() ? nullptr : &whole.back();
+    if (last != nullptr && last->files == 1 && next.files == 1 && last->lane == next.lane &&
+        last->time.end_ns == next.time.begin_ns) {
+      last->time.end_ns = next.time.end_ns;
+    } else {
+      whole.push_back(next);
+    }
+  }
+  for (const auto& [name, count] : later.lost) lost[name] = count;
+  for (const auto& [name, status] : later.sources) sources[name] = status;
+  for (const auto& [tid, name] : later.threads) threads[tid] = name;
+}
+
+std::string encode(const Checkpoint& checkpoint) {
+  Packer packer;
+  packer.begin_struct(checkpoint, 1);
+  packer.field("type", "checkpoint");
+  packer.put_fields(checkpoint);
+  return packer.take();
+}
+
+bool decode(std::string_view bytes, Checkpoint& checkpoint) {
+  const msgpack::object_handle parsed = parse(bytes);
+  const Value value(parsed.get());
+  std::string type;
+  value.field("type", type);
+  if (type != "checkpoint") return false;
+  value.get(checkpoint);
+  check_times(checkpoint);
+  return true;
 }
 
 std::string encode(const Footer& footer) {
@@ -136,6 +208,7 @@ bool decode(std::string_view bytes, Footer& footer) {
   std::string type;
   value.field("type", type);
   if (type == "footer") value.get(footer);
+  if (footer.checkpoint) check_times(*footer.checkpoint);
   return type == "footer";
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "recorder/ring/record.h"
 
@@ -78,9 +79,10 @@ auto read_file(const std::string& path, Read read) {
 
 }  // namespace
 
-std::unique_ptr<Reader> open_dump(const std::string& path) {
-  return read_file(path,
-                   [](FileDescriptor file) { return std::make_unique<Reader>(std::move(file)); });
+std::unique_ptr<Reader> open_dump(const std::string& path, std::uint64_t limit) {
+  return read_file(path, [limit](FileDescriptor file) {
+    return std::make_unique<Reader>(std::move(file), limit);
+  });
 }
 
 RecordingInfo read_header(const std::string& path) {
@@ -90,11 +92,13 @@ RecordingInfo read_header(const std::string& path) {
   });
 }
 
-Reader::Reader(FileDescriptor file) : file_(std::move(file)), frames_(file_.get()) {
+Reader::Reader(FileDescriptor file, std::uint64_t limit)
+    : file_(std::move(file)), frames_(file_.get(), limit) {
   if (frames_.size() == 0) throw FormatError("it is empty");
   std::uint64_t offset = 0;
   info_ = decode_header(frames_.read(offset));
   if (!read_footer()) rebuild_index(offset);
+  if (checkpoint_) take_from_checkpoint();
   warnings_on_opening_ = warnings_.size();
   info_.begin_ns = std::min(info_.end_ns, info_.trigger.time_ns);
   for (const IndexEntry& entry : index_) {
@@ -117,60 +121,116 @@ bool Reader::read_footer() {
   }
   info_.coverage = std::move(footer.coverage);
   index_ = std::move(footer.index);
+  checkpoint_ = std::move(footer.checkpoint);
   return true;
 }
 
 void Reader::rebuild_index(std::uint64_t offset) {
   std::uint64_t readable = offset;
+  std::optional<IndexEntry> open_work;
   try {
     for (Block block; offset < frames_.size(); readable = offset) {
       const std::string content = frames_.read(offset);
-      if (content.empty() || !decode(content, block)) continue;
-      IndexEntry entry{readable, {}, block.size(), info_.end_ns, 0};
+      if (content.empty()) continue;
+      if (!decode(content, block)) {
+        if (Checkpoint news; decode(content, news)) {
+          checkpoint_ ? checkpoint_->add(news) : static_cast<void>(checkpoint_ = news);
+        }
+        continue;
+      }
+      IndexEntry entry{readable, std::string(kSectionNames[index_of(block.section)]), block.size(),
+                       kLatestTime * kTimeUnitNs, 0};
       for_each_event(block, [&entry](const Event& event) {
         entry.begin_ns = std::min(entry.begin_ns, event.start_ns);
+        entry.end_ns = std::max(entry.end_ns, event.end_ns);
       });
-      index_.push_back(entry);
+      if (block.section == Section::kOpen) open_work.reset();
+      block.is_provisional ? static_cast<void>(open_work = entry) : index_.push_back(entry);
     }
   } catch (const FormatError&) {  // NOLINT(bugprone-empty-catch): `readable` says where
+  }
+  if (open_work) index_.push_back(*open_work);
+  if (checkpoint_) {
+    // Its last round may be there in part.
+    for (const IndexEntry& entry : index_) {
+      checkpoint_->time.end_ns = std::max(checkpoint_->time.end_ns, entry.end_ns);
+    }
+    if (readable == frames_.size()) return;  // it is still being written, or its writer was killed
   }
   warnings_.push_back("the file is cut short or damaged; only its first " +
                       std::to_string(readable) +
                       " bytes are used, so it may hold less than it says");
 }
 
+void Reader::take_from_checkpoint() {
+  if (checkpoint_->stream.empty()) return;
+  info_.end_ns = info_.trigger.time_ns = checkpoint_->time.end_ns;
+  for (const auto& [name, count] : checkpoint_->lost) info_.coverage.lost[name] = count;
+  for (const auto& [name, status] : checkpoint_->sources) info_.sources[name] = status;
+  for (const auto& [tid, name] : std::exchange(checkpoint_->threads, {})) info_.threads[tid] = name;
+  std::ranges::stable_partition(index_, [](const IndexEntry& entry) {
+    return entry.lane == kSectionNames[index_of(Section::kOpen)];
+  });
+}
+
+template <typename Enter, typename Visit>
+void Reader::read_block(const IndexEntry& entry, Damage& damage, Enter enter, Visit visit) const {
+  std::uint64_t delivered = 0;
+  try {
+    std::uint64_t offset = entry.offset;
+    Block block;
+    if (!decode(frames_.read(offset), block)) throw FormatError("not a block");
+    enter(block.section);
+    damage.unknown += for_each_event(block, [&](Event& event) {
+      if (event.start_ns < info_.begin_ns) throw FormatError("the index is wrong");
+      // It was not written again because it stayed open.
+      if (block.is_provisional) event.end_ns = std::max(event.end_ns, info_.end_ns);
+      visit(event);
+      ++delivered;
+    });
+  } catch (const FormatError&) {
+    damage.damaged += entry.count - std::min(delivered, entry.count);
+  }
+}
+
 void Reader::read(EventSink& sink) {
   warnings_.resize(warnings_on_opening_);
   sink.begin(info_);
   std::optional<Section> section;
-  std::uint64_t damaged = 0;
-  std::uint64_t unknown = 0;
-  Block block;
+  const auto enter = [&](Section next) {
+    if (section != next) sink.section(section.emplace(next));
+  };
+  Damage damage;
   for (const IndexEntry& entry : index_) {
-    std::uint64_t delivered = 0;
-    try {
-      std::uint64_t offset = entry.offset;
-      if (!decode(frames_.read(offset), block)) throw FormatError("not a block");
-      if (section != block.section) sink.section(section.emplace(block.section));
-      unknown += for_each_event(block, [&](const Event& event) {
-        if (event.start_ns < info_.begin_ns) throw FormatError("the index is wrong");
-        sink.event(event);
-        ++delivered;
-      });
-    } catch (const FormatError&) {
-      damaged += entry.count - std::min(delivered, entry.count);
+    read_block(entry, damage, enter, [&sink](const Event& event) { sink.event(event); });
+  }
+  damage.report(info_.coverage, warnings_);
+  sink.end(info_);
+}
+
+void Reader::read_part(Section section, Period time, const Visitor& visit, Damage& damage) const {
+  for (const IndexEntry& entry : index_) {
+    const std::int64_t end_ns = section == Section::kOpen ? info_.end_ns : entry.end_ns;
+    if (!time.meets({entry.begin_ns, end_ns})) continue;
+    if (entry.lane == kSectionNames[index_of(section)]) {
+      read_block(
+          entry, damage, [](Section) {}, visit);
+    } else if (section == Section::kDetail && std::ranges::count(kSectionNames, entry.lane) == 0) {
+      damage.damaged += entry.count;
     }
   }
+}
+
+void Damage::report(Coverage& coverage, std::vector<std::string>& warnings) const {
   if (damaged != 0) {
-    info_.coverage.lost["damaged_in_file"] = damaged;
-    warnings_.push_back("the file is damaged; " + std::to_string(damaged) + " events are missing");
+    coverage.lost["damaged_in_file"] = damaged;
+    warnings.push_back("the file is damaged; " + std::to_string(damaged) + " events are missing");
   }
   if (unknown != 0) {
-    info_.coverage.lost["unknown_category"] = unknown;
-    warnings_.push_back(std::to_string(unknown) +
-                        " events are of kinds that this version does not know; upgrade contprof");
+    coverage.lost["unknown_category"] = unknown;
+    warnings.push_back(std::to_string(unknown) +
+                       " events are of kinds that this version does not know; upgrade contprof");
   }
-  sink.end(info_);
 }
 
 }  // namespace contprof::frd

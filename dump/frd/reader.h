@@ -10,30 +10,49 @@
 
 namespace contprof::frd {
 
-// A dump as an event stream. A damaged file gives what is readable, and warnings.
+// Events that could not be read.
+struct Damage {
+  std::uint64_t damaged = 0;
+  std::uint64_t unknown = 0;
+
+  void report(Coverage& coverage, std::vector<std::string>& warnings) const;
+};
+
+// A file as an event stream. A damaged file gives what is readable, and warnings.
 class Reader final : public StoredSource {
  public:
-  // Throws FormatError if not even the header can be read.
-  explicit Reader(FileDescriptor file);
+  using Visitor = std::function<void(const Event&)>;
+
+  // Throws FormatError if not even the header can be read. `limit` keeps a growing file as it was.
+  explicit Reader(FileDescriptor file, std::uint64_t limit = UINT64_MAX);
 
   const RecordingInfo& info() const override { return info_; }
   void read(EventSink& sink) override;
   const std::vector<std::string>& warnings() const override { return warnings_; }
 
+  // Of a stream file or a saved cut. Its losses, sources and threads are in info().
+  const std::optional<Checkpoint>& checkpoint() const { return checkpoint_; }
+  // Decompresses only the blocks that have events in `time`.
+  void read_part(Section section, Period time, const Visitor& visit, Damage& damage) const;
+
  private:
   bool read_footer();
   void rebuild_index(std::uint64_t offset);
+  void take_from_checkpoint();
+  template <typename Enter, typename Visit>
+  void read_block(const IndexEntry& entry, Damage& damage, Enter enter, Visit visit) const;
 
   FileDescriptor file_;
   FrameReader frames_;
   RecordingInfo info_;
+  std::optional<Checkpoint> checkpoint_;
   std::vector<IndexEntry> index_;
   std::vector<std::string> warnings_;
   std::size_t warnings_on_opening_ = 0;  // the others come from the latest read()
 };
 
 // These throw std::runtime_error, which names the file and the mend.
-std::unique_ptr<Reader> open_dump(const std::string& path);
+std::unique_ptr<Reader> open_dump(const std::string& path, std::uint64_t limit = UINT64_MAX);
 RecordingInfo read_header(const std::string& path);
 
 }  // namespace contprof::frd

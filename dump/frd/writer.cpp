@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 
 #include "dump/frd/frames.h"
 #include "recorder/ring/record.h"
@@ -44,6 +45,27 @@ void Writer::section(Section section) {
 }
 
 void Writer::event(const Event& event) {
+  add(event);
+  if (block_.size() == kBlockEvents || progress_.table_bytes > kMaxTableBytes) write_block();
+}
+
+void Writer::open_work(std::span<const Event> ranges) {
+  write_block();
+  const Section section = std::exchange(block_.section, Section::kOpen);
+  block_.is_provisional = true;
+  for (const Event& range : ranges) add(range);
+  write_frame(encode(block_));
+  clear_block();
+  block_.is_provisional = false;
+  block_.section = section;
+}
+
+void Writer::checkpoint(const Checkpoint& news) {
+  write_block();
+  write_frame(encode(news));
+}
+
+void Writer::add(const Event& event) {
   const std::int64_t start = std::clamp<std::int64_t>(event.start_ns / kTimeUnitNs, 0, kLatestTime);
   const std::int64_t end = std::clamp(event.end_ns / kTimeUnitNs, start, kLatestTime);
   IndexEntry& entry = progress_.entry;
@@ -72,7 +94,6 @@ void Writer::event(const Event& event) {
   columns[kStack].push_back(define_stack(event.stack));
   progress_.end = end;
   progress_.number = event.number;
-  if (block_.size() == kBlockEvents || progress_.table_bytes > kMaxTableBytes) write_block();
 }
 
 std::uint32_t Writer::index_in(std::vector<std::string>& table, StringMap<std::uint32_t>& known,
@@ -102,12 +123,15 @@ std::uint32_t Writer::define_stack(std::span<const Frame> stack) {
 
 void Writer::write_block() {
   if (block_.size() == 0) return;
-  IndexEntry& entry = index_.emplace_back(progress_.entry);
+  IndexEntry& entry = footer_.index.emplace_back(progress_.entry);
   entry.offset = offset_;
   entry.lane = kSectionNames[index_of(block_.section)];
   entry.count = block_.size();
   write_frame(encode(block_));
+  clear_block();
+}
 
+void Writer::clear_block() {
   progress_ = {};
   block_.kinds.clear();
   block_.args.clear();
@@ -119,7 +143,8 @@ void Writer::write_block() {
 void Writer::end(const RecordingInfo& info) {
   write_block();
   const std::uint64_t footer_offset = offset_;
-  write_frame(encode(Footer{info.coverage, std::move(index_)}));
+  footer_.coverage = info.coverage;
+  write_frame(encode(footer_));
   output_.write(trailer(footer_offset));
 }
 

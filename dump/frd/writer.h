@@ -22,6 +22,12 @@ class Writer final : public EventSink {
   void event(const Event& event) override;
   void end(const RecordingInfo& info) override;
 
+  // For stream files. These two first write the block in hand.
+  void open_work(std::span<const Event> ranges);  // few enough for one block
+  void checkpoint(const Checkpoint& news);
+  bool is_between_blocks() const { return block_.size() == 0; }
+  void put_in_footer(Checkpoint all) { footer_.checkpoint = std::move(all); }
+
  private:
   // What the block in hand has defined, and what its next event is relative to.
   struct Progress {
@@ -38,14 +44,16 @@ class Writer final : public EventSink {
   std::uint32_t index_in(std::vector<std::string>& table, StringMap<std::uint32_t>& known,
                          std::string_view text);
   std::uint32_t define_stack(std::span<const Frame> stack);
+  void add(const Event& event);
   void write_block();
+  void clear_block();
   void write_frame(std::string_view content);
 
   Output& output_;
   std::uint64_t offset_ = 0;
   Block block_;
   Progress progress_;
-  std::vector<IndexEntry> index_;
+  Footer footer_;
 };
 
 }  // namespace contprof::frd

@@ -105,6 +105,7 @@ void PythonSource::run(Ticks period) {
       if (writer != nullptr) threads.flush(*writer);
     });
   }
+  if (Writer* writer = current_writer()) threads.flush(*writer);  // for the stream's last round
 }
 
 PythonStack PythonSource::read_own_stack(std::uint32_t tid) {

@@ -31,6 +31,7 @@ class PythonSource final : public Source {
   void start() override;
   void stop(bool exiting) override;
   void flush(Ticks deadline) override;
+  void release_held(Ticks deadline) override { flush(deadline); }
   void after_fork() override;
 
  private:

@@ -1,9 +1,7 @@
 #include "recorder/ring/snapshot.h"
 
 #include <algorithm>
-#include <unordered_map>
 
-#include "recorder/ring/name_table.h"
 #include "recorder/ring/open_reader.h"
 
 namespace contprof {
@@ -14,9 +12,6 @@ WallClock clock_of(const Header& header) {
   for (int tries = 0; tries < 100 && !latest; ++tries) latest = header.latest_sync.try_load();
   return {header.first_sync, latest.value_or(header.first_sync), header.ticks_per_cycle != 0};
 }
-
-// An open entry may hold only the start of a long name.
-std::string_view name_key(std::string_view name) { return name.substr(0, 200); }
 
 }  // namespace
 
@@ -30,57 +25,19 @@ Snapshot::Snapshot(const RingView& view, Ticks since, Ticks until)
     open_keys_.emplace(range.start, range.tid, range.category, name_key(range.name));
     open_starts_.set(static_cast<std::size_t>(range.start) % open_starts_.size());
   }
-  for (const Lane lane : kLanes) lanes_[index_of(lane)] = list_chunks(lane);
+  for (const Lane lane : kLanes) lanes_[index_of(lane)] = list_lane(lane);
 }
 
-Snapshot::LaneList Snapshot::list_chunks(Lane lane) const {
-  LaneList list;
-  // The counts come first, so every event that they include is in a chunk already.
-  std::vector<std::uint64_t> written;
-  for (const Slot& slot : view_.slots()) {
-    written.push_back(slot.written[index_of(lane)].load(std::memory_order_acquire));
-    list.written += written.back();
-  }
-
-  const std::span<const ChunkHeader> headers = view_.chunk_headers(lane);
-  for (std::uint32_t index = 0; index < headers.size(); ++index) {
-    const ChunkHeader& header = headers[index];
-    const std::uint64_t state = header.state.load(std::memory_order_acquire);
-    const std::uint64_t sequence = ChunkHeader::sequence(state);
-    const std::uint64_t committed = header.committed.load(std::memory_order_acquire);
-    const std::uint64_t first = header.first_ordinal.load(kRelaxed);
-    const std::uint32_t slot = header.slot.load(kRelaxed);
-    const Ticks latest_end =
-        ChunkHeader::is_held(state) ? kNever : header.latest_end.load(kRelaxed);
-    std::atomic_thread_fence(std::memory_order_acquire);
-    if (sequence == 0 || ChunkHeader::sequence(header.state.load(kRelaxed)) != sequence ||
-        slot >= written.size() || first >= written[slot]) {
-      continue;
-    }
-    const auto events = static_cast<std::uint32_t>(
-        std::min<std::uint64_t>(ChunkHeader::events(committed), written[slot] - first));
-    const std::uint32_t bytes =
-        std::min(ChunkHeader::bytes(committed), view_.geometry().lanes[index_of(lane)].chunk_bytes);
-    list.chunks.push_back({sequence, index, events, bytes, latest_end});
-  }
-  std::sort(list.chunks.begin(), list.chunks.end(),
-            [](const ListedChunk& a, const ListedChunk& b) { return a.sequence < b.sequence; });
+Snapshot::LaneList Snapshot::list_lane(Lane lane) const {
+  const std::vector<std::uint64_t> written = written_by_slot(view_, lane);
+  LaneList list{list_chunks(view_, lane, written)};
+  for (const std::uint64_t count : written) list.written += count;
   list.horizon = view_.header().lanes[index_of(lane)].horizon.load(std::memory_order_acquire);
   return list;
 }
 
 void Snapshot::read_open(const Visitor& visit) const {
-  for (const Activity& range : open_) {
-    visit({range.category,
-           range.flags,
-           range.tid,
-           clock_.ns(range.start),
-           clock_.ns(until_),
-           range.number,
-           range.name,
-           range.args,
-           {}});
-  }
+  for (const Activity& range : open_) visit(open_event(range, clock_));
 }
 
 void Snapshot::read(Lane lane, const Visitor& visit) {
@@ -89,7 +46,7 @@ void Snapshot::read(Lane lane, const Visitor& visit) {
   for (const ListedChunk& chunk : list.chunks) {
     if (chunk.latest_end < since_) {
       before_window_ += chunk.events;
-    } else if (copy_chunk(lane, chunk, bytes)) {
+    } else if (copy_chunk(view_, lane, chunk, bytes)) {
       read_chunk(bytes, chunk.events, visit);
     } else {
       overwritten_while_reading_ += chunk.events;
@@ -98,30 +55,10 @@ void Snapshot::read(Lane lane, const Visitor& visit) {
   }
 }
 
-bool Snapshot::copy_chunk(Lane lane, const ListedChunk& chunk, std::string& bytes) const {
-  bytes.resize(chunk.bytes);
-  load_shared(bytes.data(), view_.chunk(lane, chunk.index).data(), chunk.bytes);
-  std::atomic_thread_fence(std::memory_order_acquire);
-  const std::uint64_t state = view_.chunk_headers(lane)[chunk.index].state.load(kRelaxed);
-  return ChunkHeader::sequence(state) == chunk.sequence;
-}
-
 void Snapshot::read_chunk(std::string_view bytes, std::uint32_t events, const Visitor& visit) {
-  std::unordered_map<std::uint32_t, std::vector<Frame>> last_stacks;
-  RecordDecoder decoder(bytes);
-  Record record;
-  for (; events > 0 && decoder.next(record); --events) {
-    std::span<const Frame> frames;
-    if (decoder.has_stack()) {
-      std::vector<Frame>& stack = last_stacks[record.tid];
-      stack.resize(std::min(stack.size(), record.shared_frames));
-      for (RecordFrame frame; decoder.next_frame(frame);) {
-        stack.push_back({text(Vocabulary::kCode, frame.function),
-                         text(Vocabulary::kCode, frame.file), frame.line});
-      }
-      frames = stack;
-    }
-    if (record.start > until_ || was_seen_open(record)) continue;
+  for (ChunkEvents chunk(view_, bytes); events > 0 && chunk.next(); --events) {
+    Record& record = chunk.record();
+    if (record.start > until_ || was_seen_open(chunk)) continue;
     if (record.end < since_) {
       ++before_window_;
       continue;
@@ -130,21 +67,14 @@ void Snapshot::read_chunk(std::string_view bytes, std::uint32_t events, const Vi
       record.end = until_;
       record.flags |= kUnfinished;
     }
-    const Vocabulary vocabulary = traits(record.category).vocabulary;
-    visit({record.category, record.flags, record.tid, clock_.ns(record.start),
-           clock_.ns(record.end), record.number, text(vocabulary, record.name),
-           text(vocabulary, record.args), frames});
+    visit(chunk.event(clock_));
   }
 }
 
-std::string_view Snapshot::text(Vocabulary vocabulary, const Name& name) const {
-  return name.id != 0 ? name_text(view_, vocabulary, name.id) : name.text;
-}
-
-bool Snapshot::was_seen_open(const Record& record) const {
+bool Snapshot::was_seen_open(const ChunkEvents& events) const {
+  const Record& record = events.record();
   return open_starts_[static_cast<std::size_t>(record.start) % open_starts_.size()] &&
-         open_keys_.contains({record.start, record.tid, record.category,
-                              name_key(text(traits(record.category).vocabulary, record.name))});
+         open_keys_.contains({record.start, record.tid, record.category, name_key(events.name())});
 }
 
 RingUsage Snapshot::usage() const {

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "recorder/notice_queue.h"
+#include "recorder/ring/chunk_reader.h"
 #include "recorder/ring/layout.h"
-#include "recorder/ring/record.h"
 
 namespace contprof {
 
@@ -35,6 +35,23 @@ struct RingUsage {
   std::uint64_t names_moved_to_detail = 0;
 };
 
+// The result refers to the range's text.
+template <typename Clock>
+Event open_event(const Activity& range, const Clock& clock) {
+  return {range.category,
+          range.flags,
+          range.tid,
+          clock.ns(range.start),
+          clock.ns(range.end),
+          range.number,
+          range.name,
+          range.args,
+          {}};
+}
+
+// An open entry may hold only the start of a long name, so this is what can be compared.
+inline std::string_view name_key(std::string_view name) { return name.substr(0, 200); }
+
 // The ring as it stood at one instant. Making one stops no writer: it notes the open ranges
 // and how many events each slot has written. Whatever of those is gone by the time it is
 // read is counted, so events written = events read + before_window + overwritten.
@@ -54,24 +71,15 @@ class Snapshot {
   RingUsage usage() const;
 
  private:
-  struct ListedChunk {
-    std::uint64_t sequence;
-    std::uint32_t index;
-    std::uint32_t events;  // that belong to the snapshot
-    std::uint32_t bytes;
-    Ticks latest_end;
-  };
   struct LaneList {
     std::vector<ListedChunk> chunks;  // oldest first
     std::uint64_t written = 0;
     Ticks horizon = 0;
   };
 
-  LaneList list_chunks(Lane lane) const;
-  bool copy_chunk(Lane lane, const ListedChunk& chunk, std::string& bytes) const;
+  LaneList list_lane(Lane lane) const;
   void read_chunk(std::string_view bytes, std::uint32_t events, const Visitor& visit);
-  std::string_view text(Vocabulary vocabulary, const Name& name) const;
-  bool was_seen_open(const Record& record) const;
+  bool was_seen_open(const ChunkEvents& events) const;
 
   RingView view_;
   Ticks since_;

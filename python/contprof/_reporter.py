@@ -68,7 +68,7 @@ def _pass_on_line() -> None:
         _native.spill_log()
     elif (line := _native.take_log_line()) is not None:
         try:
-            _logger.warning("%s", line)
+            _logger.warning("contprof: %s", line)  # few formats show the logger's name
         except Exception:  # from a filter or a handler
             with contextlib.suppress(OSError):
                 os.write(2, utf8(f"contprof: {line}\n"))

@@ -38,4 +38,4 @@ def test_a_stall_in_the_scheduler_gives_one_trace_with_the_request_the_step_and_
     assert (before["prompt_tokens"], before["output_tokens"], before["finish"]) == (3, 16, "length")
     assert [stay for stay in instants(trace, "left_batch") if stay["id"] == "before"]
     assert instants(trace, "queue_depth") and instants(trace, "kv_cache_usage")
-    assert "secret" not in json.dumps(trace, default=str)
+    assert "hunter2" not in json.dumps(trace, default=str)

@@ -82,7 +82,7 @@ def test_counters_show_the_queue_and_the_cache(incident):
 
 
 def test_no_text_is_recorded_and_nothing_failed_to_hook(incident, server):
-    assert "secret" not in json.dumps(incident, default=str)
+    assert "hunter2" not in json.dumps(incident, default=str)
     lines = [line for line in server.output.splitlines() if "contprof: " in line]
     assert lines and all("wrote a dump" in line for line in lines), lines
 

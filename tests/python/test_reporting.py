@@ -41,7 +41,7 @@ def test_lines_go_to_a_configured_log_in_a_forked_child_too(box):
         assert os.wait()[1] == 0
     """
     result = box.run(program(TO_STDOUT, dumps))
-    assert result.stdout.count("contprof WARNING wrote a dump") >= 2
+    assert result.stdout.count("contprof WARNING contprof: wrote a dump") >= 2
     assert sum(announcements(result)) == len(box.dumps())
 
 

@@ -77,7 +77,7 @@ def sglang_server(box, *arguments, env: dict | None = None) -> Server:
 
 
 def complete(server: Server, request_id: str | None = None, **more):
-    body = {"model": "model", "prompt": "w5 secret w7", "max_tokens": 16, "ignore_eos": True}
+    body = {"model": "model", "prompt": "w5 hunter2 w7", "max_tokens": 16, "ignore_eos": True}
     headers = {"X_Request_Id": request_id} if request_id else {}
     return server.request("/v1/completions", body | {"stream": True} | more, **headers)
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "recorder/reach.h"
 #include "recorder/ring/open_reader.h"
 #include "recorder/ring/thread_names.h"
 #include "recorder/signal_names.h"
@@ -10,7 +11,7 @@ namespace contprof {
 namespace {
 
 // A damaged ring can hold any number.
-Ticks sane(Ticks time) { return time >= 0 && time < kNever / 2 ? time : 0; }
+Ticks sane(Ticks time) { return time >= 0 && time < kReach ? time : 0; }
 
 Ticks last_event_in(const RingView& view, Lane lane) {
   Ticks last = 0;
@@ -66,7 +67,8 @@ class Inserter final : public EventSink {
 }  // namespace
 
 Ticks to_ring_time(const Header& header, std::int64_t wall_ns) {
-  return now_at_rate(header.ticks_per_cycle) - (sync_clocks().wall_ns - wall_ns) / kTickNs;
+  return now_at_rate(header.ticks_per_cycle) -
+         (sync_clocks().wall_ns / kTickNs - wall_ns / kTickNs);
 }
 
 std::optional<FatalSignal> fatal_signal(const RingView& view) {
@@ -85,7 +87,7 @@ OutsideSource::Range OutsideSource::range_for(const RingView& view, bool is_aliv
                                               const std::optional<Invitation>& incident) {
   const Header& header = view.header();
   const Ticks until = !is_alive  ? last_sign_of_life(view)
-                      : incident ? to_ring_time(header, incident->until_ns)
+                      : incident ? sane(to_ring_time(header, incident->until_ns))
                                  : now_at_rate(header.ticks_per_cycle);
   if (is_alive && incident) return {to_ring_time(header, incident->trouble_began_ns), until};
   Ticks began = until;

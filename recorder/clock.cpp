@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "recorder/file.h"
+#include "recorder/reach.h"
 
 namespace contprof {
 namespace {
@@ -74,13 +75,14 @@ ClockSync sync_clocks() {
 }
 
 WallClock::WallClock(const ClockSync& first, const ClockSync& latest, bool cycle_counter)
-    : anchor_(latest.ticks), anchor_wall_(latest.wall_ns / kTickNs) {
+    : anchor_(within_reach(latest.ticks)), anchor_wall_(within_reach(latest.wall_ns / kTickNs)) {
   constexpr Ticks kShortestBaseline = kTicksPerSecond / 10;
   // More than this is a suspended machine, not a calibration error.
   constexpr double kLargestDrift = 1e-3;
-  const Ticks baseline = latest.ticks - first.ticks;
+  const Ticks baseline = anchor_ - within_reach(first.ticks);
   if (!cycle_counter || baseline < kShortestBaseline) return;
-  const auto real_ns = static_cast<double>(latest.monotonic_ns - first.monotonic_ns);
+  const auto real_ns =
+      static_cast<double>(latest.monotonic_ns) - static_cast<double>(first.monotonic_ns);
   const double drift = real_ns / kTickNs / static_cast<double>(baseline) - 1;
   if (std::abs(drift) < kLargestDrift) drift_ = drift;
 }

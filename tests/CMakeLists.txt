@@ -13,4 +13,5 @@ add_library(compiled_by_tests OBJECT EXCLUDE_FROM_ALL ${compiled_by_tests})
 target_link_libraries(compiled_by_tests PRIVATE contprof_dependencies)
 set_target_properties(compiled_by_tests PROPERTIES UNITY_BUILD OFF)
 
+add_subdirectory(fuzz)
 add_subdirectory(gpu)

@@ -19,30 +19,30 @@ double ms_between(std::int64_t start_ns, std::int64_t end_ns) {
   return static_cast<double>(end_ns - start_ns) / 1e6;
 }
 
-class MomentFinder final : public EventSink {
- public:
-  explicit MomentFinder(Subject subject) : subject_(std::move(subject)) {}
+// When the first and the last look within a range of time were asked for.
+struct LookFinder final : EventSink {
+  LookFinder(std::int64_t from, std::int64_t until) : from_ns(from), until_ns(until) {}
 
   void event(const Event& event) override {
-    if (event.category == Category::kNativeStack && event.start_ns >= subject_.start_ns &&
-        event.end_ns <= subject_.end_ns) {
-      look_ns_ = std::max(look_ns_.value_or(0), event.start_ns);
+    if (event.category == Category::kNativeStack && event.start_ns >= from_ns &&
+        event.end_ns <= until_ns) {
+      first_ns = std::min(first_ns.value_or(until_ns), event.start_ns);
+      last_ns = std::max(last_ns.value_or(from_ns), event.start_ns);
     }
   }
 
-  // A range that ended before anyone looked is shown as it passed its limit.
-  std::int64_t moment() const {
-    if (look_ns_ || subject_.unfinished) return look_ns_.value_or(subject_.end_ns);
-    const double length_ms = ms_between(subject_.start_ns, subject_.end_ns);
-    const bool passed = subject_.limit_ms > 0 && subject_.limit_ms < length_ms;
-    return subject_.start_ns +
-           static_cast<std::int64_t>((passed ? subject_.limit_ms : length_ms / 2) * 1e6);
-  }
-
- private:
-  Subject subject_;
-  std::optional<std::int64_t> look_ns_;
+  std::int64_t from_ns;
+  std::int64_t until_ns;
+  std::optional<std::int64_t> first_ns;
+  std::optional<std::int64_t> last_ns;
 };
+
+std::int64_t when_it_passed_its_limit(const Subject& subject) {
+  const double length_ms = ms_between(subject.start_ns, subject.end_ns);
+  const bool passed = subject.limit_ms > 0 && subject.limit_ms < length_ms;
+  return subject.start_ns +
+         static_cast<std::int64_t>((passed ? subject.limit_ms : length_ms / 2) * 1e6);
+}
 
 void keep_both_ends(std::vector<OpenWork>& open) {
   std::stable_sort(open.begin(), open.end(), [](auto& a, auto& b) { return a.ms > b.ms; });
@@ -55,12 +55,19 @@ void keep_both_ends(std::vector<OpenWork>& open) {
 
 std::int64_t moment_of_trouble(StoredSource& source) {
   const std::int64_t end_ns = source.info().end_ns;
-  std::optional<Subject> subject = source.info().trigger.subject;
-  if (!subject) return end_ns;
-  if (subject->unfinished) subject->end_ns = end_ns;
-  MomentFinder finder(*subject);
-  source.read(finder);
-  return std::min(finder.moment(), end_ns);
+  const Trigger trigger = source.info().trigger;
+  if (const std::optional<Subject>& subject = trigger.subject) {
+    LookFinder looks(subject->start_ns, subject->unfinished ? end_ns : subject->end_ns);
+    source.read(looks);
+    const std::int64_t unseen_ns =
+        subject->unfinished ? end_ns : when_it_passed_its_limit(*subject);
+    return std::min(looks.last_ns.value_or(unseen_ns), end_ns);
+  }
+  if (trigger.kind != "peer") return end_ns;
+  // The process in trouble asked for a look at once, and for the dump only later.
+  LookFinder looks(trigger.time_ns - kSecondNs / 10, end_ns);
+  source.read(looks);
+  return looks.first_ns.value_or(end_ns);
 }
 
 ThreadCollector::ThreadCollector(RecordingInfo info, std::int64_t moment_ns)
@@ -102,7 +109,7 @@ void ThreadCollector::add_sample(const Event& sample) {
   std::optional<Seen>& python = thread_of(sample).python;
   if (python && sample.start_ns < python->start_ns) return;
   const bool goes_on = python && sample.start_ns - python->end_ns < kSecondNs;
-  if (!python) python.emplace();
+  if (!python) python = Seen();
   if (kept_.update(python->stack, sample.stack) || !goes_on) python->start_ns = sample.start_ns;
   python->end_ns = std::min(sample.end_ns, moment_ns_);
   python->flags = sample.flags | (python->stack.size() < sample.stack.size() ? kStackCut : 0);

@@ -53,7 +53,7 @@ struct ThreadsAtMoment {
   std::vector<UncaughtException> exceptions;  // the last few
 };
 
-// If a rule was broken, this reads the source for the last look at stacks during the breach.
+// May read the source, to find the look at stacks that was taken during the trouble.
 std::int64_t moment_of_trouble(StoredSource& source);
 
 class ThreadCollector {

@@ -64,6 +64,15 @@ std::string condition_of(const ThreadView& thread) {
   return text;
 }
 
+std::string moment_text(const Summary& summary) {
+  const auto text = [](std::int64_t ns) { return format_ms(static_cast<double>(ns) / 1e6); };
+  const RecordingInfo& info = summary.info;
+  const std::int64_t time_ns = summary.at_trouble.time_ns;
+  if (info.trigger.subject)
+    return text(time_ns - info.trigger.subject->start_ns) + " into the trouble";
+  return time_ns == info.end_ns ? "at the end" : text(info.end_ns - time_ns) + " before the end";
+}
+
 void add_lines(Page& page, std::string_view label, std::span<const std::string> lines,
                std::size_t most) {
   const auto row = [&](std::string_view text) {
@@ -124,13 +133,7 @@ void add_exceptions(Page& page, const Summary& summary) {
 void add_thread_list(Page& page, const Summary& summary) {
   const std::vector<Group> groups = groups_of(summary.at_trouble.threads);
   if (groups.empty()) return;
-  const std::optional<Subject>& subject = summary.info.trigger.subject;
-  const std::int64_t time_ns = summary.at_trouble.time_ns;
-  page.heading(fmt::format(
-      "Threads {}, and how long each had been at its line",
-      subject
-          ? format_ms(static_cast<double>(time_ns - subject->start_ns) / 1e6) + " into the trouble"
-          : "at the end"));
+  page.heading("Threads " + moment_text(summary) + ", and how long each had been at its line");
   std::size_t left = summary.at_trouble.threads.size();
   for (const Group& group : std::span(groups).first(std::min(groups.size(), kGroupsListed))) {
     const ThreadView& thread = group.front();

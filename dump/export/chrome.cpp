@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
+#include <set>
 
 #include "dump/cut/clipper.h"
 #include "dump/cut/extent_text.h"
@@ -14,6 +14,8 @@
 
 namespace contprof {
 namespace {
+
+constexpr std::size_t kMostKeptOpen = 32768;  // more than a ring holds
 
 std::string_view state_of(Flags flags) {
   const bool gil = (flags & kHoldsGil) != 0;
@@ -49,11 +51,12 @@ class ChromeExporter final : public EventSink {
     if (event.category == Category::kMark) return write_mark(event);
     if (event.category == Category::kNativeStack) return write_native_stack(event);
     if (event.category == Category::kCounter) return write_counter(event);
-    if (section_ == Section::kOpen && (event.flags & kOverlapping) != 0) {
+    if (section_ == Section::kOpen && (event.flags & kOverlapping) != 0 &&
+        still_open_.size() < kMostKeptOpen) {
       // These end last, so placed last they need the fewest tracks.
       Event& kept = still_open_.emplace_back(event);
-      kept.name = kept_text_.emplace_back(event.name);
-      kept.args = kept_text_.emplace_back(event.args);
+      kept.name = *kept_text_.emplace(event.name).first;
+      kept.args = *kept_text_.emplace(event.args).first;
     } else {
       write_range(event, links_.owns_a_call(ordinal_) ? ordinal_ : 0);
     }
@@ -221,7 +224,7 @@ class ChromeExporter final : public EventSink {
   Ordinal ordinal_ = 0;
   Section section_ = Section::kOpen;
   std::vector<Event> still_open_;
-  std::deque<std::string> kept_text_;
+  std::set<std::string> kept_text_;
   std::map<std::uint32_t, std::int64_t>
       clipped_starts_;  // where a cut goes through a thread's samples
   std::map<std::uint32_t, std::int64_t> clipped_ends_;

@@ -3,6 +3,13 @@
 #include "recorder/text.h"
 
 namespace contprof {
+namespace {
+
+std::size_t bytes_of(const FrameSlice& slice) {
+  return sizeof slice + slice.function.size() + slice.file.size();
+}
+
+}  // namespace
 
 std::string frame_label(const Frame& frame) {
   return std::string(frame.function) + " (" + std::string(base_name(frame.file)) + ":" +
@@ -16,6 +23,9 @@ std::string native_frame_label(const Frame& frame) {
 }
 
 void FlameChart::add(const Event& sample) {
+  // The last stacks of threads that have exited would otherwise pile up.
+  constexpr std::size_t kMostBytes = 64 << 20;
+  if (bytes_ > kMostBytes) finish();
   std::vector<FrameSlice>& open = open_[sample.tid];
   std::size_t shared = 0;
   if (!open.empty() && open.front().end_ns == sample.start_ns) {
@@ -30,6 +40,7 @@ void FlameChart::add(const Event& sample) {
   for (const Frame& frame : sample.stack.subspan(shared)) {
     open.push_back({sample.tid, std::string(frame.function), std::string(frame.file), frame.line,
                     sample.start_ns});
+    bytes_ += bytes_of(open.back());
   }
   for (FrameSlice& slice : open) {
     slice.end_ns = sample.end_ns;
@@ -41,10 +52,14 @@ void FlameChart::add(const Event& sample) {
 
 void FlameChart::finish() {
   for (auto& [tid, open] : open_) close_from(open, 0);
+  open_.clear();
 }
 
 void FlameChart::close_from(std::vector<FrameSlice>& open, std::size_t depth) {
-  for (std::size_t i = depth; i < open.size(); ++i) emit_(open[i]);
+  for (std::size_t i = depth; i < open.size(); ++i) {
+    emit_(open[i]);
+    bytes_ -= bytes_of(open[i]);
+  }
   open.resize(depth);
 }
 

@@ -43,6 +43,7 @@ class FlameChart {
   void close_from(std::vector<FrameSlice>& open, std::size_t depth);
 
   Emit emit_;
+  std::size_t bytes_ = 0;                                  // of the open slices
   std::map<std::uint32_t, std::vector<FrameSlice>> open_;  // by thread, outermost first
 };
 

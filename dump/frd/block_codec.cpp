@@ -1,5 +1,6 @@
 // Blocks of events. A column is stored as byte planes: all its lowest bytes, then the next,
 // for as many as its largest value needs. The higher planes are mostly zeros, which LZ4 likes.
+#include <algorithm>
 #include <numeric>
 
 #include "dump/frd/msgpack_fields.h"
@@ -75,7 +76,18 @@ void check_references(const Block& block) {
 
 std::span<const msgpack::object> items_of(const Value& map, std::string_view key) {
   const msgpack::object* found = map.find(key);
-  return found != nullptr ? Value(*found).items() : std::span<const msgpack::object>();
+  if (found == nullptr) return {};
+  if (Value(*found).items().size() > kMaxTableEntries) throw FormatError("a table is too long");
+  return Value(*found).items();
+}
+
+// Each of thousands of events can refer to the same text, and readers copy it.
+void check_text(const Block& block) {
+  const auto is_long = [](const std::string& text) { return text.size() > kMaxTextBytes; };
+  if (std::ranges::any_of(block.strings, is_long) || std::ranges::any_of(block.args, is_long) ||
+      std::ranges::any_of(block.kinds, is_long, &Block::Kind::name)) {
+    throw FormatError("a name or its arguments are too long");
+  }
 }
 
 }  // namespace
@@ -122,7 +134,9 @@ bool decode(std::string_view bytes, Block& block) {
   value.field("lane", lane);
   value.field("count", count);
   value.field("base", block.base);
-  value.field("strings", block.strings);
+  for (const msgpack::object& item : items_of(value, "strings")) {
+    block.strings.emplace_back(Value(item).text());
+  }
   const auto* section = std::find(kSectionNames.begin(), kSectionNames.end(), lane);
   const msgpack::object* columns = value.find("columns");
   if (section == kSectionNames.end() || count > kMaxBlockEvents || columns == nullptr) {
@@ -147,6 +161,7 @@ bool decode(std::string_view bytes, Block& block) {
     }
   }
   check_references(block);
+  check_text(block);
   return true;
 }
 

@@ -20,6 +20,9 @@ inline constexpr std::int64_t kLatestTime = std::int64_t{1} << 58;  // in those 
 inline constexpr std::size_t kMaxFrameBytes = std::size_t{16} << 20;
 inline constexpr std::size_t kMaxBlockEvents = 16384;
 inline constexpr std::size_t kMaxStackDepth = 1024;
+inline constexpr std::size_t kMaxTableEntries = 65536;
+inline constexpr std::size_t kMaxTextBytes = 32768;
+inline constexpr std::size_t kMaxBlocks = 262144;
 
 // The input is not what this version can read.
 struct FormatError : std::runtime_error {

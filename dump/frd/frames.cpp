@@ -20,6 +20,15 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::string_view kTrailerStart{"\x50\x2a\x4d\x18\x08\x00\x00\x00", 8};
 constexpr std::size_t kTrailerBytes = kTrailerStart.size() + sizeof(std::uint64_t);
 constexpr std::size_t kPiece = std::size_t{64} << 10;
+constexpr std::size_t kFirstPiece = 1024;
+
+std::optional<std::uint64_t> skippable_size(std::string_view start) {
+  std::array<std::uint32_t, 2> magic_and_size{};
+  if (start.size() < sizeof magic_and_size) return std::nullopt;
+  std::memcpy(magic_and_size.data(), start.data(), sizeof magic_and_size);
+  if (magic_and_size[0] >> 4 != 0x184d2a5) return std::nullopt;
+  return sizeof magic_and_size + magic_and_size[1];
+}
 
 }  // namespace
 
@@ -56,7 +65,22 @@ std::string FrameReader::bytes_at(std::uint64_t offset, std::size_t count) const
   return bytes;
 }
 
-std::string FrameReader::read(std::uint64_t& offset) const {
+std::string FrameReader::read(std::uint64_t& offset, std::uint64_t limit) const {
+  limit = std::min(limit, size_);
+  const std::uint64_t start = offset;
+  const auto next_bytes = [&](std::size_t count) {
+    std::string bytes = bytes_at(offset, std::min(count, limit - std::min(offset, limit)));
+    if (bytes.empty()) throw FormatError("it ends in the middle of a frame");
+    return bytes;
+  };
+  // The start comes alone, so that what is no frame costs little, and a skippable one is not read.
+  std::string input = next_bytes(kFirstPiece);
+  if (const std::optional<std::uint64_t> size = skippable_size(input)) {
+    if (*size > limit - offset) throw FormatError("it ends in the middle of a frame");
+    offset += *size;
+    return {};
+  }
+
   LZ4F_dctx* created = nullptr;
   if (LZ4F_isError(LZ4F_createDecompressionContext(&created, LZ4F_VERSION)) != 0) {
     throw std::bad_alloc();
@@ -65,14 +89,11 @@ std::string FrameReader::read(std::uint64_t& offset) const {
       created, LZ4F_freeDecompressionContext);
 
   std::string content;
-  std::string input;
-  std::string_view unread;
+  std::string_view unread = input;
   for (std::size_t wanted = 1; wanted != 0;) {
-    if (unread.empty()) unread = input = bytes_at(offset, kPiece);
-    if (unread.empty()) throw FormatError("it ends in the middle of a frame");
-    if (content.size() > kMaxFrameBytes) throw FormatError("a frame is larger than 16 MiB");
+    if (unread.empty()) unread = input = next_bytes(kPiece);
     std::size_t consumed = unread.size();
-    std::size_t produced = kPiece;
+    std::size_t produced = content.empty() ? kFirstPiece : kPiece;
     const std::size_t before = content.size();
     content.resize(before + produced);
     wanted = LZ4F_decompress(context.get(), &content[before], &produced, unread.data(), &consumed,
@@ -81,6 +102,10 @@ std::string FrameReader::read(std::uint64_t& offset) const {
     content.resize(before + produced);
     unread.remove_prefix(consumed);
     offset += consumed;
+    // Empty blocks take room in the file, yet give no content.
+    if (content.size() > kMaxFrameBytes || offset - start > kMaxFrameBytes + kPiece) {
+      throw FormatError("a frame is larger than 16 MiB");
+    }
   }
   return content;
 }

@@ -18,8 +18,9 @@ class FrameReader {
   explicit FrameReader(int file, std::uint64_t limit = UINT64_MAX);
 
   std::uint64_t size() const { return size_; }
-  // The content of the frame at `offset`, which moves past it. Throws FormatError.
-  std::string read(std::uint64_t& offset) const;
+  // The content of the frame at `offset`, which moves past it. Throws FormatError,
+  // also if the frame goes on beyond `limit`.
+  std::string read(std::uint64_t& offset, std::uint64_t limit = UINT64_MAX) const;
   std::optional<std::uint64_t> footer_offset() const;
 
  private:

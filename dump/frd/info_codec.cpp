@@ -126,7 +126,12 @@ void check_times(const Checkpoint& checkpoint) {
 
 }  // namespace
 
-std::string encode_header(const RecordingInfo& info) {
+std::string encode_header(const RecordingInfo& given) {
+  // A damaged ring's times must not make the whole file unreadable.
+  RecordingInfo info = given;
+  for (std::int64_t* ns : {&info.end_ns, &info.trigger.time_ns}) {
+    *ns = std::clamp<std::int64_t>(*ns, 0, kLatestTime * kTimeUnitNs);
+  }
   Packer packer;
   packer.begin_struct(info, 3);
   packer.field("type", "header");
@@ -207,9 +212,17 @@ bool decode(std::string_view bytes, Footer& footer) {
   const Value value(parsed.get());
   std::string type;
   value.field("type", type);
-  if (type == "footer") value.get(footer);
+  if (type != "footer") return false;
+  const msgpack::object* index = value.find("index");
+  if (index != nullptr && Value(*index).items().size() > kMaxBlocks) {
+    throw FormatError("the index is too long");
+  }
+  value.get(footer);
   if (footer.checkpoint) check_times(*footer.checkpoint);
-  return type == "footer";
+  for (const IndexEntry& entry : footer.index) {
+    if (entry.count > kMaxBlockEvents) throw FormatError("the index has an impossible count");
+  }
+  return true;
 }
 
 }  // namespace contprof::frd

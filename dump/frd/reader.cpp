@@ -59,6 +59,20 @@ std::uint64_t for_each_event(const Block& block, Visit visit) {
   return unknown;
 }
 
+// Analyses keep something of each GPU event in memory. Real ones take several bytes of the
+// file each, while a crafted file could hold a hundred in one.
+void spend_on_gpu_events(const Block& block, std::uint64_t& allowance) {
+  std::vector<bool> is_gpu;
+  for (const Block::Kind& kind : block.kinds) {
+    const Category category = category_named(kind.category).value_or(Category::kOp);
+    is_gpu.push_back(category == Category::kCudaCall || is_on_device(category));
+  }
+  const auto events = static_cast<std::uint64_t>(
+      std::ranges::count_if(block.columns[kKind], [&](auto kind) { return is_gpu[kind]; }));
+  if (events > allowance) throw FormatError("it holds more GPU events than its size allows");
+  allowance -= events;
+}
+
 template <typename Read>
 auto read_file(const std::string& path, Read read) {
   FileDescriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
@@ -129,7 +143,7 @@ void Reader::rebuild_index(std::uint64_t offset) {
   std::uint64_t readable = offset;
   std::optional<IndexEntry> open_work;
   try {
-    for (Block block; offset < frames_.size(); readable = offset) {
+    for (Block block; offset < frames_.size() && index_.size() < kMaxBlocks; readable = offset) {
       const std::string content = frames_.read(offset);
       if (content.empty()) continue;
       if (!decode(content, block)) {
@@ -179,7 +193,12 @@ void Reader::read_block(const IndexEntry& entry, Damage& damage, Enter enter, Vi
   try {
     std::uint64_t offset = entry.offset;
     Block block;
-    if (!decode(frames_.read(offset), block)) throw FormatError("not a block");
+    // Frames that could overlap would let a small file be read over and over.
+    const IndexEntry& next = &entry != &index_.back() ? (&entry)[1] : entry;
+    const std::uint64_t limit = next.offset > offset ? next.offset : frames_.size();
+    if (!decode(frames_.read(offset, limit), block)) throw FormatError("not a block");
+    damage.gpu_allowance += 2 * (offset - entry.offset);
+    spend_on_gpu_events(block, damage.gpu_allowance);
     enter(block.section);
     damage.unknown += for_each_event(block, [&](Event& event) {
       if (event.start_ns < info_.begin_ns) throw FormatError("the index is wrong");

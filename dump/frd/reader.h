@@ -14,6 +14,7 @@ namespace contprof::frd {
 struct Damage {
   std::uint64_t damaged = 0;
   std::uint64_t unknown = 0;
+  std::uint64_t gpu_allowance = 100'000;  // grows with the bytes read; beyond it all is damage
 
   void report(Coverage& coverage, std::vector<std::string>& warnings) const;
 };

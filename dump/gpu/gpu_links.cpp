@@ -202,7 +202,9 @@ void GpuLinks::assign_rows() {
   for (std::size_t i = 0; i < order.size(); ++i) {
     Work& work = works_[order[i]];
     if (i > 0 && group_of(works_[order[i - 1]]) != group_of(work)) row_ends.clear();
-    const auto free = std::find_if(row_ends.begin(), row_ends.end(),
+    // Only the newest rows are tried, or work that all overlaps would take quadratic time.
+    const auto tried = row_ends.end() - std::min<std::ptrdiff_t>(std::ssize(row_ends), 1024);
+    const auto free = std::find_if(tried, row_ends.end(),
                                    [&](std::int64_t end_ns) { return end_ns <= work.start_ns; });
     work.row = static_cast<std::uint32_t>(free - row_ends.begin());
     if (free == row_ends.end()) row_ends.emplace_back();

@@ -17,7 +17,8 @@ std::string_view text_of(std::span<const std::atomic<std::uint32_t>> index,
   if (entry == 0 || begin > text.size()) return {};
   Length length = 0;
   std::memcpy(&length, &text[entry - 1], sizeof length);
-  return {text.data() + begin, std::min<std::size_t>(length, text.size() - begin)};
+  return {text.data() + begin,
+          std::min<std::size_t>({length, text.size() - begin, kMaxInternedText})};
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <optional>
 #include <unordered_set>
 
+#include "recorder/reach.h"
 #include "recorder/ring/name_table.h"
 
 namespace contprof {
@@ -36,7 +37,7 @@ std::optional<Activity> read_entry(const RingView& view, const OpenEntry& entry,
   const std::uint32_t state = entry.state.load(std::memory_order_acquire);
   if ((state & OpenEntry::kPhaseMask) != OpenEntry::kOpen) return std::nullopt;
   Activity range;
-  range.start = entry.start.load(kRelaxed);
+  range.start = within_reach(entry.start.load(kRelaxed));
   if (range.start > began_by) return std::nullopt;
   range.category = entry.category.load(kRelaxed);
   range.flags = entry.flags.load(kRelaxed) | kUnfinished;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "recorder/reach.h"
 #include "recorder/ring/open_reader.h"
 
 namespace contprof {
@@ -67,6 +68,8 @@ void Snapshot::read_chunk(std::string_view bytes, std::uint32_t events, const Vi
       record.end = until_;
       record.flags |= kUnfinished;
     }
+    record.start = within_reach(record.start);
+    record.end = within_reach(record.end);
     visit(chunk.event(clock_));
   }
 }

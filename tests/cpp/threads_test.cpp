@@ -113,6 +113,15 @@ TEST_CASE("threads: without a look, a range that ended is shown as it passed its
   CHECK(story.threads().at(0).native.empty());
 }
 
+TEST_CASE("threads: a peer's are shown as they were when the trouble was noticed") {
+  Story story("peer");
+  story.info.trigger.time_ns = at(95);
+  story.look(2, 50, {{"before", "/lib.so"}});
+  story.look(2, 95.5, {{"during", "/lib.so"}});
+  story.look(2, 100, {{"after", "/lib.so"}});
+  CHECK(story.threads().at(0).native == Labels{"during (lib.so)"});
+}
+
 TEST_CASE("threads: only from outside can a live thread's last sample be old") {
   for (const bool from_outside : {false, true}) {
     Story story(from_outside ? "external" : "call");

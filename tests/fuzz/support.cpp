@@ -1,0 +1,73 @@
+#include "tests/fuzz/support.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "dump/analysis/report.h"
+#include "dump/export/chrome.h"
+#include "dump/frd/reader.h"
+#include "dump/frd/writer.h"
+#include "recorder/text.h"
+
+namespace contprof::fuzz {
+namespace {
+
+struct KeptOutput final : Output {
+  void write(std::string_view more) override { bytes += more; }
+
+  std::string bytes;
+};
+
+struct PlainTextOutput final : Output {
+  // Left out of the coverage, as it would take most of the time.
+  [[clang::no_sanitize("coverage", "address")]] void write(std::string_view text) override {
+    bool is_ascii = true;
+    for (const char *at = text.data(), *end = at + text.size(); at != end; ++at) {
+      const auto byte = static_cast<unsigned char>(*at);
+      if (byte < ' ' && byte != '\n') require(false, "the output has a control character");
+      is_ascii &= byte < 0x80;
+    }
+    require(is_ascii || valid_utf8(text) == text, "the output is not UTF-8");
+  }
+};
+
+}  // namespace
+
+void require(bool condition, std::string_view what) {
+  if (condition) return;
+  write_all(STDERR_FILENO, std::string(what) + "\n");
+  std::abort();
+}
+
+std::vector<std::string_view> pieces_of(std::string_view input) {
+  std::vector<std::string_view> pieces;
+  while (!input.empty()) {
+    pieces.push_back(input.substr(0, input.find(kSeparator)));
+    input.remove_prefix(std::min(input.size(), pieces.back().size() + kSeparator.size()));
+  }
+  return pieces;
+}
+
+std::string dump_of(EventSource& source) {
+  KeptOutput output;
+  frd::Writer writer(output);
+  source.read(writer);
+  return std::move(output.bytes);
+}
+
+std::vector<std::string> show(std::string_view dump) {
+  const FileDescriptor file(memfd_create("dump", 0));
+  require(write_all(file.get(), dump), "cannot write to a memfd");
+  Process process(
+      "dump", [&file] { return std::make_unique<frd::Reader>(FileDescriptor(dup(file.get()))); });
+  PlainTextOutput output;
+  write_text_report({&process, 1}, {}, output);
+  write_json_report({&process, 1}, {}, output);
+  write_chrome({&process, 1}, output);
+  return process.warnings();
+}
+
+}  // namespace contprof::fuzz

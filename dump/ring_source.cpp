@@ -30,22 +30,28 @@ Coverage coverage_of(const RingUsage& usage) {
   return coverage;
 }
 
-RingSource::RingSource(const RingView& view, Ticks trouble_began, Ticks until)
-    : snapshot_(view, start_of_trouble(view, trouble_began, until) - view.header().window, until),
-      collectives_(view, snapshot_, until) {
+RecordingInfo identity_of(const RingView& view) {
+  RecordingInfo info;
   const Header& header = view.header();
-  info_.written_by = "contprof " CONTPROF_VERSION;
-  info_.host = text_of(header.host);
-  info_.pid = header.pid;
-  info_.program = text_of(header.program);
-  info_.job = view.annex().job.str();
+  info.written_by = "contprof " CONTPROF_VERSION;
+  info.host = text_of(header.host);
+  info.pid = header.pid;
+  info.program = text_of(header.program);
+  info.job = view.annex().job.str();
+  info.buffer = view.geometry().total_bytes;
+  info.window_s = to_seconds(header.window);
   if (const std::optional<Placing> placing = view.annex().placing.try_load()) {
     const ClockOffset clock = view.annex().clock_offset.try_load().value_or(ClockOffset{0, -1});
-    info_.rank = {placing->rank, placing->world_size, clock.offset_ns, clock.error_ns};
+    info.rank = {placing->rank, placing->world_size, clock.offset_ns, clock.error_ns};
   }
+  return info;
+}
+
+RingSource::RingSource(const RingView& view, Ticks trouble_began, Ticks until)
+    : snapshot_(view, start_of_trouble(view, trouble_began, until) - view.header().window, until),
+      collectives_(view, snapshot_, until),
+      info_(identity_of(view)) {
   info_.groups = collectives_.groups();
-  info_.buffer = view.geometry().total_bytes;
-  info_.window_s = to_seconds(header.window);
   info_.end_ns = clock().ns(until);
   info_.coverage = coverage_of(snapshot_.usage());
   info_.threads = read_thread_names(view);

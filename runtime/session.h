@@ -16,6 +16,7 @@
 #include "triggers/rank_link.h"
 #include "triggers/recovery.h"
 #include "triggers/signal_desk.h"
+#include "triggers/streamer.h"
 
 namespace contprof {
 
@@ -64,6 +65,7 @@ class Session {
   std::unique_ptr<Liaison> liaison_;
   std::unique_ptr<Monitor> monitor_;
   OpenSpan pause_;
+  std::unique_ptr<Streamer> streamer_;
   BackgroundThread toucher_;
 };
 

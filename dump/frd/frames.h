@@ -14,12 +14,13 @@ std::string trailer(std::uint64_t footer_offset);
 
 class FrameReader {
  public:
-  // `file` is a regular file that outlives the reader.
-  explicit FrameReader(int file);
+  // `file` is a regular file that outlives the reader. What lies beyond `limit` is ignored.
+  explicit FrameReader(int file, std::uint64_t limit = UINT64_MAX);
 
   std::uint64_t size() const { return size_; }
-  // The content of the frame at `offset`, which moves past it. Throws FormatError.
-  std::string read(std::uint64_t& offset) const;
+  // The content of the frame at `offset`, which moves past it. Throws FormatError,
+  // also if the frame goes on beyond `limit`.
+  std::string read(std::uint64_t& offset, std::uint64_t limit = UINT64_MAX) const;
   std::optional<std::uint64_t> footer_offset() const;
 
  private:

@@ -45,6 +45,15 @@ Ticks last_sign_of_life(const RingView& view) {
   return last;
 }
 
+Ticks oldest_trouble(const RingView& view, Ticks until) {
+  Ticks began = until;
+  if (const Ticks paused_at = sane(view.annex().paused_at)) began = std::min(began, paused_at);
+  for (const Activity& range : read_open_ranges(view, until, until)) {
+    began = std::min(began, sane(range.start));
+  }
+  return began;
+}
+
 // Passes a recording on, with more events at the start of its overview.
 class Inserter final : public EventSink {
  public:
@@ -71,6 +80,25 @@ Ticks to_ring_time(const Header& header, std::int64_t wall_ns) {
          (sync_clocks().wall_ns / kTickNs - wall_ns / kTickNs);
 }
 
+bool has_called_exec(const RingFile& dead) {
+  return fatal_signal(dead.view()).value_or(FatalSignal{}).signal == kEndedByExec ||
+         dead.visible_pid() != 0;
+}
+
+Invitation range_of_trouble(const RingFiles& rings) {
+  Ticks longest = 0;
+  for (const auto& ring : rings) {
+    if (!ring->is_alive()) continue;
+    const Ticks until = now_at_rate(ring->view().header().ticks_per_cycle);
+    longest = std::max(longest, until - oldest_trouble(ring->view(), until));
+  }
+  Invitation range{};
+  range.id = random_id();
+  range.until_ns = sync_clocks().wall_ns;
+  range.trouble_began_ns = range.until_ns - std::min(longest, range.until_ns / kTickNs) * kTickNs;
+  return range;
+}
+
 std::optional<FatalSignal> fatal_signal(const RingView& view) {
   const std::optional<FatalSignal> fatal = view.annex().fatal.try_load();
   return fatal && fatal->signal != 0 ? fatal : std::nullopt;
@@ -79,8 +107,9 @@ std::optional<FatalSignal> fatal_signal(const RingView& view) {
 std::string describe_fatal_signal(const FatalSignal& fatal, const RingView& view) {
   const std::map<std::uint32_t, std::string> threads = read_thread_names(view);
   const auto name = threads.find(fatal.tid);
-  return signal_name(fatal.signal) + " in thread " +
-         (name != threads.end() ? name->second : std::to_string(fatal.tid));
+  if (fatal.signal == kEndedByExec) return "the process called exec";
+  return (fatal.signal == kEndedByException ? "uncaught exception" : signal_name(fatal.signal)) +
+         " in thread " + (name != threads.end() ? name->second : std::to_string(fatal.tid));
 }
 
 OutsideSource::Range OutsideSource::range_for(const RingView& view, bool is_alive,
@@ -90,12 +119,7 @@ OutsideSource::Range OutsideSource::range_for(const RingView& view, bool is_aliv
                       : incident ? sane(to_ring_time(header, incident->until_ns))
                                  : now_at_rate(header.ticks_per_cycle);
   if (is_alive && incident) return {to_ring_time(header, incident->trouble_began_ns), until};
-  Ticks began = until;
-  if (const Ticks paused_at = sane(view.annex().paused_at)) began = std::min(began, paused_at);
-  for (const Activity& range : read_open_ranges(view, until, until)) {
-    began = std::min(began, sane(range.start));
-  }
-  return {began, until};
+  return {oldest_trouble(view, until), until};
 }
 
 OutsideSource::OutsideSource(const RingView& view, Range range)

@@ -6,9 +6,13 @@
 #include <vector>
 
 #include "dump/ring_source.h"
-#include "recorder/ring/annex.h"
+#include "recorder/ring/ring_file.h"
 
 namespace contprof {
+
+// Other ends that a process notes in place of a signal.
+inline constexpr std::int32_t kEndedByException = -1;
+inline constexpr std::int32_t kEndedByExec = -2;
 
 class OutsideSource final : public EventSource {
  public:
@@ -39,6 +43,9 @@ class OutsideSource final : public EventSource {
 std::optional<FatalSignal> fatal_signal(const RingView& view);
 // "SIGSEGV in thread MainThread"
 std::string describe_fatal_signal(const FatalSignal& fatal, const RingView& view);
+bool has_called_exec(const RingFile& dead);
+// A time range that ends now, and holds the lead-up to the oldest work that is open in any of them.
+Invitation range_of_trouble(const RingFiles& rings);
 // The same instant on the clock of a ring of this machine.
 Ticks to_ring_time(const Header& header, std::int64_t wall_ns);
 

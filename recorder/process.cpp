@@ -54,7 +54,10 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
   constexpr std::size_t kStartTime = 19;
   const auto fields = words_of(std::string_view(stat).substr(name_end + 1));
   if (fields.size() <= kStartTime) return std::nullopt;
-  return ProcessStatus{fields[0][0], number_in<pid_t>(fields[1]),
+  // One that is being killed lets go of its locks well before it becomes a zombie.
+  constexpr std::uint64_t kExitingFlag = 4;
+  const bool is_exiting = (number_in<std::uint64_t>(fields[6]) & kExitingFlag) != 0;
+  return ProcessStatus{is_exiting ? 'Z' : fields[0][0], number_in<pid_t>(fields[1]),
                        number_in<std::uint64_t>(fields[kStartTime])};
 }
 
@@ -64,6 +67,18 @@ pid_t own_pid_of(pid_t pid) {
     if (words.size() > 1 && words[0] == "NSpid:") own = number_in<pid_t>(words.back());
   });
   return own;
+}
+
+bool main_thread_is_deaf_to(int signal) {
+  bool is_in_kernel = false;
+  std::uint64_t blocked = ~std::uint64_t{0};
+  for_each_line_of("/proc/self/status", [&](const auto& words) {
+    if (words.size() < 2) return;
+    if (words[0] == "State:") is_in_kernel = words[1] == "D";
+    if (words[0] == "SigBlk:")
+      std::from_chars(words[1].data(), words[1].data() + words[1].size(), blocked, 16);
+  });
+  return is_in_kernel && (blocked >> (signal - 1) & 1) == 0;
 }
 
 std::uint64_t pid_namespace() {

@@ -20,6 +20,8 @@ struct ProcessStatus {
 std::optional<ProcessStatus> process_status(pid_t pid);
 // The pid that it knows itself by, which differs if it is in a container.
 pid_t own_pid_of(pid_t pid);
+// It does not block the signal, but sleeps where no handler can run, as on a dead NFS server.
+bool main_thread_is_deaf_to(int signal);
 // This process's, or 0 if that is unknown.
 std::uint64_t pid_namespace();
 bool descends_from(pid_t pid, pid_t ancestor);

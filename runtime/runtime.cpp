@@ -41,7 +41,7 @@ void Runtime::after_fork() {
   forget_current_ring_after_fork(will != nullptr && will->options ? start_as_heir : nullptr);
   forget_fatal_signals_after_fork();
   reset_dump_signal_after_fork();
-  if (runtime.session_ != nullptr) runtime.session_->ring().segment().abandon_after_fork();
+  UnsharedDescriptor::close_all_after_fork();
   for (Source* source : all_sources()) source->after_fork();
   new (&runtime) Runtime;
   if (will != nullptr) runtime.estate_ = *will;
@@ -139,6 +139,16 @@ void Runtime::stop(Ending ending) {
   estate_.options.reset();
   estate_.rules.clear();
   update_will();
+}
+
+void Runtime::stop_in_haste() {
+  constexpr Ticks kTimeInHaste = 3 * kTicksPerSecond;
+  if (session() == nullptr) return;
+  wait_while_dying();
+  // Never destroyed: it may be stuck behind a disk, a full stderr or another thread's stop().
+  auto* stopper = new BackgroundThread;
+  stopper->start("contprof-stop", [this](BackgroundThread& /*self*/) { stop(Ending::kExit); });
+  if (stopper->stop_by(now() + kTimeInHaste)) delete stopper;
 }
 
 void Runtime::end_session(Ending ending) {

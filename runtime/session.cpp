@@ -13,7 +13,6 @@ namespace contprof {
 namespace {
 
 constexpr Ticks kTimeForLastDumps = 30 * kTicksPerSecond;
-constexpr Ticks kTimeInHaste = 3 * kTicksPerSecond;
 
 std::string ring_folder_of(const Options& options) {
   return options.ring_dir.empty() ? std::string(kSharedMemory) : options.ring_dir;
@@ -125,15 +124,15 @@ void Session::set_paused(bool paused) {
 
 bool Session::finish(Ending ending) {
   const bool exiting = ending != Ending::kStop;
-  const Ticks deadline = now() + (ending == Ending::kHastyExit ? kTimeInHaste : kTimeForLastDumps);
+  const Ticks deadline = now() + kTimeForLastDumps;
   wait_while_dying();
-  // From here on the end is a clean one, even if a signal cuts it short.
-  ring_->segment().remove_name();
-  watch_fatal_signals({}, /*keep_handlers=*/exiting);
   if (liaison_ != nullptr) liaison_->stop();
   if (monitor_ != nullptr) monitor_->finish();
   if (signals_ != nullptr) signals_->finish();
   if (exiting && options_.dump_on_exit && !options_.is_helper) dumper_->submit({"exit", {}, now()});
+  // With nothing left to save the end is a clean one, even if a signal cuts it short.
+  if (dumper_ == nullptr || dumper_->is_idle()) ring_->segment().remove_name();
+  watch_fatal_signals({}, /*keep_handlers=*/exiting);
   const bool dumps_done = dumper_ == nullptr || dumper_->finish_by(deadline);
   const bool done = recovery_.finish_by(deadline) && dumps_done;
   for (Source* source : all_sources()) source->stop(exiting);
@@ -142,9 +141,10 @@ bool Session::finish(Ending ending) {
   toucher_.stop();
   if (done) {
     ring_->segment().release();
-  } else if (ending != Ending::kHastyExit) {
+  } else {
     say("gave up waiting for a dump to " + options_.dump_dir + "; that disk seems to be stuck");
   }
+  wait_while_dying();
   return done;
 }
 

@@ -19,11 +19,7 @@
 
 namespace contprof {
 
-enum class Ending : std::uint8_t {
-  kStop,
-  kExit,
-  kHastyExit,  // _exit(), whose caller does not want to wait
-};
+enum class Ending : std::uint8_t { kStop, kExit };
 
 // One recording, from start() to stop(): a ring and the threads that serve it. Callers of the
 // methods that change it take turns.

@@ -62,6 +62,7 @@ DumpResult Dumper::submit(DumpRequest request) {
     closed = closed_;
     if (!closed && (jobs_.size() < kMaxWaiting || job.request.kind.empty())) {
       jobs_.push_back(std::move(job));
+      unfinished_.fetch_add(1);
       thread_.wake();
       return result;
     }
@@ -108,6 +109,7 @@ void Dumper::carry_out(Job& job) {
   };
   std::string path;
   if (!job.request.kind.empty()) guarded([&] { path = write(job.request, peers); });
+  unfinished_.fetch_sub(1);
   job.result.set_value(path);
   if (peers) guarded([&] { peers->stand_in_for_the_silent(parts_.archive); });
 }

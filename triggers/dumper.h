@@ -55,6 +55,7 @@ class Dumper {
   DumpResult submit(DumpRequest request);
   // Ready once all that has been submitted is done, the dumps of silent peers included.
   DumpResult barrier() { return submit({}); }
+  bool is_idle() const { return unfinished_.load() == 0; }
   // Writes what has been submitted, then stops. See BackgroundThread::stop_by.
   bool finish_by(Ticks deadline);
 
@@ -78,6 +79,7 @@ class Dumper {
   DumpParts parts_;
   std::deque<Written> written_;  // the latest few
 
+  std::atomic<std::size_t> unfinished_{0};
   std::mutex mutex_;  // guards the two below
   std::deque<Job> jobs_;
   bool closed_ = false;

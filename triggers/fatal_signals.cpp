@@ -10,6 +10,7 @@
 #include <mutex>
 #include <new>
 
+#include "recorder/process.h"
 #include "recorder/ring/thread_names.h"
 #include "triggers/dump_signal.h"
 #include "triggers/handler_layers.h"
@@ -40,6 +41,7 @@ struct Watch {
   std::atomic<std::uint64_t> heard{0};
   std::atomic<std::uint64_t> granted{0};
   std::atomic<bool> has_dump{false};
+  std::atomic<bool> has_taken_chance{false};
   std::atomic<Ticks> crash_handled_at{-kNever};
   std::atomic<Ticks> dying_until{0};
 };
@@ -68,6 +70,11 @@ void note_in_ring(const FatalSignal& cause) {
 
 void remove_ring_name() {
   with_ring([](Annex& /*annex*/) { unlink(watch.ring_path.data()); });
+}
+
+// An anonymous ring goes with its process, so a note in it is of no use.
+bool is_only_chance() {
+  return watch.ring_path[0] == '\0' && !watch.has_taken_chance.exchange(true);
 }
 
 // True if nothing more is to be had from the ring.
@@ -110,10 +117,12 @@ void die_by_default(int signal, siginfo_t* info) {
 void on_fatal_signal(int signal, siginfo_t* info, void* context, const Underneath& next) {
   const int saved_errno = errno;
   const bool is_crash = signal != SIGTERM;
+  // A handler over ours calls the one before it, where it would have ignored the default.
+  if (!is_crash && next.is_default() && !next.is_in_front(signal)) return;
   // A container's first process does not get SIGTERM unless it has a handler.
   const bool will_die = next.is_default() && (is_crash || getpid() != 1);
   // A JVM and its like take faults in their stride, so under those a fault is only noted.
-  const bool is_final = next.is_default() || next.is_interpreters || signal == SIGABRT;
+  const bool is_final = next.is_default() || next.is_faulthandler || signal == SIGABRT;
   const bool is_watched =
       watch.pid.load() == getpid() && (is_crash ? watch.crashes : watch.sigterm).load();
   const FatalSignal cause{signal, this_thread_id(), now()};
@@ -121,9 +130,10 @@ void on_fatal_signal(int signal, siginfo_t* info, void* context, const Underneat
 
   if (is_watched && (is_crash || will_die)) note_in_ring(cause);
   if (is_ending) watch.dying_until.store(now() + kTimeToBeHeard + 2 * kTimeForDump);
-  const bool is_saved = is_watched && (is_final || !is_crash) && wish_for_dump(cause, will_die);
+  const bool is_saved =
+      is_watched && (is_final || !is_crash || is_only_chance()) && wish_for_dump(cause, will_die);
   if (is_ending) {
-    if (is_saved) remove_ring_name();
+    if (is_saved && (will_die || next.is_faulthandler)) remove_ring_name();
     watch.dying_until.store(now() + kTimeToDie);
   }
 
@@ -164,6 +174,18 @@ void rearm_fatal_signals() {
   if (now() < watch.dying_until.load()) return;
   if (watch.crashes.load()) go_in_front(SIGABRT, on_fatal_signal);
   if (watch.sigterm.load()) go_in_front(SIGTERM, on_fatal_signal);
+}
+
+void take_stranded_sigterm() {
+  sigset_t signals;
+  sigpending(&signals);
+  if (!watch.sigterm.load() || sigismember(&signals, SIGTERM) != 1 ||
+      !main_thread_is_deaf_to(SIGTERM))
+    return;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
 void forget_fatal_signals_after_fork() { new (&watch) Watch; }

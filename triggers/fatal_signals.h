@@ -23,6 +23,9 @@ struct FatalSettings {
 void watch_fatal_signals(const FatalSettings& settings, bool keep_handlers = false);
 // Goes back in front of handlers that the program has set since, for SIGTERM and SIGABRT.
 void rearm_fatal_signals();
+// Takes a SIGTERM that the kernel has left for a thread that cannot run a handler. With no
+// handler of ours, it would have killed. For any of our threads but the monitor and the dumper.
+void take_stranded_sigterm();
 void forget_fatal_signals_after_fork();
 // While one thread waits for its crash to be dumped, another must not exit with a status of its
 // own, which it would not have lived to do.

@@ -36,16 +36,24 @@ std::size_t layer_of(const struct sigaction& action) {
   return std::find(kEntrances.begin(), kEntrances.end(), action.sa_sigaction) - kEntrances.begin();
 }
 
-bool is_in_interpreter(const struct sigaction& action) {
+// The interpreter's other handler, that of signal.signal(), lacks this flag.
+bool is_faulthandlers(const struct sigaction& action) {
   Dl_info handler{};
   Dl_info interpreter{};
-  return action.sa_handler != SIG_DFL &&
+  return action.sa_handler != SIG_DFL && (action.sa_flags & SA_NODEFER) != 0 &&
          dladdr(reinterpret_cast<void*>(action.sa_handler), &handler) != 0 &&
          dladdr(dlsym(RTLD_DEFAULT, "Py_IsInitialized"), &interpreter) != 0 &&
          handler.dli_fbase == interpreter.dli_fbase;
 }
 
 }  // namespace
+
+bool Underneath::is_in_front(int signal) const {
+  struct sigaction current {};
+  sigaction(signal, nullptr, &current);
+  const std::size_t layer = layer_of(current);
+  return layer != kLayers && &layers_of[signal].underneath[layer] == this;
+}
 
 void Underneath::call(int signal, siginfo_t* info, void* context) const {
   (action.sa_flags & SA_SIGINFO) != 0 ? action.sa_sigaction(signal, info, context)
@@ -63,11 +71,7 @@ void go_in_front(int signal, LayerHandler handler) {
   while (layer < layers.used && layers.underneath[layer].action.sa_handler != current.sa_handler)
     ++layer;
   if (layer == kLayers) return;
-  if (layer == layers.used) {
-    // Only faults need this, and looking it up takes the loader's lock.
-    const bool is_fault = signal != SIGTERM && signal != SIGABRT;
-    layers.underneath[layers.used++] = {current, is_fault && is_in_interpreter(current)};
-  }
+  if (layer == layers.used) layers.underneath[layers.used++] = {current, is_faulthandlers(current)};
 
   struct sigaction ours = current;  // its handler may count on its mask and flags
   ours.sa_sigaction = kEntrances[layer];

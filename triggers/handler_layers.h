@@ -11,9 +11,11 @@ namespace contprof {
 
 struct Underneath {
   struct sigaction action;
-  bool is_interpreters;  // such as faulthandler's
+  bool is_faulthandler;  // Python's, which always goes on to kill
 
   bool is_default() const { return action.sa_handler == SIG_DFL; }
+  // Whether the layer over this is the signal's action now.
+  bool is_in_front(int signal) const;
   void call(int signal, siginfo_t* info, void* context) const;
 };
 

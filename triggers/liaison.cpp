@@ -5,6 +5,7 @@
 #include "dump/outside.h"
 #include "recorder/log.h"
 #include "recorder/ring/span.h"
+#include "triggers/fatal_signals.h"
 #include "triggers/peers.h"
 
 namespace contprof {
@@ -42,6 +43,7 @@ void Liaison::run(Monitor& monitor, const Obey& obey) {
     publish_sources();
     parts_.archive.command().poll();
     check_wall_clock();
+    take_stranded_sigterm();
     annex().wait_for_doorbell(seen, kTicksPerSecond);
   }
 }

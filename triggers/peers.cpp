@@ -82,7 +82,7 @@ void Peers::dump_from_outside(RingFile& ring, Archive& archive) const {
   const bool is_alive = ring.is_alive();
   // Not if it has just stopped or called exec, or if another process is recovering it.
   if (!is_alive && (!ring.take_turn(RingFile::Turn::kRecovery, 0) || ring.is_removed() ||
-                    ring.visible_pid() != 0)) {
+                    has_called_exec(ring))) {
     return;
   }
   OutsideSource recording(ring.view(), is_alive, incident_);

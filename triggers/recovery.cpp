@@ -50,7 +50,7 @@ std::unique_ptr<RingFile> open_if_dead(const std::string& path) {
 
 // False if its recording could not be saved.
 bool save_dead_ring(RingFile& ring, Archive& archive) {
-  if (ring.visible_pid() != 0) return true;  // it has called exec, and nothing went wrong
+  if (has_called_exec(ring)) return true;
   if (ring.annex().recovery_attempts.fetch_add(1) >= kMostAttempts) return false;
   OutsideSource recording(ring.view(), /*is_alive=*/false, std::nullopt);
   recording.info().trigger.incident = id_text(ring.annex().ring_id);

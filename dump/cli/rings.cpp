@@ -81,19 +81,22 @@ std::vector<std::string> RingDumps::replace_rings(std::vector<std::string> paths
 
 std::vector<std::string> RingDumps::capture(const RingFiles& rings) {
   // All are frozen before any is written, so that they end at the same time.
+  const Invitation range = range_of_trouble(rings);
   std::vector<std::unique_ptr<OutsideSource>> recordings;
+  recordings.reserve(rings.size());
   for (const auto& ring : rings) {
-    recordings.push_back(
-        std::make_unique<OutsideSource>(ring->view(), ring->is_alive(), std::nullopt));
+    recordings.push_back(std::make_unique<OutsideSource>(ring->view(), ring->is_alive(), range));
   }
-  const std::string incident = id_text(random_id());
   std::vector<std::string> paths;
   for (std::size_t i = 0; i < rings.size(); ++i) {
     const RingFile& ring = *rings[i];
     RecordingInfo& info = recordings[i]->info();
-    info.trigger.incident = incident;
+    info.trigger.incident = id_text(range.id);
     if (!info.trigger.recovered) info.trigger.reason = why_dumped(ring);
-    if (!info.trigger.recovered || !fatal_signal(ring.view())) info.trigger.kind = "external";
+    const bool is_replaced = info.trigger.recovered && has_called_exec(ring);
+    if (is_replaced) info.trigger.reason = "the process called exec";
+    if (!info.trigger.recovered || is_replaced || !fatal_signal(ring.view()))
+      info.trigger.kind = "external";
 
     const pid_t pid = info.trigger.recovered ? 0 : ring.visible_pid();
     const NativeLook look = pid != 0 ? read_native_stacks(pid) : NativeLook{};

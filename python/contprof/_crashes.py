@@ -31,7 +31,9 @@ def forget_after_fork() -> None:
 
 def watch() -> None:
     """Goes in front of the hooks that are there now."""
-    if not _is_ours(sys.excepthook):
+    # Before 3.11, libraries print exception groups only if they find the default hook.
+    must_stay = sys.version_info < (3, 11) and sys.excepthook is sys.__excepthook__
+    if not must_stay and not _is_ours(sys.excepthook):
         sys.excepthook = _in_front_of(sys.excepthook, lambda _type, error, _traceback: error)
     if not _is_ours(threading.excepthook):
         threading.excepthook = _in_front_of(threading.excepthook, lambda args: args.exc_value)
@@ -52,7 +54,7 @@ def _in_front_of(hook: Callable[..., Any], error_in: Callable[..., Any]) -> Call
 
 
 def report_missed() -> None:
-    """At exit, for a program that replaced our hook with one that does not call it."""
+    """At exit, in case our hook was not called."""
     error = getattr(sys, "last_value", None)
     outermost = getattr(error, "__traceback__", None)
     # Test runners and debuggers set this too, for exceptions that they caught.
@@ -68,10 +70,12 @@ def report(error: BaseException | None) -> None:
         _main_has_reported |= is_main
         is_at_prompt = is_main and hasattr(sys, "ps1")
         if isinstance(error, Exception) and not is_at_prompt and _native.dumps_on_crash():
-            _dump(error)
+            is_saved = _dump(error)
+            if is_main and not is_saved:
+                _native.leave_ring_behind()
 
 
-def _dump(error: Exception) -> None:
+def _dump(error: Exception) -> bool:
     frames = _frames_of(error)[-_DEEPEST:]
     kind = type(error)
     name = kind.__qualname__ if kind.__module__ in ("builtins", "__main__") else _full_name(kind)
@@ -86,12 +90,13 @@ def _dump(error: Exception) -> None:
         del _recent[next(iter(_recent))]
     if time.monotonic() - dumped_at < _QUIET_S:
         _recent[reason] = (dumped_at, repeats + 1)
-        return
+        return True
     _recent[reason] = (time.monotonic(), 0)
     pending = _native.dump_crash(utf8(reason), repeats)
     for _ in range(_PATIENCE_MS // 100):  # in steps, so that Ctrl-C works
-        if pending.wait(100) is not None:
-            return
+        if (path := pending.wait(100)) is not None:
+            return bool(path)
+    return False
 
 
 def _frames_of(error: Exception) -> list[tuple[str, str, int]]:

@@ -1,4 +1,4 @@
-"""Keeps the recorder right across os._exit, fork, and the program's own signal handlers."""
+"""Keeps the recorder right across os._exit, exec, fork, and the program's own signal handlers."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import _signal  # type: ignore[import-not-found]
 import contextlib
 import functools
 import os
+from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from contprof import _children, _crashes, _native, _on_dump, _threads
@@ -15,24 +17,47 @@ from contprof import _children, _crashes, _native, _on_dump, _threads
 def watch() -> None:
     """Done at the first start, and never undone: others may have wrapped ours since."""
     os.register_at_fork(after_in_child=_after_fork)
-    exit_now, set_handler = os._exit, _signal.signal
+    _wrap(os, "_exit", _exit)
+    _wrap(os, "execv", _exec)
+    _wrap(os, "execve", _exec)
+    _wrap(_signal, "signal", _set_handler)
 
-    @functools.wraps(exit_now)
-    def _exit(status: int) -> Any:
-        if isinstance(status, int):  # otherwise it raises, and the program goes on
-            with contextlib.suppress(BaseException):
-                _native.stop_in_haste()
-        return exit_now(status)
 
-    # The program's handler replaces ours, so ours goes back in front at once.
-    @functools.wraps(set_handler)
-    def signal(*args: Any) -> Any:
-        previous = set_handler(*args)
-        _native.rearm_signals()
-        return previous
+def _wrap(module: ModuleType, name: str, around: Callable[..., Any]) -> None:
+    original = getattr(module, name)
 
-    os._exit = _exit  # type: ignore[assignment]
-    _signal.signal = signal
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return around(original, *args, **kwargs)
+
+    wrapper.__module__ = module.__name__  # where pickle looks for it
+    if original in os.supports_fd:
+        os.supports_fd.add(wrapper)
+    setattr(module, name, wrapper)
+
+
+def _exit(exit_now: Callable[[int], Any], status: int) -> Any:
+    if isinstance(status, int):  # otherwise it raises, and the program goes on
+        with contextlib.suppress(BaseException):
+            _native.stop_in_haste()
+            _on_dump.use(None, patience_s=3)
+    return exit_now(status)
+
+
+def _exec(execute: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """The ring stays, in case this fails, but is not to be taken for that of a crash."""
+    _native.note_exec(True)
+    try:
+        return execute(*args, **kwargs)
+    finally:
+        _native.note_exec(False)
+
+
+def _set_handler(set_handler: Callable[..., Any], *args: Any) -> Any:
+    """The program's handler replaces ours, so ours goes back in front at once."""
+    previous = set_handler(*args)
+    _native.rearm_signals()
+    return previous
 
 
 def _after_fork() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -11,8 +12,6 @@ from contprof import _native
 from contprof._settings import utf8
 
 Callback = Callable[[Path], object]
-
-_PATIENCE_AT_END_S = 10
 
 
 class _Runner:
@@ -23,15 +22,20 @@ class _Runner:
         _native.open_dump_feed()
         _native.set_dump_feed(True)
         self._thread = threading.Thread(target=self._run, name="contprof-on-dump", daemon=True)
-        self._thread.start()
+        # It inherits the mask, and must not take signals that the program waits for.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            self._thread.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def finish(self) -> None:
+    def finish(self, patience_s: float) -> None:
         """Returns once the dumps so far have been handed over, or the callback seems stuck."""
         _native.set_dump_feed(False)
         self._ending = True
         _native.wake_dump_feed()
         if threading.current_thread() is not self._thread:
-            self._thread.join(_PATIENCE_AT_END_S)
+            self._thread.join(patience_s)
 
     def _run(self) -> None:
         while True:
@@ -59,14 +63,14 @@ def current() -> Callback | None:
     return _runner.callback if _runner else None
 
 
-def use(callback: Callback | None) -> None:
+def use(callback: Callback | None, patience_s: float = 10) -> None:
     global _runner
     if _runner is None:
         _runner = _Runner(callback) if callback else None
     elif callback is not None:
         _runner.callback = callback
     else:
-        _runner.finish()
+        _runner.finish(patience_s)
         _runner = None
 
 

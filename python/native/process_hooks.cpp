@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "dump/outside.h"
 #include "python/native/parts.h"
 #include "python/native/without_gil.h"
 #include "recorder/ring/current.h"
@@ -34,6 +35,13 @@ void record_uncaught(const std::string& type, const Traceback& traceback) {
                .stack = frames});
 }
 
+std::shared_ptr<Session> note_end(std::int32_t cause) {
+  auto session = Runtime::instance().session();
+  if (session != nullptr)
+    session->ring().view().annex().fatal.try_store({cause, this_thread_id(), now()});
+  return session;
+}
+
 }  // namespace
 
 void define_process(pybind11::module_& module) {
@@ -43,7 +51,11 @@ void define_process(pybind11::module_& module) {
     without_gil([is_helper] { Runtime::instance().set_helper(is_helper); });
   });
   // With the GIL, since the caller of os._exit wants no other thread to run on.
-  module.def("stop_in_haste", [] { Runtime::instance().stop(Ending::kHastyExit); });
+  module.def("stop_in_haste", [] { Runtime::instance().stop_in_haste(); });
+  module.def("note_exec", [](bool is_about_to) { note_end(is_about_to ? kEndedByExec : 0); });
+  module.def("leave_ring_behind", [] {
+    if (const auto session = note_end(kEndedByException)) session->ring().segment().leave_behind();
+  });
   module.def("rearm_signals", [] {
     check_dump_signal();
     rearm_fatal_signals();

@@ -14,7 +14,7 @@
 namespace contprof {
 namespace {
 
-struct stat status_of(const FileDescriptor& file) {
+struct stat status_of(const UnsharedDescriptor& file) {
   struct stat status {};
   fstat(file.get(), &status);
   return status;
@@ -24,10 +24,15 @@ void check_ring_size(std::uint64_t size) {
   if (size < kSmallestRing || size > kLargestRing) throw BadRing("no ring has its size");
 }
 
-std::span<std::byte> map_ring(const FileDescriptor& file, std::shared_ptr<std::byte>& mapping) {
+std::span<std::byte> map_ring(const UnsharedDescriptor& file, std::shared_ptr<std::byte>& mapping) {
   const struct stat status = status_of(file);
   const std::size_t size = S_ISREG(status.st_mode) ? static_cast<std::size_t>(status.st_size) : 0;
   check_ring_size(size);
+  // Until it has its magic it may have holes, and on a full tmpfs reading one raises SIGBUS.
+  decltype(Header::magic) magic{};
+  if (pread(file.get(), magic.data(), magic.size(), 0) < 0 || magic != kRingMagic) {
+    throw BadRing("it is not a contprof ring");
+  }
   const bool writable = (fcntl(file.get(), F_GETFL) & O_ACCMODE) == O_RDWR;
   void* address =
       mmap(nullptr, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, file.get(), 0);
@@ -37,7 +42,7 @@ std::span<std::byte> map_ring(const FileDescriptor& file, std::shared_ptr<std::b
   return {mapping.get(), size};
 }
 
-bool lock_bytes(const FileDescriptor& file, short type, off_t start, off_t length) {
+bool lock_bytes(const UnsharedDescriptor& file, short type, off_t start, off_t length) {
   struct flock range {};
   range.l_type = type;
   range.l_start = start;
@@ -78,9 +83,6 @@ RingFile::RingFile(FileDescriptor file, std::string name, pid_t pid)
       name_(std::move(name)),
       pid_(pid),
       view_(checked_view(map_ring(file_, mapping_))) {}
-
-// A forked child may have a copy of the descriptor, which would keep the locks.
-RingFile::~RingFile() { end_turns(); }
 
 bool RingFile::is_mine() const { return status_of(file_).st_uid == geteuid(); }
 

@@ -13,6 +13,7 @@
 #include "recorder/file.h"
 #include "recorder/ring/annex.h"
 #include "recorder/ring/layout.h"
+#include "recorder/ring/unshared.h"
 
 namespace contprof {
 
@@ -43,7 +44,6 @@ class RingFile {
   RingFile(FileDescriptor file, std::string name, pid_t pid);
   RingFile(const RingFile&) = delete;
   RingFile& operator=(const RingFile&) = delete;
-  ~RingFile();
 
   const RingView& view() const { return view_; }
   Annex& annex() const { return view_.annex(); }
@@ -60,7 +60,7 @@ class RingFile {
   void remove();
 
  private:
-  FileDescriptor file_;
+  UnsharedDescriptor file_;
   std::string name_;
   pid_t pid_;
   std::shared_ptr<std::byte> mapping_;

@@ -141,24 +141,23 @@ void Segment::create_in_shared_memory(const SegmentRequest& request) {
 
 bool Segment::create_named(const std::string& directory, std::uint64_t bytes) {
   std::string path;
-  FileDescriptor file;
   // Until it is locked the file looks abandoned, and another process may remove it.
   for (int tries = 0; tries < 10; ++tries) {
-    if (file) unlink(path.c_str());
+    if (file_) unlink(path.c_str());
     path = directory + "/" + std::string(kRingPrefix) + std::to_string(getpid()) + "-" +
            random_suffix() + std::string(kRingSuffix);
-    file = FileDescriptor(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    if (!file) return false;
-    const bool is_contested = flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    file_.reset(FileDescriptor(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)));
+    if (!file_) return false;
+    const bool is_contested = flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
     if (!is_contested && access(path.c_str(), F_OK) == 0) break;
   }
-  if (!reserve(file.get(), bytes)) {
+  if (!reserve(file_.get(), bytes)) {
     const int cause = errno;
     unlink(path.c_str());
+    file_.reset();
     errno = cause;
     return false;
   }
-  file_ = std::move(file);
   path_ = std::move(path);
   size_ = bytes;
   return true;
@@ -168,7 +167,8 @@ void Segment::create_anonymous(std::uint64_t bytes) {
   // Nothing else bounds a memfd, and reserving too much would summon the OOM killer.
   const auto memory = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   errno = ENOMEM;
-  if (bytes <= memory / 2) file_ = FileDescriptor(memfd_create(kAnonymousRingName, MFD_CLOEXEC));
+  if (bytes <= memory / 2)
+    file_.reset(FileDescriptor(memfd_create(kAnonymousRingName, MFD_CLOEXEC)));
   if (!file_ || !reserve(file_.get(), bytes)) {
     throw_errno("cannot reserve a ring of " + format_bytes(bytes) + " (choose a smaller buffer)");
   }
@@ -191,11 +191,11 @@ void Segment::release() {
   // Not through libc: sanitizers would take the new mapping for a write that races.
   syscall(SYS_mmap, data(), size_, PROT_READ | PROT_WRITE,
           MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  file_.close();
+  file_.reset();
 }
 
 void Segment::remove_name() {
-  if (file_ && !path_.empty()) unlink(path_.c_str());
+  if (file_ && !path_.empty() && !is_left_behind_.load()) unlink(path_.c_str());
 }
 
 }  // namespace contprof

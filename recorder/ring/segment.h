@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "recorder/file.h"
+#include "recorder/ring/unshared.h"
 
 namespace boost::interprocess {
 class mapped_region;
@@ -51,15 +51,16 @@ class Segment {
   // the sake of a writer that is still in the middle of an append.
   void release();
   void remove_name();
-  // The child must not keep its parent's lock alive.
-  void abandon_after_fork() { file_.close(); }
+  // Nothing removes the file from now on, so it is recovered like that of a killed process.
+  void leave_behind() { is_left_behind_.store(true); }
 
  private:
   void create_in_shared_memory(const SegmentRequest& request);
   bool create_named(const std::string& directory, std::uint64_t bytes);
   void create_anonymous(std::uint64_t bytes);
 
-  FileDescriptor file_;
+  UnsharedDescriptor file_;
+  std::atomic<bool> is_left_behind_{false};
   std::string path_;
   std::uint64_t size_ = 0;
   std::unique_ptr<boost::interprocess::mapped_region> region_;

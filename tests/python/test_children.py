@@ -148,3 +148,47 @@ def test_exec_or_a_kill_during_a_dump_leaves_no_half_file(box, ending, status):
     box.run(code, status=status)
     assert set(box.dump_dir.iterdir()) == set(box.dumps())
     assert all(box.summary(path)["warnings"] == [] for path in box.dumps())
+
+
+def test_what_is_wrapped_can_still_be_pickled(box):
+    result = box.run("""
+        import pickle
+
+        contprof.start()
+        report(same=[pickle.loads(pickle.dumps(f)) is f for f in (os._exit, os.execv, os.execve)])
+    """)
+    assert result.values["same"] == [True] * 3
+
+
+def test_os_exit_does_not_wait_for_a_full_stderr(box):
+    code = """
+        import fcntl
+
+        contprof.trigger_on(latency_ms=1, after_s=3600)
+        os.dup2(os.pipe()[1], 2)
+        os.write(2, bytes(fcntl.fcntl(2, fcntl.F_GETPIPE_SZ)))
+        contprof.observe("ttft", ms=5)
+        os._exit(3)
+    """
+    box.run(code, status=3, timeout_s=25)
+    assert box.read().trigger["kind"] == "latency"
+
+
+def test_a_child_forked_during_a_start_holds_no_ring(box):
+    result = box.run("""
+        def restart():
+            while True:
+                contprof.start(buffer="16MiB")
+                contprof.stop()
+
+        threading.Thread(target=restart, daemon=True).start()
+        holders = 0
+        for _ in range(50):
+            time.sleep(0.002)
+            if (child := os.fork()) == 0:
+                os._exit(any(".ring" in os.path.realpath(f"/proc/self/fd/{n}") for n in range(20)))
+            holders += os.waitpid(child, 0)[1] != 0
+        report(holders=holders)
+    """)
+    # A fork can still fall between an open() and the next instruction.
+    assert result.values["holders"] <= 5

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import signal
-import subprocess
 import sys
 
 import pytest
@@ -110,8 +109,7 @@ def test_a_handler_that_mends_faults_is_left_to_it(box):
         void install() { page = mmap(0, 4096, 0, MAP_PRIVATE | MAP_ANON, -1, 0); signal(SIGSEGV, mend); }
         void fault() { mprotect(page, 4096, PROT_NONE); *page = 1; }
     """
-    compiler = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", box.folder / "mender.so"]
-    subprocess.run(compiler, input=source, text=True, check=True)
+    box.library("mender.so", source)
     code = """
         import ctypes
 
@@ -278,3 +276,80 @@ def test_every_sigterm_or_exit_dumps_if_asked(box, option, ending, status, kind)
     box.run(f"contprof.start({option}); contprof.mark('last'); {ending}", status=status)
     assert (box.read().trigger["kind"], len(box.read().select("mark"))) == (kind, 1)
     assert os.listdir(box.ring_dir) == []
+
+
+def test_a_native_handler_that_chains_politely_still_survives_sigterm(box):
+    source = """
+        #include <signal.h>
+        static struct sigaction old;
+        static void note(int number, siginfo_t* info, void* context) {
+          if (old.sa_handler != SIG_DFL) old.sa_sigaction(number, info, context);
+        }
+        void install() {
+          sigaction(SIGTERM, &(struct sigaction){.sa_sigaction = note, .sa_flags = SA_SIGINFO}, &old);
+        }
+    """
+    box.library("polite.so", source)
+    result = box.run("""
+        import ctypes, signal
+
+        contprof.start()
+        ctypes.CDLL("./polite.so").install()
+        signal.raise_signal(signal.SIGTERM)
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # ours go back in front
+        signal.raise_signal(signal.SIGTERM)
+        report(alive=True)
+    """)
+    assert result.values == {"alive": True}
+
+
+def test_sigterm_still_kills_a_process_that_sleeps_in_the_kernel(box):
+    source = """
+        #include <sys/prctl.h>
+        #include <unistd.h>
+        void sleep_in_vfork() {
+          if (vfork() == 0) prctl(PR_SET_PDEATHSIG, 9), write(2, "asleep", 6), sleep(200), _exit(0);
+        }
+    """
+    box.library("nfs.so", source)
+    process = box.spawn("import ctypes; contprof.start(); ctypes.CDLL('./nfs.so').sleep_in_vfork()")
+    wait_for(lambda: process.so_far().stderr)
+    process.popen.terminate()
+    assert process.wait(-signal.SIGTERM).stderr == "asleep"
+
+
+def test_a_sigabrt_that_is_survived_is_dumped_and_keeps_the_ring(box):
+    result = box.run("""
+        import signal
+
+        contprof.start()
+        signal.signal(signal.SIGABRT, lambda *_: None)
+        signal.raise_signal(signal.SIGABRT)
+        report(has_ring=os.path.exists(contprof.stats()["ring"]))
+    """)
+    assert result.values["has_ring"] and "SIGABRT" in box.read().trigger["reason"]
+
+
+def test_an_exception_that_cannot_be_dumped_leaves_its_ring(box):
+    box.dump_dir.touch()
+    result = box.run("contprof.start(); 1 / 0", status=1)
+    box.dump_dir.unlink()
+    text = box.fr_dump("--pid", str(result.pid)).stdout
+    assert "crash: uncaught exception" in text and "ZeroDivisionError" in text
+
+
+def test_a_loader_workers_fault_is_dumped_though_its_ring_goes_with_it(box):
+    code = """
+        import ctypes, torch
+
+        class Faulty(torch.utils.data.IterableDataset):
+            def __iter__(self):
+                contprof.mark("in the worker")
+                yield ctypes.string_at(0)
+
+        contprof.start()
+        list(torch.utils.data.DataLoader(Faulty(), num_workers=1, multiprocessing_context="fork"))
+    """
+    box.run(code, status=1)
+    dumps = [dump for dump in map(box.read, box.dumps()) if dump.select("mark", "in the worker")]
+    assert dumps[0].trigger["reason"].startswith("SIGSEGV")

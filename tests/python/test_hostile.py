@@ -2,7 +2,6 @@
 afterwards still has its name."""
 
 import json
-import subprocess
 import sys
 import textwrap
 
@@ -181,10 +180,7 @@ def test_a_stepped_wall_clock(box, step_s):
           return result;
         }
     """
-    shim = box.folder / "step.so"
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", shim], input=source.encode(), check=True
-    )
+    shim = box.library("step.so", source)
     ordeal = f"""
         import ctypes
 

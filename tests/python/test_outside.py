@@ -174,8 +174,14 @@ def test_a_crash_loop_with_no_room_for_dumps_keeps_only_the_newest_ring(box):
 
 
 def test_a_ring_left_by_exec_is_freed_and_is_no_crash(box):
+    box.run("contprof.start(); os.execlp('true', 'true')")
     second = box.script("contprof.start()")
-    result = box.run(f"contprof.start(); os.execv(sys.executable, [sys.executable, '{second}'])")
+    result = box.run(f"""
+        import posix
+
+        contprof.start()
+        posix.execv(sys.executable, [sys.executable, "{second}"])
+    """)
     assert (result.stderr, box.dumps(), list(box.ring_dir.iterdir())) == ("", [], [])
 
 

@@ -104,3 +104,18 @@ def test_a_callback_gets_every_dump_even_if_it_raises_or_the_program_ends(box):
     assert sorted(result.stdout.splitlines()) == [f"True {path}" for path in sorted(box.dumps())]
     (warning,) = result.warnings
     assert "no route" in warning and len(box.dumps()) == 3
+
+
+def test_a_callbacks_thread_takes_no_signal_and_outlasts_os_exit(box):
+    result = box.run("""
+        import signal
+
+        contprof.start(on_dump=lambda path: time.sleep(0.2) or report(uploaded=path))
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(0.1)
+        signal.sigwait([signal.SIGTERM])
+        contprof.dump()
+        os._exit(0)
+    """)
+    assert result.values == {"uploaded": str(box.only_dump())}

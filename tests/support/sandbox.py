@@ -132,6 +132,12 @@ class Sandbox:
         path.write_text(_PRELUDE * prelude + textwrap.dedent(code), encoding="utf-8")
         return path
 
+    def library(self, name: str, c_source: str) -> Path:
+        path = self.folder / name
+        compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", path]
+        subprocess.run(compiler, input=c_source, text=True, check=True)
+        return path
+
     def launch(self, *command, env: dict | None = None) -> Process:
         """Starts any command. In `env`, None removes a variable."""
         merged = self.environment | (env or {})

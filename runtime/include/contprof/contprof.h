@@ -2,7 +2,8 @@
 // fixed size, and writes them to a file when something goes wrong.
 //
 // Everything here may be called from any thread, but not from a signal handler. Until
-// start(), and in a forked child until it calls start() itself, nothing is recorded.
+// start(), nothing is recorded. A forked child takes a ring of its own at its first event, and
+// should call stop() before _exit() or exec, or that ring will pass for a killed process's.
 //
 // Not guaranteed: that every event is kept. What is lost is counted, in stats() and in dumps.
 #pragma once

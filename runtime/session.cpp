@@ -1,5 +1,7 @@
 #include "runtime/session.h"
 
+#include <tuple>
+
 #include "dump/info_json.h"
 #include "dump/ring_source.h"
 #include "recorder/log.h"
@@ -20,6 +22,11 @@ std::string ring_folder_of(const Options& options) {
 
 DumpSettings dump_settings_of(const Options& options) {
   return {options.dump_dir, options.dump_max, options.dump_mode};
+}
+
+auto stream_options_of(const Options& options) {
+  return std::tuple(options.stream_dir, options.stream_max, options.stream_age_s,
+                    options.dump_mode);
 }
 
 std::shared_ptr<Ring> make_ring(const Options& options, const std::string& program,
@@ -62,12 +69,7 @@ void Session::activate(Liaison::Obey obey) {
       segment.touch(at, kStep);
     }
   });
-  if (!options_.stream_dir.empty()) {
-    streamer_ =
-        std::make_unique<Streamer>(ring_, all_sources(),
-                                   StreamSettings{options_.stream_dir, options_.stream_max,
-                                                  options_.stream_age_s, options_.dump_mode});
-  }
+  restart_stream();
   set_current_ring(ring_);
   configure_triggers();
   for (Source* source : all_sources()) {
@@ -89,11 +91,23 @@ void Session::configure_triggers() {
        .ring_path = ring_->segment().path()});
 }
 
+void Session::restart_stream() {
+  std::unique_ptr<Streamer> streamer;
+  if (!options_.stream_dir.empty()) {
+    streamer = std::make_unique<Streamer>(
+        ring_, all_sources(), std::make_from_tuple<StreamSettings>(stream_options_of(options_)));
+  }
+  std::unique_lock lock(options_mutex_);
+  streamer_.swap(streamer);
+  lock.unlock();  // the old one ends its files on the way out
+}
+
 void Session::change(const Options& options) {
   std::unique_lock lock(options_mutex_);
   const Options old = std::exchange(options_, options);
   lock.unlock();
   configure_triggers();
+  if (stream_options_of(options) != stream_options_of(old)) restart_stream();
   if (options.dump_signal != old.dump_signal) set_dump_signal(options.dump_signal);
   for (Source* source : all_sources()) {
     if (!affects_source(*source, old, options)) continue;
@@ -182,6 +196,7 @@ std::string Session::stats() const {
   json.field("by_kind", dumps.by_kind).field("suppressed", monitor_->suppressed()).key("last");
   dumps.last_path.empty() ? json.raw("null") : json.value(dumps.last_path);
   json.close('}').key("stream");
+  const std::lock_guard lock(options_mutex_);
   streamer_ != nullptr ? streamer_->add_stats(json) : static_cast<void>(json.raw("null"));
   json.close('}');
   return text;

@@ -46,8 +46,9 @@ class Session {
 
  private:
   void configure_triggers();
+  void restart_stream();
 
-  mutable std::mutex options_mutex_;  // for readers on other threads
+  mutable std::mutex options_mutex_;  // for other threads that read them, or `streamer_`
   Options options_;
   Archive archive_;
   Recovery recovery_;  // before the ring, which may need the room

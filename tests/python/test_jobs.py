@@ -238,3 +238,13 @@ def test_run_makes_its_command_one_job(box):
     both = f"{sys.executable} {script} a; {sys.executable} {script} b"
     first, second = (box.contprof("run", "--", "sh", "-c", both).values for _ in range(2))
     assert first["a"] == first["b"] != second["a"]
+
+
+def test_set_starts_and_ends_a_stream(box, job):
+    member = job("before")
+    ctl(box, member, "set", "stream_dir=stream")
+    member.order("contprof.mark('during')")
+    ctl(box, member, "set", "stream_dir=")
+    member.order("contprof.mark('after')")
+    events = box.chrome(box.folder / "stream")["traceEvents"]
+    assert [event["name"] for event in events if event.get("cat") == "mark"] == ["during"]

@@ -1,5 +1,7 @@
 #include "runtime/session.h"
 
+#include <tuple>
+
 #include "dump/info_json.h"
 #include "dump/ring_source.h"
 #include "recorder/log.h"
@@ -14,7 +16,6 @@ namespace contprof {
 namespace {
 
 constexpr Ticks kTimeForLastDumps = 30 * kTicksPerSecond;
-constexpr Ticks kTimeInHaste = 3 * kTicksPerSecond;
 
 std::string ring_folder_of(const Options& options) {
   return options.ring_dir.empty() ? std::string(kSharedMemory) : options.ring_dir;
@@ -22,6 +23,11 @@ std::string ring_folder_of(const Options& options) {
 
 DumpSettings dump_settings_of(const Options& options) {
   return {options.dump_dir, options.dump_max, options.dump_mode};
+}
+
+auto stream_options_of(const Options& options) {
+  return std::tuple(options.stream_dir, options.stream_max, options.stream_age_s,
+                    options.dump_mode);
 }
 
 std::shared_ptr<Ring> make_ring(const Options& options, const std::string& program,
@@ -68,12 +74,7 @@ void Session::activate(Liaison::Obey obey) {
       segment.touch(at, kStep);
     }
   });
-  if (!options_.stream_dir.empty()) {
-    streamer_ =
-        std::make_unique<Streamer>(ring_, all_sources(),
-                                   StreamSettings{options_.stream_dir, options_.stream_max,
-                                                  options_.stream_age_s, options_.dump_mode});
-  }
+  restart_stream();
   set_current_ring(ring_);
   configure_triggers();
   for (Source* source : all_sources()) {
@@ -96,11 +97,23 @@ void Session::configure_triggers() {
        .ring_path = ring_->segment().path()});
 }
 
+void Session::restart_stream() {
+  std::unique_ptr<Streamer> streamer;
+  if (!options_.stream_dir.empty()) {
+    streamer = std::make_unique<Streamer>(
+        ring_, all_sources(), std::make_from_tuple<StreamSettings>(stream_options_of(options_)));
+  }
+  std::unique_lock lock(options_mutex_);
+  streamer_.swap(streamer);
+  lock.unlock();  // the old one ends its files on the way out
+}
+
 void Session::change(const Options& options) {
   std::unique_lock lock(options_mutex_);
   const Options old = std::exchange(options_, options);
   lock.unlock();
   configure_triggers();
+  if (stream_options_of(options) != stream_options_of(old)) restart_stream();
   if (options.dump_signal != old.dump_signal) set_dump_signal(options.dump_signal);
   for (Source* source : all_sources()) {
     if (!affects_source(*source, old, options)) continue;
@@ -131,15 +144,15 @@ void Session::set_paused(bool paused) {
 
 bool Session::finish(Ending ending) {
   const bool exiting = ending != Ending::kStop;
-  const Ticks deadline = now() + (ending == Ending::kHastyExit ? kTimeInHaste : kTimeForLastDumps);
+  const Ticks deadline = now() + kTimeForLastDumps;
   wait_while_dying();
-  // From here on the end is a clean one, even if a signal cuts it short.
-  ring_->segment().remove_name();
-  watch_fatal_signals({}, /*keep_handlers=*/exiting);
   if (liaison_ != nullptr) liaison_->stop();
   if (monitor_ != nullptr) monitor_->finish();
   if (signals_ != nullptr) signals_->finish();
   if (exiting && options_.dump_on_exit && !options_.is_helper) dumper_->submit({"exit", {}, now()});
+  // With nothing left to save the end is a clean one, even if a signal cuts it short.
+  if (dumper_ == nullptr || dumper_->is_idle()) ring_->segment().remove_name();
+  watch_fatal_signals({}, /*keep_handlers=*/exiting);
   const bool dumps_done = dumper_ == nullptr || dumper_->finish_by(deadline);
   const bool done = recovery_.finish_by(deadline) && dumps_done;
   ranks_.disconnect();
@@ -149,9 +162,10 @@ bool Session::finish(Ending ending) {
   toucher_.stop();
   if (done) {
     ring_->segment().release();
-  } else if (ending != Ending::kHastyExit) {
+  } else {
     say("gave up waiting for a dump to " + options_.dump_dir + "; that disk seems to be stuck");
   }
+  wait_while_dying();
   return done;
 }
 
@@ -199,6 +213,7 @@ std::string Session::stats() const {
   json.field("by_kind", dumps.by_kind).field("suppressed", monitor_->suppressed()).key("last");
   dumps.last_path.empty() ? json.raw("null") : json.value(dumps.last_path);
   json.close('}').key("stream");
+  const std::lock_guard lock(options_mutex_);
   streamer_ != nullptr ? streamer_->add_stats(json) : static_cast<void>(json.raw("null"));
   json.close('}');
   return text;

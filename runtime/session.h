@@ -20,11 +20,7 @@
 
 namespace contprof {
 
-enum class Ending : std::uint8_t {
-  kStop,
-  kExit,
-  kHastyExit,  // _exit(), whose caller does not want to wait
-};
+enum class Ending : std::uint8_t { kStop, kExit };
 
 // One recording, from start() to stop(): a ring and the threads that serve it. Callers of the
 // methods that change it take turns.
@@ -52,8 +48,9 @@ class Session {
 
  private:
   void configure_triggers();
+  void restart_stream();
 
-  mutable std::mutex options_mutex_;  // for readers on other threads
+  mutable std::mutex options_mutex_;  // for other threads that read them, or `streamer_`
   Options options_;
   Archive archive_;
   Recovery recovery_;  // before the ring, which may need the room

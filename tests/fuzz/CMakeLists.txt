@@ -2,7 +2,7 @@
 add_library(fuzz_support STATIC EXCLUDE_FROM_ALL support.cpp)
 target_link_libraries(fuzz_support PUBLIC contprof_views)
 add_executable(fuzz-seeds EXCLUDE_FROM_ALL seeds.cpp)
-target_link_libraries(fuzz-seeds PRIVATE fuzz_support)
+target_link_libraries(fuzz-seeds PRIVATE fuzz_support contprof_triggers)
 foreach(reader dump ring)
   add_executable(fuzz-${reader} EXCLUDE_FROM_ALL ${reader}_reader.cpp)
   target_link_libraries(fuzz-${reader} PRIVATE fuzz_support)

@@ -37,7 +37,9 @@ std::string file_from(int mode, std::string_view input) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   if (size == 0) return 0;
   try {
-    show(file_from(data[0] % kDumpModes, {reinterpret_cast<const char*>(data) + 1, size - 1}));
+    const std::string file =
+        file_from(data[0] % kDumpModes, {reinterpret_cast<const char*>(data) + 1, size - 1});
+    size % 2 == 0 ? static_cast<void>(show(file)) : show_cuts(file);
   } catch (const frd::FormatError& error) {
     require(*error.what() != 0, "a refusal gives no reason");
   }

@@ -9,10 +9,12 @@
 #include "dump/frd/frames.h"
 #include "dump/outside.h"
 #include "recorder/args.h"
+#include "recorder/collective.h"
 #include "recorder/native/stacks.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/thread_names.h"
 #include "tests/fuzz/support.h"
+#include "triggers/streamer.h"
 
 namespace contprof::fuzz {
 namespace {
@@ -75,6 +77,14 @@ void record_a_hang() {
   std::thread([] { record_native_stacks(now(), false); }).join();
 }
 
+void record_collectives() {
+  declare_group("0", std::array<std::uint32_t, 3>{0, 1, 4});
+  current_ring()->view().annex().placing.try_store({1, 5});
+  end_collective(begin_collective({"0", "all_reduce", "gloo", 1, 64, "float32"}));
+  end_collective(begin_collective({"0", "send", "gloo", 1, 8, "int64", 4}), /*failed=*/true);
+  begin_collective({"0", "broadcast", "gloo", 2, 64, "float32"});
+}
+
 void record_several_chunks() {
   for (int i = 0; i < 14; ++i) add(Category::kMark, "mark", std::string(300, 'a'));
 }
@@ -116,13 +126,15 @@ void write_seeds(const std::filesystem::path& folder, const std::string& name, v
   const auto ring = std::make_shared<Ring>(config);
   set_current_ring(ring);
   const std::int64_t began_ns = sync_clocks().wall_ns;
+  const std::filesystem::path stream = folder / "stream";
+  Streamer streamer(ring, {}, {stream, kSmallestRing, 60});
   current_writer()->begin(Category::kSpan, current_writer()->intern(Category::kSpan, "request"));
   record();
   const std::int64_t time_ns = sync_clocks().wall_ns;
   Annex& annex = ring->view().annex();
   annex.set_sources({{"torch", "on"}});
   annex.fatal.try_store({SIGSEGV, this_thread_id(), now()});
-  annex.invitations[0].post({1, began_ns, time_ns, time_ns, time_ns, {}, {}});
+  annex.invitations[0].post({1, began_ns, time_ns, time_ns, time_ns, 0, {}, {}});
   for (int mode = 0; mode < kRingModes; ++mode) {
     save(folder / "ring" / name, mode, ring_pieces(ring->view()));
   }
@@ -133,6 +145,14 @@ void write_seeds(const std::filesystem::path& folder, const std::string& name, v
   save(folder / "dump" / name, kWholeFile, dump_of(source));
   const std::string pieces = dump_pieces(folder / "dump" / (name + "0"));
   for (int mode = kNoTrailer; mode < kDumpModes; ++mode) save(folder / "dump" / name, mode, pieces);
+
+  streamer.finish();
+  int count = 0;
+  for (const auto& file : std::filesystem::directory_iterator(stream)) {
+    save(folder / "dump" / (name + "-stream" + std::to_string(count++)), kNoTrailer,
+         dump_pieces(file));
+  }
+  std::filesystem::remove_all(stream);
   set_current_ring(nullptr);
 }
 
@@ -146,5 +166,6 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   write_seeds(argv[1], "idle", [] {});
   write_seeds(argv[1], "hang", record_a_hang);
   write_seeds(argv[1], "gpu", record_gpu_work);
+  write_seeds(argv[1], "collectives", record_collectives);
   write_seeds(argv[1], "chunks", record_several_chunks);
 }

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "dump/analysis/report.h"
+#include "dump/cut/process_files.h"
 #include "dump/export/chrome.h"
 #include "dump/frd/reader.h"
 #include "dump/frd/writer.h"
@@ -68,6 +69,24 @@ std::vector<std::string> show(std::string_view dump) {
   write_json_report({&process, 1}, {}, output);
   write_chrome({&process, 1}, output);
   return process.warnings();
+}
+
+void show_cuts(std::string_view dump) {
+  const FileDescriptor file(memfd_create("dump", 0));
+  require(write_all(file.get(), dump), "cannot write to a memfd");
+  try {
+    ProcessFiles files({"/proc/self/fd/" + std::to_string(file.get())});
+    const Period all = files.times().all;
+    const std::int64_t third = (all.end_ns - all.begin_ns) / 3;
+    for (const Period range : {all, Period{all.begin_ns + third, all.end_ns - third}}) {
+      std::vector<Process> processes = files.processes(range);
+      PlainTextOutput output;
+      write_text_report(processes, {}, output);
+      write_chrome(processes, output);
+    }
+  } catch (const std::runtime_error& error) {
+    require(*error.what() != 0, "a refusal gives no reason");
+  }
 }
 
 }  // namespace contprof::fuzz

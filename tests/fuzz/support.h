@@ -25,5 +25,7 @@ std::string dump_of(EventSource& source);
 // reader's warnings. Throws frd::FormatError if it refuses the file.
 std::vector<std::string> show(std::string_view dump);
 void require(bool condition, std::string_view what);
+// The same for its whole time and its middle, as a stream's file is read.
+void show_cuts(std::string_view dump);
 
 }  // namespace contprof::fuzz

@@ -106,7 +106,10 @@ def test_a_handler_that_mends_faults_is_left_to_it(box):
         #include <sys/mman.h>
         static char* page;
         static void mend(int number) { mprotect(page, 4096, PROT_WRITE); }
-        void install() { page = mmap(0, 4096, 0, MAP_PRIVATE | MAP_ANON, -1, 0); signal(SIGSEGV, mend); }
+        void install() {
+          page = mmap(0, 4096, 0, MAP_PRIVATE | MAP_ANON, -1, 0);
+          signal(SIGSEGV, mend);
+        }
         void fault() { mprotect(page, 4096, PROT_NONE); *page = 1; }
     """
     box.library("mender.so", source)
@@ -286,7 +289,8 @@ def test_a_native_handler_that_chains_politely_still_survives_sigterm(box):
           if (old.sa_handler != SIG_DFL) old.sa_sigaction(number, info, context);
         }
         void install() {
-          sigaction(SIGTERM, &(struct sigaction){.sa_sigaction = note, .sa_flags = SA_SIGINFO}, &old);
+          struct sigaction mine = {.sa_sigaction = note, .sa_flags = SA_SIGINFO};
+          sigaction(SIGTERM, &mine, &old);
         }
     """
     box.library("polite.so", source)

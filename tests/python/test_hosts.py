@@ -24,7 +24,8 @@ SHIFTED_CLOCK = f"""
     }}
     #include <pthread.h>
     #include <dlfcn.h>
-    int pthread_cond_timedwait(pthread_cond_t* cond, pthread_mutex_t* mutex, const struct timespec* at) {{
+    int pthread_cond_timedwait(pthread_cond_t* cond, pthread_mutex_t* mutex,
+                               const struct timespec* at) {{
       struct timespec real = *at;
       if (real.tv_sec > 1000000000) real.tv_sec += {SHIFT_S};
       return ((typeof(pthread_cond_timedwait)*)dlsym(RTLD_NEXT, __func__))(cond, mutex, &real);
@@ -64,7 +65,10 @@ class Cable:
         self.hosts = [f"contprof-{os.getpid()}-{n}" for n in range(2)]
 
     def __enter__(self):
-        if not shutil.which("ip") or subprocess.run(["ip", "netns", "add", self.hosts[0]]).returncode:
+        if (
+            not shutil.which("ip")
+            or subprocess.run(["ip", "netns", "add", self.hosts[0]]).returncode
+        ):
             pytest.skip("this machine does not let tests make network namespaces")
         self.ip(0, "netns", "add", self.hosts[1], inside=False)
         self.ip(0, "link", "add", "cable", "type", "veth", "peer", "cable", "netns", self.hosts[1])
@@ -96,12 +100,14 @@ def test_a_hang_is_dumped_on_both_hosts_and_a_cut_cable_leaves_local_dumps(box):
         for host in range(2):
             torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2"]
             torchrun += ["--nproc-per-node=2", f"--node-rank={host}", "--master-addr=192.0.2.1"]
-            setup = f"mount -t tmpfs shm /dev/shm; hostname host{host}; mount --bind hosts /etc/hosts"
-            setup += "; mount --bind nsswitch.conf /etc/nsswitch.conf"
+            setup = f"mount -t tmpfs shm /dev/shm; hostname host{host}; "
+            setup += "for name in hosts nsswitch.conf; do mount --bind $name /etc/$name; done"
             command = ["unshare", "--uts", *contained(*torchrun, script, setup=setup)]
             env = {"GLOO_SOCKET_IFNAME": "cable", "CONTPROF_RING_DIR": None}
             env |= {"LD_PRELOAD": shim} if host else {}
-            launchers.append(box.launch("ip", "netns", "exec", cable.hosts[host], *command, env=env))
+            launchers.append(
+                box.launch("ip", "netns", "exec", cable.hosts[host], *command, env=env)
+            )
 
         def dumps_when(count):
             def is_over():
@@ -183,7 +189,9 @@ def test_other_triggers_reach_all_ranks_only_if_asked_and_a_frozen_store_delays_
 
 def test_something_that_is_no_store_harms_nobody(box):
     with socket.create_server(("127.0.0.1", 0)) as server:
-        code = RANK.replace('== "on"', '== "off: it does not answer"').replace("time.sleep(600)", "")
+        code = RANK.replace('== "on"', '== "off: it does not answer"').replace(
+            "time.sleep(600)", ""
+        )
         rank = box.spawn(code, str(server.getsockname()[1]), "1")
         with server.accept()[0] as connection:
             connection.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")

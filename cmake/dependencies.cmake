@@ -22,6 +22,7 @@ contprof_find_header(BOOST_INCLUDE boost/interprocess/mapped_region.hpp libboost
 contprof_find_header(MSGPACK_INCLUDE msgpack.hpp libmsgpack-cxx-dev)
 contprof_find_header(FMT_INCLUDE fmt/core.h libfmt-dev)
 contprof_find_header(CLI11_INCLUDE CLI/App.hpp libcli11-dev)
+contprof_find_header(JSON_INCLUDE nlohmann/json.hpp nlohmann-json3-dev)
 contprof_find_header(LZ4_INCLUDE lz4frame.h liblz4-dev)
 contprof_find_header(ZLIB_INCLUDE zlib.h zlib1g-dev)
 contprof_find_archive(LZ4_LIBRARY lz4 liblz4-dev)

@@ -32,6 +32,11 @@ void add_fields(Json& json, const RecordingInfo& info) {
   json.field("written_by", info.written_by).field("host", info.host).field("pid", info.pid);
   json.field("program", info.program).field("buffer", info.buffer).field("window_s", info.window_s);
   json.field("job", info.job).field("begin_ns", info.begin_ns).field("end_ns", info.end_ns);
+  if (const std::optional<RankInfo>& place = info.rank) {
+    json.field("rank", place->rank).field("world_size", place->world_size);
+    json.field("clock_offset_ns", place->clock_offset_ns);
+    json.field("clock_error_ns", place->clock_error_ns);
+  }
   json.key("trigger").open('{');
   add_fields(json, info.trigger);
   json.close('}');

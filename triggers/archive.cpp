@@ -2,6 +2,7 @@
 
 #include <system_error>
 
+#include "dump/digest/digest_line.h"
 #include "dump/dump_folder.h"
 #include "dump/retention.h"
 #include "dump/save.h"
@@ -22,12 +23,15 @@ std::string Archive::store(EventSource& source, const RecordingInfo& info, Event
   lock.unlock();
 
   std::string path = new_dump_path(settings.folder, info, name_ns);
+  DigestLogger digest(observer);
   try {
-    save_dump(source, path, settings.mode, observer);
+    save_dump(source, path, settings.mode, &digest);
   } catch (const std::exception& error) {
     report_failure(settings.folder, error);
+    digest.log_without_dump(source, info);
     return {};
   }
+  digest.log();
   const Trigger& trigger = info.trigger;
   const std::string whose =
       trigger.recovered ? " of the dead " + info.program + ", pid " + std::to_string(info.pid) : "";

@@ -12,6 +12,9 @@
 namespace contprof {
 namespace {
 
+// Of more processes than this in a distributed job, the text tells of only a few.
+constexpr std::size_t kMostInFull = 8;
+
 Summary summary_of(Process& process) {
   Summary summary;
   process.with_source([&summary](StoredSource& source) { summary = summarize(source); });
@@ -23,20 +26,32 @@ void add_process(Json& json, const Process& process, const Summary& summary) {
   if (process.extent()) add_fields(json, *process.extent());
 }
 
-std::string list_of(std::span<const Process> processes) {
+std::string list_of(std::span<const Process> processes, std::size_t most) {
   const std::string& incident = processes.front().info().trigger.incident;
   const bool is_one = !incident.empty() && std::ranges::all_of(processes, [&](const Process& one) {
     return one.info().trigger.incident == incident;
   });
   std::string text = is_one ? "Incident " + printable(incident) + ", in " : "";
   text += fmt::format("{} {}\n", processes.size(), is_one ? "processes" : "recordings");
-  for (const Process& process : processes) {
+  for (const Process& process : processes.first(std::min(most, processes.size()))) {
     const RecordingInfo& info = process.info();
-    text += printable(fmt::format("  {:<9} {}, pid {} on {}", info.trigger.kind, info.program,
-                                  info.pid, info.host));
+    text += printable(fmt::format("  {:<9} {}{}, pid {} on {}", info.trigger.kind,
+                                  info.rank ? fmt::format("rank {}, ", info.rank->rank) : "",
+                                  info.program, info.pid, info.host));
     text += "\n";
   }
+  if (processes.size() > most) text += fmt::format("  and {} more\n", processes.size() - most);
   return text;
+}
+
+// The dump of the rank at fault, or else the one that triggered.
+const Process& most_telling(std::span<const Process> processes, const Explanation& explanation) {
+  if (explanation.findings.empty()) return processes.front();
+  const auto origin =
+      std::ranges::find(explanation.used, explanation.findings.front().rank, &Origin::rank);
+  if (origin == explanation.used.end()) return processes.front();
+  const auto found = std::ranges::find(processes, origin->file, &Process::path);
+  return found != processes.end() ? *found : processes.front();
 }
 
 std::string pointer_to(const std::vector<std::string>& others, const std::string& selection) {
@@ -52,12 +67,19 @@ std::string pointer_to(const std::vector<std::string>& others, const std::string
 }  // namespace
 
 void write_text_report(std::span<Process> processes, const ReportContext& context, Output& output) {
-  if (processes.size() > 1) output.write(list_of(processes));
+  const Process* only = nullptr;
+  if (context.explanation) {
+    output.write(explanation_text(*context.explanation) + "\n");
+    if (processes.size() > kMostInFull) only = &most_telling(processes, *context.explanation);
+  }
+  if (processes.size() > 1) output.write(list_of(processes, only ? kMostInFull : processes.size()));
   for (Process& process : processes) {
+    if (only != nullptr && only != &process) continue;
     if (processes.size() > 1) output.write("\n" + std::string(80, '=') + "\n");
     if (process.extent()) output.write(extent_text(*process.extent()));
     output.write(summary_text(summary_of(process), process.path()));
   }
+  if (only != nullptr) output.write("\nFor another rank's summary, name its file.\n");
   if (!context.rest_of_incident.empty()) {
     output.write(pointer_to(context.rest_of_incident, context.selection));
   }
@@ -75,6 +97,10 @@ void write_json_report(std::span<Process> processes, const ReportContext& contex
     json.key("rest_of_incident").open('[');
     for (const std::string& path : context.rest_of_incident) json.value(path);
     json.close(']');
+  }
+  if (context.explanation) {
+    add_fields(json.key("explanation").open('{'), *context.explanation);
+    json.close('}');
   }
   if (processes.size() > 1) {
     json.key("processes").open('[');

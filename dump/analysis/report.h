@@ -1,10 +1,12 @@
 // What fr-dump prints: the summary of one process, or those of several.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "dump/explain/explanation.h"
 #include "dump/output.h"
 #include "dump/process.h"
 
@@ -13,6 +15,7 @@ namespace contprof {
 struct ReportContext {
   std::string selection;                      // the arguments that chose it, quoted for a shell
   std::vector<std::string> rest_of_incident;  // files that were not asked for
+  std::optional<Explanation> explanation;     // of several ranks
 };
 
 // The first process is the one that triggered.

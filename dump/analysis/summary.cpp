@@ -105,8 +105,14 @@ void Summarizer::event(const Event& event) {
   if (is_on_device(event.category) && event.category != Category::kGpuSync) {
     return add_to(kernels_, kernel_names_.readable(event.name), event);
   }
-  if (!traits(event.category).timed) return;
   const bool unfinished = (event.flags & kUnfinished) != 0;
+  if (event.category == Category::kCollective && unfinished) {
+    std::vector<OpenWork>& open = summary_.open_collectives;
+    open.push_back({std::string(event.name) + " #" + std::to_string(event.number),
+                    describe_args(event.args), event.tid, to_ms(event.end_ns - event.start_ns)});
+    if (open.size() == 8 * kListed) keep_oldest(open);
+  }
+  if (!traits(event.category).timed) return;
   if (unfinished && event.end_ns == summary_.info.end_ns) {
     ++summary_.open_count;
     summary_.open.push_back({std::string(event.name), describe_args(event.args), event.tid,
@@ -171,6 +177,7 @@ void Summarizer::end(const RecordingInfo& info) {
     return std::tie(total.total_ms, total.name);
   };
   keep_oldest(summary_.open);
+  keep_oldest(summary_.open_collectives);
   summary_.spans = largest(spans_, kListed, by_total);
   summary_.ops = largest(ops_, kListed, by_total);
   summary_.kernels = largest(kernels_, kListed, by_total);

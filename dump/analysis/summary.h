@@ -42,6 +42,7 @@ struct Summary {
   std::map<std::string, std::uint64_t> events;  // by category
   std::vector<OpenWork> open;
   std::uint64_t open_count = 0;
+  std::vector<OpenWork> open_collectives;
   ThreadsAtMoment at_trouble;
   std::vector<NameTotals> spans;
   std::vector<NameTotals> ops;

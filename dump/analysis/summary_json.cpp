@@ -33,8 +33,8 @@ void add_stacks(Json& json, std::string_view key, const std::vector<StackTotals>
   json.close(']');
 }
 
-void add_open_list(Json& json, const std::vector<OpenWork>& open) {
-  json.key("open").open('[');
+void add_open_list(Json& json, const std::vector<OpenWork>& open, std::string_view key = "open") {
+  json.key(key).open('[');
   for (const OpenWork& work : open) {
     json.open('{').field("name", work.name).field("args", work.args).field("tid", work.tid);
     json.field("ms", work.ms).close('}');
@@ -74,6 +74,7 @@ void add_fields(Json& json, const Summary& summary, const std::string& path,
   json.field("file", path);
   add_fields(json, summary.info);
   add_open_list(json.field("events", summary.events), summary.open);
+  add_open_list(json, summary.open_collectives, "open_collectives");
   add_threads(json, summary.at_trouble);
   add_names(json, "top_spans", summary.spans);
   add_names(json, "top_ops", summary.ops);

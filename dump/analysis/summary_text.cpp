@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "dump/analysis/summary.h"
 #include "dump/analysis/threads_text.h"
@@ -26,6 +27,18 @@ void add_trigger(Page& page, const Trigger& trigger) {
   if (trigger.suppressed != 0) {
     page.row("", fmt::format("held back by cooldown since the last dump: {}", trigger.suppressed));
   }
+}
+
+void add_rank(Page& page, const RankInfo& place) {
+  std::string text = std::to_string(place.rank);
+  if (place.world_size != 0) text += fmt::format(" of {}", place.world_size);
+  if (place.rank != 0 && place.clock_error_ns >= 0) {
+    const double offset_s = static_cast<double>(place.clock_offset_ns) / 1e9;
+    text += fmt::format("; its clock is {} {} rank 0's, within {}",
+                        format_seconds(std::abs(offset_s)), offset_s < 0 ? "ahead of" : "behind",
+                        format_seconds(static_cast<double>(place.clock_error_ns) / 1e9));
+  }
+  page.row("Rank", text);
 }
 
 void add_coverage(Page& page, const RecordingInfo& info) {
@@ -112,8 +125,14 @@ std::string summary_text(const Summary& summary, const std::string& path) {
   Page page;
   page.row("Dump", path);
   page.row("Process", fmt::format("{}, pid {} on {}", info.program, info.pid, info.host));
+  if (info.rank) add_rank(page, *info.rank);
   add_trigger(page, info.trigger);
   add_coverage(page, info);
+  if (!summary.open_collectives.empty()) page.heading("Open collectives");
+  for (const OpenWork& call : summary.open_collectives) {
+    page.line(
+        fmt::format("  {:>9}  {} ({})", format_ms(call.ms), short_text(call.name), call.args));
+  }
 
   add_exceptions(page, summary);
   add_thread_list(page, summary);

@@ -13,6 +13,9 @@ constexpr const char* kExamples = R"(Examples:
   fr-dump DUMP.frd --json                        the same, for scripts
   fr-dump DUMP.frd --to chrome -o trace.json.gz  a timeline for https://ui.perfetto.dev
   fr-dump A.frd B.frd -o trace.json.gz           one timeline of several processes
+  fr-dump DIR --explain                          name the rank at fault in a distributed job
+  fr-dump job.log --explain                      the same from its logs; - is stdin
+  fr-dump DIR --per-rank -o traces               a trace of each, for HolisticTraceAnalysis
   fr-dump --pid 1234                             dump a hung or killed process
   fr-dump STREAM --since 03:12 --until 03:13     last night's minute, from a stream_dir
 
@@ -76,6 +79,12 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
   app.add_option("--last", last, "Cut this much, such as 30s, up to the end or --until")
       ->type_name("DURATION")
       ->excludes(begins);
+  auto* explain =
+      app.add_flag("--explain", arguments.explain, "Say which rank is at fault, from dumps or logs")
+          ->excludes(to, "--list", "--since", "--until", "--last");
+  app.add_flag("--per-rank", arguments.per_rank,
+               "Write a Chrome trace of each rank into the folder that -o names")
+      ->excludes(explain, "--list", "--json");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -85,7 +94,13 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
   }
   arguments.range = TypedRange(since, until, last);
   const bool names_a_file = !arguments.output.empty() && arguments.output != "-";
-  if (to->count() != 0 || (names_a_file && !arguments.json && !arguments.list)) {
+  if (arguments.per_rank) {
+    if (!names_a_file) throw UsageError("--per-rank writes several files; give -o a folder");
+    if (!format.empty() && format != "chrome")
+      throw UsageError("--per-rank writes only --to chrome");
+    arguments.format = choose_format("chrome", {});
+  } else if (to->count() != 0 ||
+             (names_a_file && !arguments.json && !arguments.list && !arguments.explain)) {
     arguments.format = choose_format(format, arguments.output);
   }
   return arguments;

@@ -21,6 +21,8 @@ struct Arguments {
   std::string output;                    // empty or "-" for stdout
   TypedRange range;
   bool json = false;
+  bool explain = false;
+  bool per_rank = false;
   int pid = 0;
   bool whole_job = false;
   bool list = false;

@@ -12,6 +12,7 @@
 #include <set>
 
 #include "dump/cli/arguments.h"
+#include "dump/cli/ranks.h"
 #include "dump/dump_folder.h"
 #include "dump/export/gzip_output.h"
 #include "dump/incident_files.h"
@@ -65,6 +66,7 @@ std::vector<std::string> files_in(const std::string& folder, bool prefers_stream
   std::vector<std::string> stream;
   for_each_stream_file(folder, [&](const std::string& path, auto&) { stream.push_back(path); });
   if (!stream.empty() && (prefers_stream || dumps.empty())) return stream;
+  if (auto of_job = files_of_job(folder); !of_job.empty()) return of_job;
   if (dumps.empty()) {
     throw std::runtime_error("there are no dumps in " + folder +
                              "; name a dump or its folder, or set CONTPROF_DUMP_DIR");

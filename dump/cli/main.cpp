@@ -7,6 +7,7 @@
 #include "dump/cli/arguments.h"
 #include "dump/cli/files.h"
 #include "dump/cli/listing.h"
+#include "dump/cli/ranks.h"
 #include "dump/cli/rings.h"
 #include "dump/cut/process_files.h"
 #include "dump/incident_files.h"
@@ -41,11 +42,15 @@ void show(const std::vector<std::string>& paths, const Arguments& arguments) {
                      " holds one process, and this has " + std::to_string(processes.size()) +
                      "; name the files of one, such as " + files.pattern_for_one());
   }
-  const auto output = open_output(arguments.output, paths);
-  if (arguments.format != nullptr) {
+  const auto output = open_output(arguments.per_rank ? "" : arguments.output, paths);
+  if (arguments.per_rank) {
+    for (const std::string& note : write_per_rank(processes, arguments.output)) tell(note);
+  } else if (arguments.format != nullptr) {
     arguments.format->write(processes, *output);
   } else {
-    ReportContext context{words_for(paths, arguments) + (range ? as_arguments(*range) : ""), {}};
+    ReportContext context{
+        words_for(paths, arguments) + (range ? as_arguments(*range) : ""), {}, {}};
+    if (!range) context.explanation = explanation_of(processes);
     if (paths.size() == 1) context.rest_of_incident = rest_of_incident(paths.front());
     (arguments.json ? write_json_report : write_text_report)(processes, context, *output);
   }
@@ -61,6 +66,17 @@ void show(const std::vector<std::string>& paths, const Arguments& arguments) {
   }
 }
 
+void explain(const std::vector<std::string>& inputs, const Arguments& arguments) {
+  Inquiry inquiry;
+  const std::vector<std::string> paths = add_inputs(inquiry, inputs);
+  const Explanation explanation = inquiry.explain();
+  for (const std::string& warning : inquiry.warnings()) tell("warning: " + warning);
+  if (inquiry.is_empty()) throw std::runtime_error(nothing_to_explain(inputs));
+  const auto output = open_output(arguments.output, paths);
+  output->write(arguments.json ? explanation_json(explanation) : explanation_text(explanation));
+  output->finish();
+}
+
 void run(const Arguments& arguments) {
   if (arguments.list) {
     const auto output = open_output(arguments.output, {});
@@ -70,14 +86,17 @@ void run(const Arguments& arguments) {
   RingDumps rings(/*keep=*/arguments.format == nullptr);
   std::vector<std::string> paths;
   if (arguments.pid == 0 || !arguments.inputs.empty()) {
-    paths = rings.replace_rings(resolve_inputs(arguments.inputs, arguments.range.is_given()));
+    paths = rings.replace_rings(arguments.explain
+                                    ? arguments.inputs
+                                    : resolve_inputs(arguments.inputs, arguments.range.is_given()));
+    if (paths.empty()) paths.push_back(default_dump_folder());
   }
   if (arguments.pid != 0) {
     const auto more = rings.of_process(arguments.pid, arguments.whole_job, arguments.ring_dir);
     paths.insert(paths.end(), more.begin(), more.end());
   }
   for (const std::string& note : rings.notes()) tell(note);
-  show(paths, arguments);
+  arguments.explain ? explain(paths, arguments) : show(paths, arguments);
 }
 
 }  // namespace

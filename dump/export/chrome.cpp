@@ -25,7 +25,8 @@ std::string_view state_of(Flags flags) {
 
 std::string_view range_category(Category category) {
   if (category == Category::kOp) return "cpu_op";
-  const bool as_named = category == Category::kNvtx || category == Category::kGap;
+  const bool as_named = category == Category::kNvtx || category == Category::kGap ||
+                        category == Category::kCollective;
   return as_named ? traits(category).name : "user_annotation";
 }
 
@@ -51,8 +52,8 @@ class ChromeExporter final : public EventSink {
     if (event.category == Category::kMark) return write_mark(event);
     if (event.category == Category::kNativeStack) return write_native_stack(event);
     if (event.category == Category::kCounter) return write_counter(event);
-    if (section_ == Section::kOpen && (event.flags & kOverlapping) != 0 &&
-        still_open_.size() < kMostKeptOpen) {
+    const bool comes_early = section_ == Section::kOpen || section_ == Section::kCollectives;
+    if (comes_early && (event.flags & kOverlapping) != 0 && still_open_.size() < kMostKeptOpen) {
       // These end last, so placed last they need the fewest tracks.
       Event& kept = still_open_.emplace_back(event);
       kept.name = *kept_text_.emplace(event.name).first;
@@ -63,6 +64,7 @@ class ChromeExporter final : public EventSink {
   }
 
   void end(const RecordingInfo& info) override {
+    std::ranges::stable_sort(still_open_, {}, &Event::end_ns);
     for (const Event& event : still_open_) write_range(event);
     flames_.finish();
     for (const auto& [tid, sample] : last_samples_) write_state(sample);
@@ -70,7 +72,7 @@ class ChromeExporter final : public EventSink {
     extent_ ? write_missing_parts(*extent_) : write_overwritten(info);
     int position = 0;
     for (const Track& track : tracks_.in_display_order(info)) {
-      out_.metadata("thread_name", {pid_, track.id}, "name", track_name(info, track));
+      out_.metadata("thread_name", {pid_, track.id}, "name", tracks_.name_of(info, track));
       out_.metadata("thread_sort_index", {pid_, track.id}, "sort_index", position++);
     }
   }
@@ -81,6 +83,14 @@ class ChromeExporter final : public EventSink {
   }
 
   ChromeTrack track_for(const Event& range) {
+    if (range.category == Category::kCollective) {
+      std::string group;
+      for_each_arg(range.args, [&group](std::string_view key, const ArgValue& value) {
+        const auto* text = std::get_if<std::string_view>(&value);
+        if (key == "group" && text != nullptr) group = *text;
+      });
+      return {pid_, tracks_.for_collective(group, range.start_ns, range.end_ns)};
+    }
     if ((range.flags & kOverlapping) == 0) return single(range.tid, TrackRole::kThread);
     if (range.category == Category::kGap)
       return {pid_, tracks_.with_room(pid_, TrackRole::kGaps, range.start_ns, range.end_ns)};
@@ -98,6 +108,8 @@ class ChromeExporter final : public EventSink {
                    track_for(range), range.start_ns, range.end_ns);
     json.key("args").open('{').fields(range.args);
     if (external_id != 0) json.field("External id", external_id);
+    if (range.category == Category::kCollective) json.field("sequence", range.number);
+    if ((range.flags & kFailed) != 0) json.field("failed", true);
     if ((range.flags & kUnfinished) != 0) json.field("unfinished", true);
     json.close('}');
     out_.done();
@@ -231,14 +243,12 @@ class ChromeExporter final : public EventSink {
   std::map<std::uint32_t, Event> last_samples_;  // their views are stale, and not used
 };
 
-}  // namespace
-
-void write_chrome(std::span<Process> processes, Output& output) {
-  const auto begin_of = [](const Process& process) { return process.info().begin_ns; };
+void write_trace(std::span<Process> processes, const JobClock& clock, Output& output) {
   ChromeWriter out(output);
-  out.begin(begin_of(*std::ranges::min_element(processes, {}, begin_of)));
-  std::vector<ChromeProcess> placed = ChromeProcess::place(processes);
+  out.begin(clock.begin_ns());
+  std::vector<ChromeProcess> placed = ChromeProcess::place(processes, clock);
   for (std::size_t i = 0; i < processes.size(); ++i) {
+    out.shift_by(clock.shift_of(processes[i].info()).ns);
     placed[i].announce(out);
     processes[i].with_source([&](EventSource& source) {
       const GpuLinks links(source);
@@ -247,7 +257,7 @@ void write_chrome(std::span<Process> processes, Output& output) {
     });
   }
 
-  Json& json = out.end_events();
+  Json& json = out.end_events(processes.size() == 1 ? processes.front().info().rank : std::nullopt);
   json.field("schemaVersion", 1).field("displayTimeUnit", "ms").key("contprof").open('{');
   add_fields(json, processes.front().info());
   if (const auto& extent = processes.front().extent()) add_fields(json, *extent);
@@ -261,6 +271,16 @@ void write_chrome(std::span<Process> processes, Output& output) {
   }
   json.close('}');
   out.finish();
+}
+
+}  // namespace
+
+void write_chrome(std::span<Process> processes, Output& output) {
+  write_trace(processes, JobClock(processes), output);
+}
+
+void write_chrome_of_one(const JobClock& clock, Process& one, Output& output) {
+  write_trace({&one, 1}, clock, output);
 }
 
 }  // namespace contprof

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "dump/export/job_clock.h"
 #include "dump/output.h"
 #include "dump/process.h"
 
@@ -9,5 +10,7 @@ namespace contprof {
 
 // Chrome's trace event JSON, with the categories and argument names of torch.profiler's.
 void write_chrome(std::span<Process> processes, Output& output);
+// One process alone, but on the clock and from the starting time that it shares with others.
+void write_chrome_of_one(const JobClock& clock, Process& one, Output& output);
 
 }  // namespace contprof

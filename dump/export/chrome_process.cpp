@@ -2,13 +2,16 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "dump/dump_folder.h"
 
 namespace contprof {
 
-std::vector<ChromeProcess> ChromeProcess::place(std::span<const Process> processes) {
+std::vector<ChromeProcess> ChromeProcess::place(std::span<const Process> processes,
+                                                const JobClock& clock) {
   std::map<std::pair<std::string, std::uint32_t>, int> recordings_of;
   for (const Process& process : processes)
     ++recordings_of[{process.info().host, process.info().pid}];
@@ -21,6 +24,8 @@ std::vector<ChromeProcess> ChromeProcess::place(std::span<const Process> process
     one.position_ = placed.size() - 1;
     one.pid_ = info.pid;
     one.name_ = info.program + " on " + info.host;
+    if (info.rank) one.name_.insert(0, fmt::format("rank {}: ", info.rank->rank));
+    one.clock_note_ = clock.note_on(info);
     if (processes.size() == 1) break;
     one.next_id_ = next_id;
     if (info.pid >= kFirstMadeUpId || !taken.insert(info.pid).second) one.pid_ = (*next_id)++;
@@ -30,14 +35,22 @@ std::vector<ChromeProcess> ChromeProcess::place(std::span<const Process> process
                                info.end_ns / 1'000'000 % 1000);
     }
   }
+  std::vector<std::size_t> order(placed.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [processes](std::size_t i) {
+    const std::optional<RankInfo>& place = processes[i].info().rank;
+    return place ? place->rank : UINT32_MAX;
+  });
+  for (std::size_t i = 0; i < order.size(); ++i) placed[order[i]].shown_at_ = i;
   return placed;
 }
 
 // It leaves room for the process's devices to follow it.
-std::uint64_t ChromeProcess::sort_index() const { return position_ * 1000; }
+std::uint64_t ChromeProcess::sort_index() const { return shown_at_ * 1000; }
 
 void ChromeProcess::announce(ChromeWriter& out) const {
   out.metadata("process_name", {pid_, 0}, "name", name_);
+  if (!clock_note_.empty()) out.metadata("process_labels", {pid_, 0}, "labels", clock_note_);
   if (!is_alone()) out.metadata("process_sort_index", {pid_, 0}, "sort_index", sort_index());
 }
 

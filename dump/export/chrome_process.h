@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "dump/export/chrome_writer.h"
+#include "dump/export/job_clock.h"
 #include "dump/process.h"
 
 namespace contprof {
@@ -19,7 +20,8 @@ inline constexpr std::uint32_t kFirstMadeUpId = 1'000'000'000;
 // and correlation ids between processes, but in a trace each must be unique.
 class ChromeProcess {
  public:
-  static std::vector<ChromeProcess> place(std::span<const Process> processes);
+  static std::vector<ChromeProcess> place(std::span<const Process> processes,
+                                          const JobClock& clock);
 
   std::uint32_t pid() const { return pid_; }
   bool is_first() const { return position_ == 0; }
@@ -35,7 +37,9 @@ class ChromeProcess {
 
   std::uint32_t pid_ = 0;
   std::uint64_t position_ = 0;
+  std::uint64_t shown_at_ = 0;
   std::string name_;
+  std::string clock_note_;
   std::shared_ptr<std::uint32_t> next_id_;  // for all in the trace to make ids from
   std::map<std::uint32_t, std::uint32_t> device_pids_;
 };

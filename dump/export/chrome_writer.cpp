@@ -7,8 +7,12 @@ void ChromeWriter::begin(std::int64_t base_ns) {
   json_.open('{').key("traceEvents").open('[');  // older viewers need this key first
 }
 
-Json& ChromeWriter::end_events() {
-  json_.close(']').key("distributedInfo").raw("{}");
+Json& ChromeWriter::end_events(const std::optional<RankInfo>& place) {
+  // HolisticTraceAnalysis takes the first "rank" that a space follows, as none does elsewhere.
+  json_.close(']').key("distributedInfo");
+  json_.raw(place ? "\n{\"rank\": " + std::to_string(place->rank) +
+                        ", \"world_size\": " + std::to_string(place->world_size) + "}"
+                  : "{}");
   return json_.field("baseTimeNanoseconds", base_ns_);
 }
 
@@ -22,7 +26,7 @@ Json& ChromeWriter::point(std::string_view phase, std::string_view category, std
   json_.open_line('{').field("ph", phase);
   if (!category.empty()) json_.field("cat", category);
   json_.field("name", name).field("pid", track.pid).field("tid", track.tid);
-  return json_.key("ts").microseconds(static_cast<std::uint64_t>(ns - base_ns_));
+  return json_.key("ts").microseconds(static_cast<std::uint64_t>(ns + shift_ns_ - base_ns_));
 }
 
 Json& ChromeWriter::slice(std::string_view category, std::string_view name, ChromeTrack track,

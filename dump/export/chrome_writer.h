@@ -6,6 +6,7 @@
 
 #include "dump/json.h"
 #include "dump/output.h"
+#include "dump/recording.h"
 
 namespace contprof {
 
@@ -23,8 +24,10 @@ class ChromeWriter {
   // Times are written relative to `base_ns`. Viewers parse them as doubles, in which epoch
   // microseconds would lose their fractions.
   void begin(std::int64_t base_ns);
+  // What is added to the times of the events that follow.
+  void shift_by(std::int64_t ns) { shift_ns_ = ns; }
   // Closes the list of events, and leaves the outer object open.
-  Json& end_events();
+  Json& end_events(const std::optional<RankInfo>& place);
   void finish();
 
   Json& point(std::string_view phase, std::string_view category, std::string_view name,
@@ -35,7 +38,11 @@ class ChromeWriter {
 
   template <typename T>
   void metadata(std::string_view name, ChromeTrack track, std::string_view key, const T& value) {
-    point("M", {}, name, track, base_ns_).key("args").open('{').field(key, value).close('}');
+    point("M", {}, name, track, base_ns_ - shift_ns_)
+        .key("args")
+        .open('{')
+        .field(key, value)
+        .close('}');
     done();
   }
 
@@ -44,6 +51,7 @@ class ChromeWriter {
   std::string buffer_;
   Json json_{buffer_};
   std::int64_t base_ns_ = 0;
+  std::int64_t shift_ns_ = 0;
 };
 
 }  // namespace contprof

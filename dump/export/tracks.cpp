@@ -36,10 +36,20 @@ std::uint32_t Tracks::with_room(std::uint32_t tid, TrackRole role, std::int64_t 
   return group.insert(std::move(track))->second;
 }
 
+std::uint32_t Tracks::for_collective(std::string_view group, std::int64_t start_ns,
+                                     std::int64_t end_ns) {
+  const std::uint32_t index = find_or_make(group_indices_, group, [&] {
+    group_names_.emplace_back(group);
+    return static_cast<std::uint32_t>(group_names_.size() - 1);
+  });
+  return with_room(index, TrackRole::kCollectives, start_ns, end_ns);
+}
+
 std::vector<Track> Tracks::in_display_order(const RecordingInfo& info) const {
   const std::uint32_t first = info.trigger.subject ? info.trigger.subject->tid : info.pid;
   const auto rank = [first](const Track& track) {
-    return std::tuple(track.tid != first, track.tid, track.role, track.id);
+    return std::tuple(track.role != TrackRole::kCollectives, track.tid != first, track.tid,
+                      track.role, track.id);
   };
   std::vector<Track> sorted = tracks_;
   std::sort(sorted.begin(), sorted.end(),
@@ -53,10 +63,11 @@ std::string thread_name(const RecordingInfo& info, std::uint32_t tid) {
   return has_name ? known->second : "thread " + std::to_string(tid);
 }
 
-std::string track_name(const RecordingInfo& info, const Track& track) {
+std::string Tracks::name_of(const RecordingInfo& info, const Track& track) const {
+  if (track.role == TrackRole::kCollectives) return "group " + group_names_[track.tid];
   if (track.role == TrackRole::kGaps) return "gaps in the recording";
-  constexpr std::array kSuffixes{": steps", "", ": overlapping", ": observations",
-                                 ": Python stack"};
+  constexpr std::array kSuffixes{
+      "", ": steps", "", ": overlapping", ": observations", ": Python stack"};
   return thread_name(info, track.tid) + kSuffixes[index_of(track.role)];
 }
 

@@ -8,11 +8,13 @@
 #include <vector>
 
 #include "dump/recording.h"
+#include "dump/string_map.h"
 
 namespace contprof {
 
 // In the order in which they are shown.
 enum class TrackRole : std::uint8_t {
+  kCollectives,
   kSteps,
   kThread,
   kOverlapping,
@@ -35,6 +37,10 @@ class Tracks {
   std::uint32_t with_room(std::uint32_t tid, TrackRole role, std::int64_t start_ns,
                           std::int64_t end_ns);
 
+  // The same, among the tracks of a process group.
+  std::uint32_t for_collective(std::string_view group, std::int64_t start_ns, std::int64_t end_ns);
+
+  std::string name_of(const RecordingInfo& info, const Track& track) const;
   std::vector<Track> in_display_order(const RecordingInfo& info) const;
 
  private:
@@ -45,9 +51,10 @@ class Tracks {
 
   std::map<std::pair<std::uint32_t, TrackRole>, Group> groups_;
   std::vector<Track> tracks_;
+  std::vector<std::string> group_names_;  // a collective track's `tid` is an index into these
+  StringMap<std::uint32_t> group_indices_;
 };
 
 std::string thread_name(const RecordingInfo& info, std::uint32_t tid);
-std::string track_name(const RecordingInfo& info, const Track& track);
 
 }  // namespace contprof

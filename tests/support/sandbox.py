@@ -49,7 +49,8 @@ class Result:
     @property
     def warnings(self) -> list[str]:
         """Those of its lines that do not announce a dump."""
-        return [line for line in self.said if not line.startswith("contprof: wrote a dump")]
+        announcements = ("contprof: wrote a dump", 'contprof: {"contprof_digest"')
+        return [line for line in self.said if not line.startswith(announcements)]
 
 
 class Process:

@@ -1,0 +1,144 @@
+#include "dump/explain/explain.h"
+
+#include <algorithm>
+#include <map>
+
+#include "dump/digest/digest_builder.h"
+#include "dump/explain/digest_parser.h"
+#include "dump/explain/log_scanner.h"
+#include "dump/explain/wording.h"
+#include "dump/frd/reader.h"
+
+namespace contprof {
+namespace {
+
+// Never touches the detail, nor more of the overview than its end.
+RankDigest read_digest(const std::string& path, std::vector<std::string>& warnings) {
+  const auto reader = frd::open_dump(path);
+  DigestBuilder builder;
+  builder.begin(reader->info());
+  frd::Damage damage;
+  for (const Section section : {Section::kOpen, Section::kCollectives, Section::kOverview}) {
+    const std::int64_t from_ns = section == Section::kOverview ? builder.needed_from_ns() : 0;
+    builder.section(section);
+    reader->read_part(
+        section, {from_ns, INT64_MAX}, [&builder](const Event& event) { builder.event(event); },
+        damage);
+  }
+  std::vector<std::string> found = reader->warnings();
+  Coverage ignored;
+  damage.report(ignored, found);
+  for (const std::string& warning : found) {
+    const std::string text = path + ": " + warning;
+    if (std::ranges::count(warnings, text) == 0) warnings.push_back(text);
+  }
+  RankDigest digest = builder.finish();
+  digest.lacks_channels |= !found.empty();
+  return digest;
+}
+
+// The causes that a job's ranks can show together. Those within one process belong beside this.
+void explain_job(const Testimony& testimony, Explanation& explanation) {
+  const std::vector<Party> parties = parties_of(testimony.ranks);
+  explanation.findings = find_hangs(testimony.ranks, parties, explanation.missing_ranks);
+  if (explanation.findings.empty()) explanation.findings = find_stragglers(parties);
+  if (!explanation.findings.empty() || parties.empty()) return;
+  explanation.verdict = "healthy";
+  explanation.summary = "no collective is stuck";
+  if (testimony.ranks.size() > 1) explanation.summary += ", and no rank is steadily late";
+  if (!explanation.missing_ranks.empty()) {
+    explanation.summary +=
+        fmt::format(", as far as {} of {} can show", counted(testimony.ranks.size(), "rank"),
+                    explanation.world_size);
+  }
+  for (const Party& party : parties) {
+    const bool is_unseen =
+        party.kind == Party::Kind::kGroup && std::ranges::any_of(party.seats, [](const Seat& seat) {
+          return seat.channel != nullptr &&
+                 seat.channel->calls.back().state == CollectiveRecord::State::kUnseen;
+        });
+    if (!is_unseen) continue;
+    explanation.verdict = "unexplained";
+    explanation.summary = fmt::format(
+        "none: no collective is known to be stuck, but the recorder could not see those of group "
+        "{} end",
+        party.group);
+    return;
+  }
+}
+
+}  // namespace
+
+void Inquiry::add_dump(const std::string& path) {
+  const RecordingInfo info = frd::read_header(path);
+  if (!is_distributed(info)) {
+    ++dumps_without_rank_;
+    return;
+  }
+  witnesses_.push_back(
+      {path, false, digest_of_header(info), [this, path] { return read_digest(path, warnings_); }});
+}
+
+void Inquiry::add_log(const std::string& path) {
+  // A log of months can have any number of lines, so only each rank's last few are kept.
+  constexpr std::size_t kLinesKept = 32768;
+  std::map<std::uint32_t, std::multimap<std::int64_t, Witness>> by_rank;
+  const std::string name = path == "-" ? "stdin" : path;
+  std::size_t unreadable = 0;
+  std::size_t newer = 0;
+  scan_log(path, [&](std::string_view text) {
+    ParsedDigest parsed = parse_digest(text);
+    if (!parsed.digest) {
+      ++(parsed.is_newer ? newer : unreadable);
+      return;
+    }
+    RankDigest& head = *parsed.digest;
+    head.channels = {};
+    head.busiest = {};
+    auto& kept = by_rank[head.place.rank];
+    const std::int64_t time_ns = head.end_ns + head.place.clock_offset_ns;
+    const auto same = kept.find(time_ns);
+    if (same != kept.end() && same->second.head.pid == head.pid) return;
+    const auto read = [line = std::string(text.substr(0, parsed.length))] {
+      return parse_digest(line).digest.value_or(RankDigest());
+    };
+    kept.emplace(time_ns, Witness{name, true, std::move(head), read});
+    while (kept.size() > std::clamp<std::size_t>(kLinesKept / by_rank.size(), 2, 64))
+      kept.erase(kept.begin());
+  });
+  for (auto& [rank, kept] : by_rank) {
+    for (auto& [time_ns, witness] : kept) witnesses_.push_back(std::move(witness));
+  }
+  if (unreadable != 0) {
+    warnings_.push_back(
+        fmt::format("{}: left out {} that the log has cut or damaged; a collector must keep lines "
+                    "of 4 KiB whole",
+                    name, counted(unreadable, "digest")));
+  }
+  if (newer != 0) {
+    warnings_.push_back(fmt::format("{}: left out {} from a newer version; upgrade contprof", name,
+                                    counted(newer, "digest")));
+  }
+}
+
+Explanation Inquiry::explain() {
+  Testimony testimony = choose_witnesses(witnesses_);
+  Explanation explanation = std::move(testimony.basis);
+  explain_job(testimony, explanation);
+  if (dumps_without_rank_ != 0 && has_ranks()) {
+    explanation.notes.push_back("not " + counted(dumps_without_rank_, "dump") +
+                                " of processes that are no rank");
+  }
+  if (!explanation.findings.empty()) {
+    explanation.verdict = explanation.findings.front().verdict;
+    explanation.summary = explanation.findings.front().summary;
+  } else if (explanation.verdict.empty()) {
+    explanation.verdict = "unexplained";
+    explanation.summary =
+        "none: there are no collectives here, and so far --explain covers only the hangs and "
+        "stragglers of distributed jobs; without it, fr-dump shows where each thread was";
+  }
+  return explanation;
+}
+
+}  // namespace contprof

@@ -1,0 +1,55 @@
+// What `fr-dump --explain` says.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dump/digest/digest.h"
+#include "dump/json.h"
+
+namespace contprof {
+
+struct CollectiveName {
+  std::string group;
+  std::uint64_t sequence = 0;
+  std::string kind;
+};
+
+struct Finding {
+  std::string cause = "collective";
+  std::string verdict;  // docs/explain.md lists them
+  double ms = 0;
+  std::optional<CodeLine> where;
+  std::string summary;
+  std::vector<std::string> evidence;
+  std::optional<std::uint32_t> rank;  // at fault, if one can be named
+  std::vector<std::uint32_t> ranks;   // all that the summary is about
+  std::optional<CollectiveName> collective;
+};
+
+// Where a rank's digest came from.
+struct Origin {
+  std::uint32_t rank = 0;
+  std::string file;
+  std::string incident;
+};
+
+struct Explanation {
+  std::string verdict;  // the first finding's, or why there is none
+  std::string summary;
+  std::vector<Finding> findings;  // the most telling first
+  std::string incident;
+  std::uint32_t world_size = 0;
+  std::vector<Origin> used;            // by rank
+  std::vector<std::string> namesakes;  // files of the incident whose rank another has too
+  std::vector<std::uint32_t> missing_ranks;
+  std::vector<std::string> notes;  // on what was used and left out
+};
+
+std::string explanation_text(const Explanation& explanation);
+std::string explanation_json(const Explanation& explanation);
+void add_fields(Json& json, const Explanation& explanation);
+
+}  // namespace contprof

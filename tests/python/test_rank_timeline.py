@@ -1,0 +1,99 @@
+"""Ranks as one timeline, and as a trace each."""
+
+import gzip
+import json
+
+import pytest
+
+from support.chrome_trace import assert_strictly_nested, slices, track_names
+from support.dump_file import Event
+from support.made_up_job import MS, Call, Job, S, Work, hang, with_fault
+from support.perfetto_import import Perfetto
+
+pytestmark = pytest.mark.filterwarnings("ignore:::hta")
+
+
+@pytest.fixture
+def job():
+    def step_of(rank):
+        return [Work(5 + rank), Call(), Call("broadcast", f"pair{rank // 2}", 64)]
+
+    job = Job(4, with_fault(2, hang, step_of, 5), {"pair0": [0, 1], "pair1": [2, 3]})
+    job.clock_ns.update({1: -7200 * S, 2: 3 * S, 3: 3600 * S})
+    return job
+
+
+def metadata(trace, name):
+    events = trace["traceEvents"]
+    return {e["pid"]: next(iter(e["args"].values())) for e in events if e["name"] == name}
+
+
+def test_ranks_are_named_sorted_and_put_on_one_clock(box, job):
+    job.dump_all(box.dump_dir, but=[3])
+    job.dump(box.dump_dir, 3, kind="collective_timeout")
+    trace = box.chrome(box.dump_dir)
+    assert_strictly_nested(trace)
+    names, order = metadata(trace, "process_name"), metadata(trace, "process_sort_index")
+    assert [names[pid][:7] for pid in sorted(order, key=order.get)] == [
+        f"rank {n}:" for n in range(4)
+    ]
+    assert metadata(trace, "process_labels")[1001].endswith(
+        "+7200 s to rank 0's clock within 250 us"
+    )
+    calls = slices(trace, "collective")
+    third = [c for c in calls if c.name == "all_reduce" and c.args["sequence"] == 3]
+    assert len(third) == 4 and max(c.end_ns for c in third) - min(c.end_ns for c in third) < 32
+    assert third[0].args == {"group": "0", "bytes": 4096, "dtype": "float32", "sequence": 3}
+    tracks = track_names(trace)
+    assert all(tracks[call.track] == f"group {call.args['group']}" for call in calls)
+    assert len({call.track for call in calls}) == 8
+    assert sorted(c.track[0] for c in calls if c.args.get("unfinished")) == [1000, 1001, 1003]
+    with Perfetto(box.chrome_file(box.dump_dir)) as perfetto:
+        assert perfetto.problems() == []
+        query = "select count(*) as n from slice where category = 'collective'"
+        assert perfetto.query(query) == [{"n": len(calls)}]
+
+
+def test_a_clock_that_was_not_measured_is_said_to_be_so(box, job):
+    job.knows_clocks = False
+    job.dump_all(box.dump_dir)
+    assert "was not measured" in metadata(box.chrome(box.dump_dir), "process_labels")[1001]
+
+
+def test_the_summary_shows_the_rank_and_its_open_collectives(box, job):
+    dump = job.dump(box.dump_dir, 1)
+    text = box.fr_dump(dump).stdout
+    assert "Rank     1 of 4; its clock is 7200 s behind rank 0's, within 250 us" in text
+    assert "Open collectives\n       61 s  all_reduce #6 (group=0 bytes=4096" in text
+    summary = box.summary(dump)
+    assert (summary["rank"], summary["open_collectives"][0]["name"]) == (1, "all_reduce #6")
+
+
+def test_holistic_trace_analysis_loads_a_file_per_rank(box, job):
+    from hta.trace_analysis import TraceAnalysis
+
+    events = job.events
+
+    def with_an_op(rank, end_ns, failed):
+        own = events(rank, end_ns, failed)
+        end_ns = own[-1].end_ns
+        # An argument called rank must not be taken for the file's.
+        op = ("op", f"aten::of_{rank}", 1000 + rank, 0, end_ns - MS, end_ns, 0, {"rank": 9}, ())
+        return [*own, Event("detail", *op)]
+
+    job.events = with_an_op
+    job.dump_all(box.dump_dir)
+    folder = box.folder / "new" / "traces"
+    assert box.fr_dump(box.dump_dir, "--to", "chrome", "--per-rank", "-o", folder).stderr == ""
+    loaded = TraceAnalysis(trace_dir=str(folder)).t
+    names = loaded.symbol_table.get_sym_table()
+    starts = []
+    for rank in range(4):
+        frame = loaded.get_trace(rank)
+        (start,) = frame[frame["name"] == names.index(f"aten::of_{rank}")]["ts"]
+        starts.append(start)
+        trace = json.loads(gzip.decompress((folder / f"rank-{rank}.json.gz").read_bytes()))
+        assert trace["distributedInfo"] == {"rank": rank, "world_size": 4}
+    assert max(starts) - min(starts) <= 1
+    (folder / "rank-4.json.gz").touch()
+    assert "has other traces" in box.fr_dump(box.dump_dir, "--per-rank", "-o", folder).stderr

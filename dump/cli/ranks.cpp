@@ -20,6 +20,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Enough for a folder per host, and for torchrun's RUN/ATTEMPT/RANK/stderr.log.
+constexpr int kDeepestFolder = 4;
+
 bool is_stream_file(const std::string& path) {
   return StreamFileName::parse(std::string(base_name(path))).has_value();
 }
@@ -38,9 +41,7 @@ bool is_dump(const std::string& path) {
   return read(file.get(), magic.data(), magic.size()) == 4 && magic == "\x04\x22\x4d\x18";
 }
 
-// Deep enough for a folder per host, and for torchrun's RUN/ATTEMPT/RANK/stderr.log.
-std::vector<std::string> files_under(const std::string& folder) {
-  constexpr int kDeepest = 4;
+std::vector<std::string> files_under(const std::string& folder, int depth = kDeepestFolder) {
   std::vector<std::string> paths;
   std::error_code error;
   constexpr auto kOptions = fs::directory_options::skip_permission_denied |
@@ -48,7 +49,7 @@ std::vector<std::string> files_under(const std::string& folder) {
   for (fs::recursive_directory_iterator at(folder, kOptions, error), end; at != end;
        at.increment(error)) {
     const bool is_hidden = at->path().filename().string().starts_with('.');
-    if (is_hidden || at.depth() == kDeepest) at.disable_recursion_pending();
+    if (is_hidden || at.depth() == depth) at.disable_recursion_pending();
     if (!is_hidden && at->is_regular_file(error)) paths.push_back(at->path());
   }
   std::sort(paths.begin(), paths.end());
@@ -105,7 +106,9 @@ std::vector<std::string> files_of_job(const std::string& folder) {
   bool is_of_a_job = !newest;
   Inquiry inquiry;
   std::multimap<std::string, std::string> helpers;  // by incident
-  for (const std::string& path : files_under(folder)) {
+  // Only a job's folder is worth searching.
+  const int depth = newest && !is_distributed(*newest) ? 0 : kDeepestFolder;
+  for (const std::string& path : files_under(folder, depth)) {
     const auto info = is_named_as_dump(path) ? header_if_readable(path) : std::nullopt;
     if (!info) continue;
     if (is_distributed(*info)) {

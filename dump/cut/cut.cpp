@@ -157,19 +157,25 @@ void Cut::read(EventSink& sink) {
   const auto last = std::find_if(parts_.rbegin(), parts_.rend(),
                                  [](const Part& part) { return part.lane != Lane::kDetail; });
   if (last != parts_.rend()) {
-    const auto take = [&](const Event& range) {
+    const auto take_open = [&](const Event& range) {
       if (last->lane) open.add(range);
       clipper.event(range);
     };
-    read_part(*last, Section::kOpen, edges_, take, damage);
+    read_part(*last, Section::kOpen, edges_, take_open, damage);
     clipper.flush();
   }
 
+  const auto take = [&](const Event& event) {
+    if (!open.has(event)) clipper.event(event);
+  };
+  // A dump keeps its last collectives apart. A stream has them all in its overview.
+  if (last != parts_.rend() && !last->lane) {
+    sink.section(Section::kCollectives);
+    read_part(*last, Section::kCollectives, edges_, take, damage);
+    clipper.flush();
+  }
   for (const Lane lane : kLanes) {
     sink.section(section_of(lane));
-    const auto take = [&](const Event& event) {
-      if (!open.has(event)) clipper.event(event);
-    };
     for (const Part& part : parts_) {
       if (part.lane.value_or(lane) == lane) read_part(part, section_of(lane), edges_, take, damage);
     }

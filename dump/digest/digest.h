@@ -81,6 +81,7 @@ struct Channel {
   std::string group;
   Way way = Way::kAll;
   std::int64_t peer = -1;               // -1 in a receive from anyone
+  std::uint64_t counted_from = 0;       // numbers compare only between ranks that agree on this
   std::vector<RankRun> members;         // none if unknown
   std::vector<CollectiveRecord> calls;  // a few, by sequence; always the last that was entered
   // How long each of the last finished calls took, less its overlap with the one before.

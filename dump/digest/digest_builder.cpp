@@ -65,25 +65,31 @@ void keep_telling_calls(Channel& channel) {
   channel.calls = std::move(kept);
 }
 
-// Compares what came before the call at hand with what came before its last occurrence.
+// A round goes from one occurrence of the call at hand to the next. What was in each of the earlier
+// rounds, and less often in the last, has been left out.
 std::vector<Omission> omissions_in(const std::vector<Channel>& channels) {
+  constexpr std::size_t kMostRounds = 6;
   const Channel& first = channels.front();
   const CollectiveRecord& now = first.pending() != nullptr ? *first.pending() : first.calls.back();
-  std::vector<std::int64_t> rounds{now.start_ns};
-  for (auto call = first.calls.rbegin(); call != first.calls.rend() && rounds.size() < 3; ++call) {
-    if (call->sequence < now.sequence && call->what == now.what) rounds.push_back(call->start_ns);
+  std::vector<std::int64_t> edges;  // the latest first
+  for (auto call = first.calls.rbegin(); call != first.calls.rend(); ++call) {
+    const bool is_edge = call->sequence <= now.sequence && call->what == now.what;
+    if (is_edge && edges.size() <= kMostRounds) edges.push_back(call->start_ns);
   }
-  if (rounds.size() == 1) return {};
-  rounds.resize(3);
+  if (edges.size() <= kMostRounds && first.calls.front().sequence == 1) edges.push_back(0);
+  if (edges.size() < 4) return {};
   std::vector<Omission> omitted;
   for (const Channel& channel : channels) {
-    std::map<Signature, int> fewer;
+    std::map<Signature, std::vector<int>> counts;  // by round
     for (const CollectiveRecord& call : channel.calls) {
-      if (call.start_ns > rounds[1] && call.start_ns < rounds[0]) --fewer[call.what];
-      if (call.start_ns > rounds[2] && call.start_ns < rounds[1]) ++fewer[call.what];
+      for (std::size_t round = 0; round + 1 < edges.size(); ++round) {
+        if (call.start_ns >= edges[round] || call.start_ns <= edges[round + 1]) continue;
+        ++counts.try_emplace(call.what, edges.size() - 1).first->second[round];
+      }
     }
-    for (const auto& [what, count] : fewer) {
-      if (count > 0 && omitted.size() < kMostOmissions) omitted.push_back({channel.group, what});
+    for (const auto& [what, count] : counts) {
+      const bool is_missing = count.front() < *std::min_element(count.begin() + 1, count.end());
+      if (is_missing && omitted.size() < kMostOmissions) omitted.push_back({channel.group, what});
     }
   }
   return omitted;
@@ -127,12 +133,14 @@ void DigestBuilder::add_collective(const Event& event) {
   if ((event.flags & kFailed) != 0) call.state = CallState::kFailed;
   Key key{"", Channel::Way::kAll, -1};
   auto& [group, way, peer] = key;
-  for_each_arg(event.args, [&call, &key](std::string_view name, const ArgValue& value) {
+  std::uint64_t counted_from = 0;
+  for_each_arg(event.args, [&](std::string_view name, const ArgValue& value) {
     if (const auto* text = std::get_if<std::string_view>(&value)) {
       if (name == "group") std::get<0>(key) = *text;
       if (name == "completion" && !call.is_unfinished()) call.state = CallState::kUnseen;
       if (name == "dtype") call.what.dtype = cut_utf8(*text, kLongestCallName);
     } else if (const auto* number = std::get_if<std::int64_t>(&value); number && *number >= 0) {
+      if (name == "counted_from") counted_from = *number;
       if (name == "bytes") call.what.bytes = *number;
       if (name == "peer" && *number < kMostRanks) std::get<2>(key) = *number;
     }
@@ -144,6 +152,7 @@ void DigestBuilder::add_collective(const Event& event) {
     digest_.lacks_channels = true;
     return;
   }
+  if (counted_from != 0) counted_from_[key] = counted_from;
   if (event.start_ns >= active_ns_) {
     active_ns_ = event.start_ns;
     caller_ = event.tid;
@@ -190,6 +199,7 @@ RankDigest DigestBuilder::finish() {
   for (auto& [key, history] : histories_) {
     Channel& channel = channels.emplace_back();
     std::tie(channel.group, channel.way, channel.peer) = key;
+    channel.counted_from = counted_from_[key];
     const bool has_one_peer = channel.peer >= 0;
     if (!has_one_peer) channel.members = members_[channel.group];
     for (auto& [sequence, call] : history) channel.calls.push_back(std::move(call));

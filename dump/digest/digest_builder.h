@@ -33,6 +33,7 @@ class DigestBuilder final : public EventSink {
   std::map<std::string, std::vector<RankRun>> members_;
   std::map<std::uint32_t, std::string> thread_names_;
   std::map<Key, History> histories_;
+  std::map<Key, std::uint64_t> counted_from_;
   std::size_t calls_kept_ = 0;
   Section section_ = Section::kOpen;
   std::int64_t first_ns_ = INT64_MAX;  // when the first call ended

@@ -112,6 +112,7 @@ std::string LineWriter::channel_text(const Channel& channel) const {
   if (channel.way != Channel::Way::kAll) {
     json.field("way", Channel::kWayNames[index_of(channel.way)]).field("peer", channel.peer);
   }
+  if (channel.counted_from != 0) json.field("counted_from", channel.counted_from);
   if (!channel.members.empty() && channel.members.size() <= kMostRunsInLine) {
     json.key("members").open('[');
     for (const RankRun& run : channel.members) {

@@ -69,6 +69,9 @@ Channel channel_in(const Parsed& object, std::int64_t end_ns) {
     channel.way = named<Channel::Way>(object.at("way"), Channel::kWayNames);
     channel.peer = whole(object.at("peer"), -1, kMostRanks - 1);
   }
+  if (object.contains("counted_from")) {
+    channel.counted_from = whole(object.at("counted_from"), 0, kLargestTime);
+  }
   for (const Parsed& run : list_in(object, "members")) {
     channel.members.push_back(
         {rank_in(run.at(0)), rank_in(run.at(1), kMostRanks), rank_in(run.at(2))});

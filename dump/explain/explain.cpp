@@ -38,7 +38,8 @@ RankDigest read_digest(const std::string& path, std::vector<std::string>& warnin
 }
 
 // The causes that a job's ranks can show together. Those within one process belong beside this.
-void explain_job(const Testimony& testimony, Explanation& explanation) {
+void explain_job(Testimony& testimony, Explanation& explanation) {
+  reopen_unseen_calls(testimony.ranks);
   const std::vector<Party> parties = parties_of(testimony.ranks);
   explanation.findings = find_hangs(testimony.ranks, parties, explanation.missing_ranks);
   if (explanation.findings.empty()) explanation.findings = find_stragglers(parties);
@@ -51,6 +52,7 @@ void explain_job(const Testimony& testimony, Explanation& explanation) {
         fmt::format(", as far as {} of {} can show", counted(testimony.ranks.size(), "rank"),
                     explanation.world_size);
   }
+  if (parties.back().is_from_plugin) return;  // which sees the ends that torch does not
   for (const Party& party : parties) {
     const bool is_unseen =
         party.kind == Party::Kind::kGroup && std::ranges::any_of(party.seats, [](const Seat& seat) {
@@ -136,7 +138,7 @@ Explanation Inquiry::explain() {
     explanation.verdict = "unexplained";
     explanation.summary =
         "none: there are no collectives here, and so far --explain covers only the hangs and "
-        "stragglers of distributed jobs; without it, fr-dump shows where each thread was";
+        "stragglers of distributed jobs";
   }
   return explanation;
 }

@@ -123,7 +123,7 @@ void HangFinder::blame_the_gone() {
   for (const Meeting& meeting : meetings_) {
     for (const Seat& seat : meeting.party->seats) {
       if (seat.digest == nullptr || seat.digest->life == Life::kAlive) continue;
-      const bool is_absent = seat.entered() < meeting.sequence;
+      const bool is_absent = std::ranges::binary_search(meeting.absent, &seat);
       if (seat.digest->is_dead() && (waits(seat.rank) || (!is_absent && !seat.pending()))) continue;
       if (is_absent && died_after_the_hang(seat, meeting)) late.insert(seat.rank);
       if (gone[seat.rank] == nullptr) gone[seat.rank] = &meeting;
@@ -192,7 +192,7 @@ void HangFinder::blame_what_is_left(const Meeting& meeting) {
   std::vector<const Seat*> latecomers;
   for (const Seat& seat : meeting.party->seats) {
     const CollectiveRecord* call = seat.call(meeting.sequence);
-    if (call == nullptr || meeting.party->kind == Party::Kind::kAnySender) continue;
+    if (call == nullptr || !meeting.party->is_numbered_alike) continue;
     const bool others_went_on = std::ranges::any_of(meeting.waiting, [](const Seat* other) {
       return !other->digest->is_dead() || other->pending()->state != CollectiveRecord::State::kOpen;
     });

@@ -86,7 +86,45 @@ Party any_sender_to(const RankDigests& ranks, const Seat& receiver) {
   return party;
 }
 
+bool is_numbered_alike(const Party& party) {
+  std::set<std::uint64_t> origins;
+  for (const Seat& seat : party.seats) {
+    if (seat.channel != nullptr) origins.insert(seat.channel->counted_from);
+  }
+  return origins.size() <= 1 && party.kind != Party::Kind::kAnySender;
+}
+
 }  // namespace
+
+void reopen_unseen_calls(RankDigests& ranks) {
+  struct Reopening {
+    std::uint32_t rank;
+    std::size_t channel;
+    std::uint64_t after;
+  };
+  std::vector<Reopening> all;
+  for (const Party& party : parties_of(ranks)) {
+    if (party.kind != Party::Kind::kGroup || !party.is_numbered_alike) continue;
+    std::uint64_t entered_by_all = UINT64_MAX;
+    for (const Seat& seat : party.seats) {
+      if (seat.channel != nullptr) entered_by_all = std::min(entered_by_all, seat.entered());
+    }
+    for (const Seat& seat : party.seats) {
+      if (seat.entered() <= entered_by_all) continue;
+      const auto index = static_cast<std::size_t>(seat.channel - seat.digest->channels.data());
+      all.push_back({seat.rank, index, entered_by_all});
+    }
+  }
+  for (const auto& [rank, channel, after] : all) {
+    RankDigest& digest = ranks.at(rank);
+    for (CollectiveRecord& call : digest.channels[channel].calls) {
+      const bool is_unseen = call.state == CollectiveRecord::State::kUnseen;
+      if (!is_unseen || call.sequence <= after || !needs_everyone(call.what.kind)) continue;
+      call.state = CollectiveRecord::State::kOpen;
+      call.end_ns = digest.end_ns;
+    }
+  }
+}
 
 std::vector<Party> parties_of(const RankDigests& ranks) {
   std::vector<Party> parties;
@@ -110,7 +148,8 @@ std::vector<Party> parties_of(const RankDigests& ranks) {
   }
   for (const auto& [name, seen] : groups) add_groups(ranks, name, seen, parties);
   for (Party& party : parties) {
-    if (party.kind == Party::Kind::kGroup) distrust_the_blind(party);
+    party.is_numbered_alike = is_numbered_alike(party);
+    if (party.kind == Party::Kind::kGroup && party.is_numbered_alike) distrust_the_blind(party);
   }
   std::ranges::stable_sort(
       parties, {}, [](const Party& party) { return std::pair(party.is_from_plugin, party.kind); });

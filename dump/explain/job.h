@@ -36,10 +36,14 @@ struct Party {
   bool is_from_plugin = false;
   bool knows_members = true;  // otherwise it has those that were seen
   std::vector<Seat> seats;
+  bool is_numbered_alike = true;  // otherwise only who waits and who does not can be compared
 };
 
 // Those of torch come before those of the NCCL plugin.
 std::vector<Party> parties_of(const RankDigests& ranks);
+
+// A call whose end was not seen is still open if it needs a rank that has not entered it.
+void reopen_unseen_calls(RankDigests& ranks);
 
 // Each of these finds one sort of trouble.
 std::vector<Finding> find_hangs(const RankDigests& ranks, const std::vector<Party>& parties,

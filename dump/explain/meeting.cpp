@@ -17,7 +17,8 @@ bool is_in_background(const Seat& seat, const CollectiveRecord& call, double lon
   return std::ranges::any_of(seat.digest->channels, [&](const Channel& channel) {
     return std::ranges::any_of(channel.calls, [&](const CollectiveRecord& later) {
       return later.state == CollectiveRecord::State::kDone &&
-             static_cast<double>(later.start_ns - call.start_ns) / 1e6 > long_ms;
+             static_cast<double>(later.start_ns - call.start_ns) / 1e6 >
+                 std::max(long_ms, call.ms() / 2);
     });
   });
 }
@@ -57,9 +58,8 @@ std::optional<Meeting> meeting_of(const Party& party, double long_ms, bool has_t
   }
   if (meeting.call == nullptr) return std::nullopt;
   for (const Seat& seat : party.seats) {
-    const bool is_absent = party.kind == Party::Kind::kAnySender
-                               ? seat.pending() == nullptr
-                               : seat.entered() < meeting.sequence;
+    const bool is_absent =
+        party.is_numbered_alike ? seat.entered() < meeting.sequence : seat.pending() == nullptr;
     if (seat.digest == nullptr) {
       meeting.unknown.push_back(seat.rank);
     } else if (is_absent) {

@@ -133,7 +133,7 @@ std::optional<std::string> sign_of_skipping(const Seat& seat, const Signature& e
     return omission.group == party.group && omission.what == expected;
   });
   if (is_omitted) {
-    return fmt::format("the time before, rank {} did call {} at this point", seat.rank,
+    return fmt::format("the last few times, rank {} did call {} at this point", seat.rank,
                        expected.kind);
   }
   // Only where all the others are in one step can steps be compared.
@@ -151,7 +151,7 @@ std::optional<std::string> sign_of_skipping(const Seat& seat, const Signature& e
 }
 
 std::optional<Finding> find_mismatch(const Party& party, bool is_stuck) {
-  if (party.kind == Party::Kind::kAnySender) return std::nullopt;
+  if (!party.is_numbered_alike) return std::nullopt;
   std::set<std::uint64_t> sequences;
   for (const Seat& seat : party.seats) {
     if (seat.channel == nullptr) continue;

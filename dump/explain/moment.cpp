@@ -13,11 +13,15 @@ bool is_finished_by_all(const CollectiveRecord& call) {
   return call.state == CollectiveRecord::State::kDone && needs_everyone(call.what.kind);
 }
 
+bool is_comparable(const Channel& a, const Channel& b) {
+  return a.members == b.members && a.counted_from == b.counted_from;
+}
+
 // Whether `rank` has finished a call that `other` had not yet entered.
 bool has_overtaken(const RankDigest& rank, const RankDigest& other) {
   return std::ranges::any_of(rank.channels, [&other](const Channel& channel) {
     const Channel* same = other.channel(channel.group, Channel::Way::kAll, -1);
-    if (same == nullptr || channel.way != Channel::Way::kAll || same->members != channel.members)
+    if (same == nullptr || channel.way != Channel::Way::kAll || !is_comparable(*same, channel))
       return false;
     return std::ranges::any_of(channel.calls, [same](const CollectiveRecord& call) {
       return is_finished_by_all(call) && call.sequence > same->entered();
@@ -34,7 +38,7 @@ std::optional<SharedMoment> last_shared_moment(const RankDigest& a, const RankDi
   std::optional<SharedMoment> last;
   for (const Channel& channel : a.channels) {
     const Channel* same = b.channel(channel.group, Channel::Way::kAll, -1);
-    if (same == nullptr || same->members != channel.members) continue;
+    if (same == nullptr || !is_comparable(*same, channel)) continue;
     for (const CollectiveRecord& call : channel.calls) {
       const CollectiveRecord* other = same->find(call.sequence);
       if (other == nullptr || !is_finished_by_all(call) || !is_finished_by_all(*other)) continue;
@@ -61,7 +65,8 @@ double trouble_began_s(const RankDigest& rank) {
     const CollectiveRecord* pending = channel.pending();
     began_ns = std::max(began_ns, (pending != nullptr ? *pending : channel.calls.back()).start_ns);
   }
-  return to_s(began_ns != 0 ? began_ns : rank.end_ns);
+  return began_ns != 0 ? to_s(began_ns)
+                       : to_s(rank.end_ns) - (rank.stuck ? rank.stuck->ms / 1e3 : 0);
 }
 
 }  // namespace

@@ -186,7 +186,7 @@ std::vector<Finding> find_stragglers(const std::vector<Party>& parties) {
   IdleShares idle;
   std::vector<Suspect> suspects;
   for (const Party& party : parties) {
-    if (party.kind != Party::Kind::kAnySender) judge(party, idle, suspects);
+    if (party.is_numbered_alike) judge(party, idle, suspects);
   }
   std::ranges::stable_sort(suspects, std::greater(), [](const Suspect& suspect) {
     return std::pair(!suspect.party->is_from_plugin, suspect.share);

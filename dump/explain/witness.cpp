@@ -117,6 +117,14 @@ std::vector<const Sighting*> Chooser::newest_episode() {
       episode.push_back(&incident);
     }
   }
+  // A later run that failed before its first collective is what the user has come for.
+  constexpr std::int64_t kSameRunNs = 30'000'000'000;
+  const Sighting& newest = incidents_.front();
+  if (anchor_ && newest.time_ns - kSameRunNs > episode.front()->time_ns &&
+      !are_of_one_moment(*anchor_, newest.witnesses.front()->read())) {
+    anchor_.reset();
+    episode.clear();
+  }
   std::ranges::stable_sort(episode, std::greater(), living_ranks);
   // A rank that hangs or dies before its first collective has none to show.
   episode.insert(episode.end(), silent.begin(), anchor_ ? silent.end() : silent.begin() + 1);

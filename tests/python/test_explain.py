@@ -132,6 +132,14 @@ def test_a_skipped_collective(box, next_group, size):
     assert "rank 1 skipped all_reduce #" in explain(box)["summary"]
 
 
+def test_a_late_rank_in_a_loop_of_repeating_calls_has_not_skipped(box):
+    def step_of(rank):
+        return [Call(), Work(1), Call("broadcast"), Work(1), Call(), Work(1), Call("barrier")]
+
+    Job(4, with_fault(2, lambda a: a[:5] + hang(a), step_of)).dump_all(box.dump_dir)
+    assert blamed(box) == [("late", 2)]
+
+
 def test_a_cycle_is_named(box):
     groups = {"a": [0, 1], "b": [1, 2], "c": [2, 0]}
     job = Job(4, lambda rank, step: [Call(group="abc0"[rank])], groups)
@@ -182,6 +190,36 @@ def test_the_plugins_copy_of_a_group_adds_no_finding(box):
     (finding,) = explain(box)["findings"]
     assert (finding["rank"], finding["collective"]["group"]) == (2, "0")
     assert "nccl" not in finding["evidence"]
+
+
+def changing_calls(job, change):
+    events = job.events
+    job.events = lambda rank, *rest: [
+        change(rank, event) if event.category == "collective" else event
+        for event in events(rank, *rest)
+    ]
+    return job
+
+
+@pytest.mark.parametrize("verdict", ["late", "unexplained"])
+def test_calls_whose_ends_were_not_seen(box, verdict):
+    def unseen(rank, call):
+        args = call.args | {"completion": "unknown"}
+        return call._replace(lane="collectives", flags=0, end_ns=call.start_ns, args=args)
+
+    job = Job(4, with_fault(2 if verdict == "late" else None, hang))
+    changing_calls(job, unseen).dump_all(box.dump_dir)
+    assert explain(box)["verdict"] == verdict
+    assert blamed(box) == [("late", 2)] * (verdict == "late")
+
+
+def test_a_rank_that_counts_from_elsewhere_is_not_taken_for_ahead_or_behind(box):
+    def shifted(rank, call):
+        offset = 1 + 5 * rank
+        return call._replace(number=call.number + offset, args=call.args | {"counted_from": offset})
+
+    changing_calls(Job(4, with_fault(2, hang)), shifted).dump_all(box.dump_dir)
+    assert blamed(box) == [("late", 2)]
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -280,6 +318,20 @@ def test_the_newest_run_is_explained_whatever_the_clocks_say(box):
     files = old.dump_all(box.dump_dir, but=[0], incident="old")
     assert blamed(box) == [("late", 3)]
     assert blamed(box, *files) == [("late", 1)]
+
+
+def test_a_later_run_that_crashed_while_starting_is_not_hidden_by_an_old_hang(box):
+    Job(4, with_fault(2, hang)).dump_all(box.dump_dir)
+    later = Job(4, lambda *_: [Work(9)], begin_ns=BEGIN_NS + HOUR_NS, first_pid=2000)
+    later.dump(box.dump_dir, 1, after_s=0, kind="crash", incident="start")
+    assert blamed(box) == [("dead", 1)]
+
+
+def test_a_rank_that_hung_before_its_first_collective_and_was_dumped_by_hand(box):
+    job = Job(4, with_fault(2, hang, at_step=0))
+    job.dump_all(box.dump_dir, but=[2])
+    job.dump(box.dump_dir, 2, after_s=900, kind="external", incident="by hand")
+    assert blamed(box) == [("late", 2)]
 
 
 def test_helpers_and_children_that_inherit_a_rank_are_not_ranks(box):

@@ -69,6 +69,13 @@ def test_the_summary_shows_the_rank_and_its_open_collectives(box, job):
     assert (summary["rank"], summary["open_collectives"][0]["name"]) == (1, "all_reduce #6")
 
 
+def test_a_cut_keeps_the_collectives_in_its_range(box, job):
+    path = box.folder / "cut.frd"
+    box.fr_dump(job.dump(box.dump_dir, 0, after_s=1), "--last", "1.02s", "-o", path)
+    numbers = [call.number for call in box.read(path).select("collective", "all_reduce")]
+    assert numbers[-2:] == [5, 6] and 1 not in numbers
+
+
 def test_holistic_trace_analysis_loads_a_file_per_rank(box, job):
     from hta.trace_analysis import TraceAnalysis
 

@@ -1,5 +1,8 @@
 #include "dump/explain/explanation.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "dump/analysis/page.h"
 #include "dump/explain/wording.h"
 

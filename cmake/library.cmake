@@ -1,7 +1,8 @@
 # libcontprof.so, for find_package(contprof) and contprof::contprof.
 include(CMakePackageConfigHelpers)
 
-add_library(contprof SHARED runtime/api.cpp runtime/injection.cpp runtime/nvtx_injection.cpp)
+add_library(contprof SHARED runtime/api.cpp runtime/injection.cpp runtime/nvtx_injection.cpp
+            runtime/nccl_plugin.cpp)
 add_library(contprof::contprof ALIAS contprof)
 target_link_libraries(contprof PRIVATE contprof_runtime)
 target_include_directories(contprof INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -2,7 +2,8 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 
 file(GLOB native_sources CONFIGURE_DEPENDS python/native/*.cpp python/native/*.c)
-pybind11_add_module(_native NO_EXTRAS ${native_sources} runtime/nvtx_injection.cpp)
+pybind11_add_module(_native NO_EXTRAS ${native_sources} runtime/nvtx_injection.cpp
+                    runtime/nccl_plugin.cpp)
 set_source_files_properties(runtime/nvtx_injection.cpp PROPERTIES COMPILE_DEFINITIONS
                             $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,_native>:CONTPROF_PYTHON_MODULE>)
 target_link_libraries(_native PRIVATE contprof_runtime)

@@ -1,14 +1,19 @@
 #include "runtime/sources.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <functional>
 
 #include "recorder/cuda/gpu_source.h"
+#include "recorder/nccl/flight_recorder_source.h"
+#include "recorder/nccl/plugin_source.h"
+#include "recorder/nccl/watchdog_source.h"
 #include "recorder/nvtx/nvtx_source.h"
 #include "recorder/python/python_source.h"
 #include "recorder/system/nvml_source.h"
 #include "recorder/torch/collective_source.h"
 #include "recorder/torch/torch_source.h"
+#include "runtime/runtime.h"
 
 namespace contprof {
 namespace {
@@ -29,6 +34,19 @@ SourceEntry entry_for(Set set, Pick pick) {
           }};
 }
 
+// Naming the option in the environment also accepts a release of NCCL that has a known fault.
+nccl::PluginMode plugin_mode_of(const Options& options) {
+  if (!options.nccl_plugin) return nccl::PluginMode::kOff;
+  const char* named = std::getenv("CONTPROF_NCCL_PLUGIN");
+  return named != nullptr && *named != 0 ? nccl::PluginMode::kOn : nccl::PluginMode::kUnlessHarmful;
+}
+
+nccl::WatchdogSource::Settings watchdog_settings_of(const Options& options) {
+  return {options.collectives, options.torch == TorchMode::kTrust, [](std::string reason) {
+            return Runtime::instance().dump({"collective_timeout", std::move(reason)});
+          }};
+}
+
 const std::vector<SourceEntry>& source_entries() {
   static const auto* const entries = new std::vector<SourceEntry>{
       // First, since what others load may call NVTX.
@@ -40,6 +58,10 @@ const std::vector<SourceEntry>& source_entries() {
       entry_for<nvml::NvmlSource>(
           &nvml::NvmlSource::set_wanted,
           [](const Options& o) { return o.gpu.mode != cuda::GpuMode::kOff; }),
+      entry_for<nccl::PluginSource>(&nccl::PluginSource::set_mode, plugin_mode_of),
+      entry_for<nccl::WatchdogSource>(&nccl::WatchdogSource::configure, watchdog_settings_of),
+      entry_for<nccl::FlightRecorderSource>(&nccl::FlightRecorderSource::set_wanted,
+                                            &Options::collectives),
   };
   return *entries;
 }

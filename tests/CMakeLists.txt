@@ -8,7 +8,7 @@ add_library(empty_callback MODULE bench/empty_callback.cpp)
 target_link_libraries(empty_callback PRIVATE contprof_recorder)
 
 # The tests compile these themselves. They are here for clang-tidy.
-file(GLOB compiled_by_tests CONFIGURE_DEPENDS gpu/nvml_*.cpp gpu/nvtx_*.cpp)
+file(GLOB compiled_by_tests CONFIGURE_DEPENDS gpu/nccl_*.cpp gpu/nvml_*.cpp gpu/nvtx_*.cpp)
 add_library(compiled_by_tests OBJECT EXCLUDE_FROM_ALL ${compiled_by_tests})
 target_link_libraries(compiled_by_tests PRIVATE contprof_dependencies)
 set_target_properties(compiled_by_tests PROPERTIES UNITY_BUILD OFF)

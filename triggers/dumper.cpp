@@ -17,6 +17,7 @@ namespace {
 constexpr std::size_t kMaxWaiting = 64;
 constexpr std::size_t kIncidentsRemembered = 16;
 constexpr Ticks kFlushTime = ticks_from_ms(500);
+constexpr Ticks kTimeToAttach = kTicksPerSecond;
 constexpr Ticks kTimeForLastCommands = 10 * kTicksPerSecond;
 constexpr std::size_t kMaxReason = 1024;
 
@@ -149,7 +150,14 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
   const std::uint64_t id = incident ? incident->id : random_id();
   trigger.incident = id_text(id);
 
+  std::map<std::string, std::string> attachments;
+  // At exit, other libraries' static objects may be gone.
+  if (view.annex().placing.try_load() && request.kind != "exit") {
+    for (Source* source : parts_.sources) source->attach(attachments, now() + kTimeToAttach);
+  }
+
   RingSource recording(view, began, until);
+  recording.info().attachments = std::move(attachments);
   recording.info().trigger = trigger;
   recording.info().sources = statuses_of(parts_.sources);
   std::string path = parts_.archive.store(recording, recording.info(), request.observer.get());

@@ -85,6 +85,11 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
   app.add_flag("--per-rank", arguments.per_rank,
                "Write a Chrome trace of each rank into the folder that -o names")
       ->excludes(explain, "--list", "--json");
+  app.add_option("--attachment", arguments.attachment,
+                 "Give one dump's copy of torch's flight recorder, such as torch_gloo")
+      ->type_name("NAME")
+      ->excludes(to, pid, explain, "--json", "--list", "--per-rank", "--since", "--until",
+                 "--last");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -93,6 +98,7 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
     return std::nullopt;
   }
   arguments.range = TypedRange(since, until, last);
+  if (arguments.attachment) return arguments;
   const bool names_a_file = !arguments.output.empty() && arguments.output != "-";
   if (arguments.per_rank) {
     if (!names_a_file) throw UsageError("--per-rank writes several files; give -o a folder");

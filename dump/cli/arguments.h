@@ -27,6 +27,7 @@ struct Arguments {
   bool whole_job = false;
   bool list = false;
   std::string ring_dir;
+  std::optional<std::string> attachment;
 };
 
 // Nothing if it has printed the help or the version.

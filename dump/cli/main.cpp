@@ -10,6 +10,7 @@
 #include "dump/cli/ranks.h"
 #include "dump/cli/rings.h"
 #include "dump/cut/process_files.h"
+#include "dump/frd/attachments.h"
 #include "dump/incident_files.h"
 #include "recorder/text.h"
 
@@ -77,7 +78,17 @@ void explain(const std::vector<std::string>& inputs, const Arguments& arguments)
   output->finish();
 }
 
+void extract(const std::string& attachment, const Arguments& arguments) {
+  const std::vector<std::string> paths = resolve_inputs(arguments.inputs, /*prefers_stream=*/false);
+  if (paths.size() != 1) throw UsageError("--attachment takes one dump; name its file");
+  const std::string content = frd::read_attachment(paths.front(), attachment);
+  const auto output = open_output(arguments.output, paths);
+  output->write(content);
+  output->finish();
+}
+
 void run(const Arguments& arguments) {
+  if (arguments.attachment) return extract(*arguments.attachment, arguments);
   if (arguments.list) {
     const auto output = open_output(arguments.output, {});
     output->write(list_rings_and_dumps(arguments.inputs, arguments.ring_dir, arguments.json));

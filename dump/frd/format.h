@@ -95,6 +95,7 @@ struct Footer {
   Coverage coverage;
   std::vector<IndexEntry> index;
   std::optional<Checkpoint> checkpoint{};
+  std::map<std::string, std::uint64_t> attachments{};  // name -> offset
 };
 
 // To msgpack.
@@ -102,9 +103,11 @@ std::string encode_header(const RecordingInfo& info);
 std::string encode(const Block& block);
 std::string encode(const Checkpoint& checkpoint);
 std::string encode(const Footer& footer);
+std::string encode_attachment(std::string_view name, std::string_view content);
 
 // From msgpack. They throw FormatError. A decoded block's indices are all in range.
 RecordingInfo decode_header(std::string_view bytes);
+std::string decode_attachment(std::string_view bytes);
 // These return false if the value is of another type.
 bool decode(std::string_view bytes, Block& block);
 bool decode(std::string_view bytes, Checkpoint& checkpoint);

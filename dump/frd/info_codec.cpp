@@ -117,6 +117,7 @@ struct Fields<Footer> {
     field("coverage", value.coverage);
     field("index", value.index);
     field("checkpoint", value.checkpoint);
+    field("attachments", value.attachments);
   }
 };
 
@@ -217,6 +218,22 @@ std::string encode(const Footer& footer) {
   packer.field("type", "footer");
   packer.put_fields(footer);
   return packer.take();
+}
+
+std::string encode_attachment(std::string_view name, std::string_view content) {
+  Packer packer;
+  packer.begin_map(3);
+  packer.field("type", "attachment");
+  packer.field("name", name);
+  packer.field("content", content);
+  return packer.take();
+}
+
+std::string decode_attachment(std::string_view bytes) {
+  const msgpack::object_handle parsed = parse(bytes);
+  const msgpack::object* content = Value(parsed.get()).find("content");
+  if (content == nullptr) throw FormatError("an attachment is missing");
+  return std::string(Value(*content).text());
 }
 
 bool decode(std::string_view bytes, Footer& footer) {

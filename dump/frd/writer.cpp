@@ -142,6 +142,10 @@ void Writer::clear_block() {
 
 void Writer::end(const RecordingInfo& info) {
   write_block();
+  for (const auto& [name, content] : info.attachments) {
+    footer_.attachments[name] = offset_;
+    write_frame(encode_attachment(name, content));
+  }
   const std::uint64_t footer_offset = offset_;
   footer_.coverage = info.coverage;
   write_frame(encode(footer_));

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from contprof import _imports, _native, _store, _torch
+from contprof import _imports, _native, _store, _torch, _watchdog
 from contprof._settings import utf8
 
 _MODULE = "torch.distributed.distributed_c10d"
@@ -47,6 +47,7 @@ def _attach_if_loaded(_importing: str) -> bool:
         function = getattr(c10d, name, None)
         if function is not None and not hasattr(function, "_contprof_watches"):
             setattr(c10d, name, _watched(c10d, name, function))
+    _watchdog.attach()
     _catch_up(c10d)
     return True
 
@@ -93,6 +94,7 @@ def _update_groups(world: Any, made: tuple[Any, list[int]] | None) -> None:
             continue
         ranks = made[1] if made and made[0] is group else _ranks_of(world, group)
         _known[name] = (group, ranks)
+        _watchdog.hook(group)
         _native.add_process_group(utf8(name), ranks, _backends_of(group), utf8(_objection()))
 
 

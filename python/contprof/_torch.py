@@ -26,12 +26,12 @@ def _attach_if_loaded(_importing: str) -> bool:
         return False
     version = getattr(sys.modules.get("torch"), "__dict__", {}).get("__version__", version)
     # Also while ops are off, if it costs nothing, since `contprof ctl` can turn them on.
-    has_verdict = _is_known(str(version)) or _native.wants_torch_trial()
+    has_verdict = is_known(str(version)) or _native.wants_torch_trial()
     _native.attach_torch(utf8(_objection(str(version))) if has_verdict else None)
     return True
 
 
-def _is_known(version: str) -> bool:
+def is_known(version: str) -> bool:
     numbers = re.match(r"(\d+)\.(\d+)", version)
     return bool(numbers and OLDEST_KNOWN <= (int(numbers[1]), int(numbers[2])) <= NEWEST_KNOWN)
 
@@ -39,7 +39,7 @@ def _is_known(version: str) -> bool:
 def objection_to_collectives(may_try: bool) -> str:
     """Why this torch's process groups are not safe to observe. Empty if they are."""
     version = str(sys.modules["torch"].__version__)
-    if may_try or _is_known(version):
+    if may_try or is_known(version):
         return _objection(version, "collectives")
     return f"torch {version} is new to contprof, and has had no trial; start with torch=auto"
 
@@ -47,7 +47,7 @@ def objection_to_collectives(may_try: bool) -> str:
 @functools.cache
 def _objection(version: str, part: str = "ops") -> str:
     """Why this torch is not safe to observe. Empty if it is."""
-    if _is_known(version):
+    if is_known(version):
         return ""
     try:
         failure = _run_trial(part)

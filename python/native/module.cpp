@@ -148,6 +148,7 @@ PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
   contprof::define_dump_feed(module);
   contprof::define_tools(module);
   contprof::define_log_listener(module);
+  contprof::define_watchdog(module);
   if (!contprof::add_span_type(module.ptr()) || !contprof::add_event_functions(module.ptr())) {
     throw pybind11::error_already_set();
   }

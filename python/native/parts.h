@@ -14,5 +14,7 @@ void define_dump_feed(pybind11::module_& module);
 // For `contprof ctl` and `contprof doctor`.
 void define_tools(pybind11::module_& module);
 void define_log_listener(pybind11::module_& module);
+// For torch's NCCL watchdog.
+void define_watchdog(pybind11::module_& module);
 
 }  // namespace contprof

@@ -38,12 +38,12 @@ bool is_a_contprof(std::string_view path) {
 }
 
 // setenv() would free the array under any thread that is in getenv(), so this leaves it be.
-void add_variable(const std::string& value) {
+void add_variable(const char* variable, const std::string& value) {
   std::size_t count = 0;
   while (environ != nullptr && environ[count] != nullptr) ++count;
   auto** longer = new char*[count + 2]();
   std::copy_n(environ, count, longer);
-  const std::string entry = std::string(kVariable) + '=' + value;
+  const std::string entry = std::string(variable) + '=' + value;
   longer[count] = new char[entry.size() + 1]();
   entry.copy(longer[count], entry.size());
   std::atomic_ref(environ).store(longer);
@@ -53,20 +53,22 @@ void add_variable(const std::string& value) {
 
 bool names_this_library(const char* variable) { return leads_here(std::getenv(variable)); }
 
-std::string claim_injection_path() {
-  const char* current = std::getenv(kVariable);
+std::string claim_injection_path() { return claim_variable(kVariable, "NVTX"); }
+
+std::string claim_variable(const char* variable, const std::string& reader) {
+  const char* current = std::getenv(variable);
   if (leads_here(current)) return {};
   if (current != nullptr && *current != 0 && !is_a_contprof(current)) {
-    return std::string(kVariable) + " names another tool, " + printable(current);
+    return std::string(variable) + " names another tool, " + printable(current);
   }
   const char* loaded_as = this_library().dli_fname;
   std::error_code error;
   const std::string path = std::filesystem::absolute(loaded_as != nullptr ? loaded_as : "", error);
-  if (!leads_here(path.c_str())) return "contprof is not in a library that NVTX can load";
+  if (!leads_here(path.c_str())) return "contprof is not in a library that " + reader + " can load";
   if (current == nullptr) {
-    add_variable(path);
+    add_variable(variable, path);
   } else {
-    setenv(kVariable, path.c_str(), /*replace=*/1);
+    setenv(variable, path.c_str(), /*replace=*/1);
   }
   return {};
 }

@@ -76,7 +76,8 @@ def read_values(path: Path | str) -> dict[int, dict]:
 
 def read_dump(path: Path | str) -> Dump:
     header, *blocks, footer = read_values(path).values()
-    return Dump(header, [event for block in blocks for event in _events(block)], footer)
+    events = [event for block in blocks if block["type"] == "events" for event in _events(block)]
+    return Dump(header, events, footer)
 
 
 def _events(block: dict) -> list[Event]:

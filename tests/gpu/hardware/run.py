@@ -1,17 +1,21 @@
-"""Runs each case of cases.py in a process of its own, then measures each mode's overhead."""
+"""Runs each case in processes of its own, then measures each mode's overhead."""
 
+import contextlib
 import json
 import os
 import shutil
+import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
 import torch
 from cases import CASES
+from nccl_cases import CASES as NCCL_CASES
 
 HERE = Path(__file__).parent
 TIMEOUT_S = 60
@@ -40,6 +44,45 @@ def run(script, *arguments):
     return (done.stdout, True) if done.returncode == 0 else (done.stdout + done.stderr, False)
 
 
+def run_ranks(name, environment, folder):
+    """Ranks that have ended or been killed, each with its `output`."""
+    size, ranks = NCCL_CASES[name].gpus, []
+    store = f"tcp://127.0.0.1:{free_port()}"
+    environment = os.environ | environment | {"WORLD_SIZE": str(size), "STORE": store}
+    for rank in range(size):
+        with (folder / f"{rank}.log").open("w") as log:
+            own = {"RANK": str(rank), "CONTPROF_DUMP_DIR": str(folder)}
+            command = [sys.executable, HERE / "nccl_cases.py", name]
+            ranks.append(subprocess.Popen(command, env=environment | own, stdout=log, stderr=log))
+    deadline = time.monotonic() + 2 * TIMEOUT_S
+    for rank, process in enumerate(ranks):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(max(0, deadline - time.monotonic()))
+        process.kill()
+        process.wait()
+        process.output = (folder / f"{rank}.log").read_text()
+    return ranks
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def run_nccl(name):
+    case = NCCL_CASES[name]
+    with tempfile.TemporaryDirectory() as folder:
+        runs = [run_ranks(name, variant, Path(folder)) for variant in case.variants]
+        try:
+            if case.check:
+                return case.check(runs, Path(folder)), True
+            assert all(rank.returncode == 0 for ranks in runs for rank in ranks)
+        except Exception:
+            outputs = "".join(rank.output for ranks in runs for rank in ranks)
+            return outputs + traceback.format_exc(), False
+    return "", True
+
+
 def print_overhead(device, rounds):
     # CUPTI can slow a process after it is switched off, so modes never share one.
     rates = {mode: [] for mode in MODES}
@@ -61,9 +104,10 @@ def print_overhead(device, rounds):
 
 
 def main():
-    chosen = sys.argv[1:] or [*CASES, "overhead"]
-    if unknown := set(chosen) - {*CASES, "overhead"}:
-        sys.exit(f"there is no case {unknown.pop()}; there are: {', '.join(CASES)}, overhead")
+    known = [*CASES, *NCCL_CASES, "overhead"]
+    chosen = sys.argv[1:] or known
+    if unknown := set(chosen) - set(known):
+        sys.exit(f"there is no case {unknown.pop()}; there are: {', '.join(known)}")
     has_gpu = torch.cuda.is_available()
     print(f"torch {torch.__version__} on {torch.cuda.get_device_name() if has_gpu else 'no GPU'}")
     outcomes = []
@@ -76,14 +120,17 @@ def main():
             if not has_gpu:
                 print("skipped  overhead on a GPU: there is none")
                 outcomes.append("skipped")
-        elif CASES[name].needs_gpu and not has_gpu:
+        elif name in NCCL_CASES and (gpus := torch.cuda.device_count()) < NCCL_CASES[name].gpus:
+            print(f"skipped  {name}: it needs {NCCL_CASES[name].gpus} GPUs, and there are {gpus}")
+            outcomes.append("skipped")
+        elif name in CASES and CASES[name].needs_gpu and not has_gpu:
             print(f"skipped  {name}: there is no GPU")
             outcomes.append("skipped")
         elif "injection" in name and shutil.which("nvcc") is None:
             print(f"skipped  {name}: there is no nvcc")
             outcomes.append("skipped")
         else:
-            output, succeeded = run("cases.py", name)
+            output, succeeded = run("cases.py", name) if name in CASES else run_nccl(name)
             outcomes.append("passed" if succeeded else "failed")
             label = "passed" if succeeded else "FAILED"
             print(f"{label}   {name} ({time.monotonic() - started:.0f} s) {output}".rstrip())

@@ -1,0 +1,135 @@
+#include "recorder/nccl/plugin.h"
+
+#include <atomic>
+#include <bit>
+#include <memory>
+
+#include "recorder/dynamic_library.h"
+#include "recorder/nccl/communicator.h"
+#include "recorder/nccl/plugin_source.h"
+
+namespace contprof::nccl {
+namespace {
+
+constexpr std::size_t kMostCommunicators = 1024;
+
+// Made on demand, then reused and never freed.
+constinit std::array<std::atomic<Communicator*>, kMostCommunicators> communicators{};
+
+// What NCCL holds in place of a pointer, for a communicator, a call or a channel.
+struct Handle {
+  std::uint64_t is_channel : 1;
+  std::uint64_t slot : 10;
+  std::uint64_t ticket : 53;
+
+  static Handle from(void* pointer) { return std::bit_cast<Handle>(pointer); }
+  void* pointer() const { return ticket != 0 ? std::bit_cast<void*>(*this) : nullptr; }
+  Communicator* communicator() const { return ticket != 0 ? communicators[slot].load() : nullptr; }
+};
+
+Handle open_communicator(const Membership& membership) {
+  for (std::size_t slot = 0; slot < kMostCommunicators; ++slot) {
+    if (communicators[slot].load() == nullptr) {
+      Communicator* none = nullptr;
+      auto* made = new Communicator;
+      if (!communicators[slot].compare_exchange_strong(none, made)) delete made;
+    }
+    if (const auto ticket = communicators[slot].load()->open(membership)) return {0, slot, ticket};
+  }
+  return {};
+}
+
+// Of the NCCL that owns `mask`, such as 23102. 0 if it is linked into another library.
+int release_of(const int* mask) {
+  Dl_info info{};
+  void* library =
+      dladdr(mask, &info) != 0 ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (library == nullptr) return 0;
+  int version = 0;
+  int (*get_version)(int*) = nullptr;
+  if (find_symbol(library, "ncclGetVersion", get_version)) get_version(&version);
+  dlclose(library);
+  return version;
+}
+
+// The mask is one for all communicators. It is never cleared: a graph keeps the one that it was
+// captured with, and calls that one rank did not see would put its numbers out of step.
+int init(void** context, int* mask, const Membership& membership, bool is_v4) noexcept {
+  *context = nullptr;
+  try {
+    const std::atomic_ref wanted_events(*mask);
+    const std::string_view hazard = is_v4 ? "NCCL 2.27 can fail in all-to-all with kernel events on"
+                                    : release_of(mask) / 100 == 231
+                                        ? "NCCL 2.31 is slower with kernel events on"
+                                        : "";
+    if (PluginSource::accepts_communicator(hazard)) {
+      wanted_events.store(kCollectiveEvent | kPointToPointEvent | kKernelChannelEvent |
+                          (is_v4 ? 0 : kCopyEngineEvent));
+    }
+    if ((wanted_events.load() & kKernelChannelEvent) != 0) {
+      *context = open_communicator(membership).pointer();
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its calls count as missed
+  }
+  return 0;
+}
+
+}  // namespace
+
+int init_v4(void** context, int* mask, const char* /*name*/, std::uint64_t hash, int /*nodes*/,
+            int ranks, int rank, void* /*logger*/) noexcept {
+  return init(context, mask, {hash, ranks, rank}, /*is_v4=*/true);
+}
+
+int init_v5(void** context, std::uint64_t hash, int* mask, const char* /*name*/, int /*nodes*/,
+            int ranks, int rank, void* /*logger*/) noexcept {
+  return init(context, mask, {hash, ranks, rank}, /*is_v4=*/false);
+}
+
+// NCCL also sends the ancestors of what was asked for. Of a proxy's events, which may bring
+// another process's context and parent, only the type is read.
+template <typename Type>
+int start_event(void* context, void** handle, Description<Type>* description) noexcept {
+  const std::uint64_t type = description->type;
+  Handle started{};
+  if (type == kKernelChannelEvent) {
+    started = Handle::from(description->parent);
+    started.is_channel = 1;
+  } else if (type == kCollectiveEvent || type == kPointToPointEvent) {
+    started = Handle::from(context);
+    if (Communicator* communicator = started.communicator()) {
+      started.ticket = type == kCollectiveEvent
+                           ? communicator->begin(started.ticket, description->collective)
+                           : communicator->begin(started.ticket, description->point_to_point);
+    } else {
+      count_loss(Loss::kCollectiveMissed);
+    }
+  } else if (type == kCopyEngineEvent) {
+    count_loss(Loss::kCollectiveMissed);  // it runs no kernel, so nothing tells of its end
+  }
+  *handle = started.pointer();
+  return 0;
+}
+template int start_event(void*, void**, Description<std::uint8_t>*) noexcept;
+template int start_event(void*, void**, Description<std::uint64_t>*) noexcept;
+
+int stop_event(void* handle) noexcept {
+  const Handle stopped = Handle::from(handle);
+  if (Communicator* communicator = stopped.communicator()) {
+    stopped.is_channel != 0 ? communicator->finish_channel(stopped.ticket)
+                            : communicator->note_launched();
+  }
+  return 0;
+}
+
+int finalize(void* context) noexcept {
+  const Handle closed = Handle::from(context);
+  if (Communicator* communicator = closed.communicator()) communicator->close(closed.ticket);
+  return 0;
+}
+
+void abandon_communicators_after_fork() {
+  for (auto& communicator : communicators) communicator.store(nullptr);
+}
+
+}  // namespace contprof::nccl

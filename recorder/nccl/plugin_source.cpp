@@ -1,0 +1,86 @@
+#include "recorder/nccl/plugin_source.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "recorder/file.h"
+#include "recorder/nccl/plugin.h"
+#include "recorder/nvtx/injection_path.h"
+#include "recorder/ring/current.h"
+#include "recorder/text.h"
+
+namespace contprof::nccl {
+namespace {
+
+constexpr const char* kPluginVariable = "NCCL_PROFILER_PLUGIN";
+constexpr const char* kDefaultPlugin = "libnccl-profiler.so";
+
+// As of the last start. It outlasts a pause, and passes to a forked child, whose ring may not
+// exist until its first call.
+constinit std::atomic<PluginMode> offered{PluginMode::kOff};
+
+std::string text_of_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+// Without loading it. The loader reports no error for a library that it finds but has not loaded.
+bool loader_would_find(const char* name) {
+  dlerror();
+  void* library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+  if (library != nullptr) dlclose(library);
+  return library != nullptr || dlerror() == nullptr;
+}
+
+// NCCL would prefer the variable to any of these.
+std::string plugin_set_elsewhere() {
+  if (!text_of_variable(kPluginVariable).empty()) return {};
+  const std::string chosen = text_of_variable("NCCL_CONF_FILE");
+  const std::array<std::string, 2> files{
+      chosen.empty() ? text_of_variable("HOME") + "/.nccl.conf" : chosen, "/etc/nccl.conf"};
+  for (const std::string& file : files) {
+    if (('\n' + read_small_file(file)).find("\nNCCL_PROFILER_PLUGIN=") != std::string::npos) {
+      return printable(file) + " sets " + kPluginVariable;
+    }
+  }
+  return loader_would_find(kDefaultPlugin) ? std::string("NCCL is left to ") + kDefaultPlugin : "";
+}
+
+}  // namespace
+
+PluginSource& PluginSource::instance() {
+  static auto* const source = new PluginSource;
+  return *source;
+}
+
+bool PluginSource::accepts_communicator(std::string_view hazard) {
+  const PluginMode mode = offered.load();
+  if (mode == PluginMode::kOff || !is_recording()) return false;
+  if (mode == PluginMode::kOn || hazard.empty()) return true;
+  instance().refusal_.set("off: " + std::string(hazard) +
+                          "; set CONTPROF_NCCL_PLUGIN=on to record all the same");
+  return false;
+}
+
+std::string PluginSource::status() const {
+  const std::string status = status_.get();
+  const std::string refusal = refusal_.get();
+  return status == "on" && !refusal.empty() ? refusal : status;
+}
+
+void PluginSource::start() {
+  std::string why_not = mode_ == PluginMode::kOff ? "nccl_plugin=off" : plugin_set_elsewhere();
+  if (why_not.empty()) why_not = nvtx::claim_variable(kPluginVariable, "NCCL");
+  offered.store(why_not.empty() ? mode_ : PluginMode::kOff);
+  status_.set(why_not.empty() ? "on" : "off: " + why_not);
+}
+
+void PluginSource::after_fork() {
+  abandon_communicators_after_fork();
+  status_.reset_after_fork();
+  new (&refusal_) StatusText("");
+}
+
+}  // namespace contprof::nccl

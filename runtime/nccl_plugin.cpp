@@ -1,0 +1,11 @@
+// NCCL's way in, for both libcontprof.so and the Python module. It takes the newest that it knows.
+#include "recorder/nccl/plugin.h"
+
+extern "C" {
+// NOLINTBEGIN(readability-identifier-naming)
+__attribute__((visibility("default"))) auto ncclProfiler_v4 = contprof::nccl::kProfilerV4;
+__attribute__((visibility("default"))) auto ncclProfiler_v5 = contprof::nccl::kProfilerV5;
+__attribute__((visibility("default"))) auto ncclProfiler_v6 = contprof::nccl::kProfilerV5;
+__attribute__((visibility("default"))) auto ncclProfiler_v7 = contprof::nccl::kProfilerV5;
+// NOLINTEND(readability-identifier-naming)
+}

@@ -21,10 +21,13 @@ struct Arguments {
   std::string output;                    // empty or "-" for stdout
   TypedRange range;
   bool json = false;
+  bool explain = false;
+  bool per_rank = false;
   int pid = 0;
   bool whole_job = false;
   bool list = false;
   std::string ring_dir;
+  std::optional<std::string> attachment;
 };
 
 // Nothing if it has printed the help or the version.

@@ -313,7 +313,7 @@ def test_an_old_dump_does_not_stand_in_for_a_missing_one(box, stale):
 
 def test_the_newest_run_is_explained_whatever_the_clocks_say(box):
     old = Job(4, with_fault(1, hang), begin_ns=BEGIN_NS - HOUR_NS, first_pid=500)
-    old.clock_ns.update({rank: 8 * HOUR_NS for rank in (1, 2, 3)})
+    old.clock_ns.update(dict.fromkeys((1, 2, 3), 8 * HOUR_NS))
     Job(4, with_fault(3, hang)).dump_all(box.dump_dir, incident="new")
     files = old.dump_all(box.dump_dir, but=[0], incident="old")
     assert blamed(box) == [("late", 3)]

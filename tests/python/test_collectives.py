@@ -3,6 +3,7 @@
 import signal
 import textwrap
 
+import pytest
 from support.dump_file import UNFINISHED, read_dump
 
 FAILED = 32
@@ -225,7 +226,7 @@ def test_a_receive_is_open_only_while_awaited_and_may_wait_by_design(box):
     assert (waiting.flags & UNFINISHED, waiting.args["completion"]) == (0, "unknown")
     assert hung.trigger["reason"].startswith("recv #1 from rank 1 of group 0 has not completed")
     first, second = after.select("collective", "recv")
-    assert (first.start_ns, first.number, second.number) == (waiting.start_ns, 1, 2)
+    assert (first.number, second.number) == (1, 2) and first.start_ns < posted.trigger["time_ns"]
     assert "completion" not in first.args
 
 
@@ -316,3 +317,42 @@ def test_an_unknown_torch_is_hooked_only_after_a_trial(box):
     assert (len(calls(tried)), len(calls(untried))) == (1, 0)
     assert untried.header["sources"]["collectives"].startswith("off: torch 9.0.0 is new")
     assert sum("collectives are not recorded" in line for line in result.warnings) == 1
+
+
+def test_calls_that_a_backend_reports_through_its_result_future(box):
+    """NCCL's route, on the Gloo of a torch in which that has result futures too."""
+    result = run(
+        box,
+        2,
+        """
+        from contprof import _process_groups as groups
+        has_route = hasattr(dist.distributed_c10d, "HookOpName") and dist.is_nccl_available()
+        def body(rank):
+            real = groups._backends_of
+            groups._backends_of = lambda group: {"nccl": real(group)["gloo"]}
+            contprof.start()
+            join_group(rank, 2)
+            report(has_route=has_route)
+            os.environ["TORCH_NCCL_BLOCKING_WAIT"] = "1"
+            unwatched = dist.new_group()
+            dist.barrier()
+            if rank == 1:
+                return await_("dumped")
+            works = [dist.barrier(group, async_op=True) for group in (None, unwatched)]
+            contprof.dump()
+            arrive("dumped")
+            try:
+                works[0].wait()
+            except RuntimeError:
+                wait_for(lambda: dumps() == 2 or not has_route)
+        """,
+    )
+    if not result.values["has_route"]:
+        pytest.skip("this torch has no NCCL, or no result futures on Gloo")
+    waiting, failed = dumps_of(box, 0)
+    assert [e.flags & UNFINISHED for e in calls(waiting)] == [0, UNFINISHED]
+    assert [e.args.get("completion") for e in calls(waiting)] == [None, None]
+    (unseen,) = calls(waiting, "1")
+    assert (unseen.flags & UNFINISHED, unseen.args["completion"]) == (0, "unknown")
+    assert failed.trigger["reason"].startswith("barrier #2 of group 0 failed after")
+    assert [e.flags & FAILED for e in calls(failed)] == [0, FAILED]

@@ -8,6 +8,7 @@
 #include "recorder/background.h"
 #include "recorder/log.h"
 #include "recorder/ring/follower.h"
+#include "recorder/ring/group_table.h"
 #include "recorder/ring/open_reader.h"
 #include "recorder/ring/thread_names.h"
 
@@ -130,6 +131,9 @@ class Streamer::Work {
     for (const Activity& range : open_) round_.open.push_back(open_event(range, clock_));
     round_.info = identity_of(ring_->view());
     round_.info.trigger.kind = "stream";
+    for (GroupCopy& group : GroupTable(ring_->view()).read()) {
+      if (!group.ranks.empty()) round_.info.groups[group.name] = std::move(group.ranks);
+    }
     round_.info.threads = read_thread_names(ring_->view());
     for (const Source* source : sources_) {
       round_.info.sources[std::string(source->name())] = source->status();

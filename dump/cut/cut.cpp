@@ -117,6 +117,8 @@ void Cut::add_info(const frd::Reader& reader) {
   if (parts_.empty()) info_ = next;
   info_.begin_ns = std::min(info_.begin_ns, next.begin_ns);
   for (const auto& [tid, name] : next.threads) info_.threads[tid] = name;
+  for (const auto& [name, ranks] : next.groups) info_.groups[name] = ranks;
+  if (next.rank) info_.rank = next.rank;
   for (const auto& [name, count] : next.coverage.lost) {
     info_.coverage.lost[name] = std::max(info_.coverage.lost[name], count);
   }

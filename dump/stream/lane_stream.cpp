@@ -43,6 +43,11 @@ void LaneStream::begin_round(const StreamRound& round) {
     if (file_ == nullptr || !file_->reopen()) return begin_file();
     files_in_round_ = 1;
     file_->begin_round(*round_);
+    if (lane_ == Lane::kOverview && !file_->names_groups_of(*round_)) {
+      file_->end_round(*round_, 0);
+      file_->finish(*round_);
+      begin_file();
+    }
   });
 }
 

@@ -62,6 +62,7 @@ StreamFile::StreamFile(Retention& retention, const StreamFileName& name, const S
       path_(retention.settings().folder + "/" + name.spell(round.info.host, round.info.pid)),
       so_far_(first_checkpoint(name, round)),
       writer_(*this) {
+  groups_ = round.info.groups;
   RecordingInfo header = round.info;
   header.end_ns = header.trigger.time_ns = round.time.begin_ns;
   writer_.begin(header);

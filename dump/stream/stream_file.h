@@ -36,6 +36,8 @@ class StreamFile final : private Output {
   void close() { file_.close(); }
 
   bool is_full() const;
+  // Only a file's header can name process groups.
+  bool names_groups_of(const StreamRound& round) const { return round.info.groups == groups_; }
   bool is_due(const StreamRound& round) const;
   std::uint64_t bytes() const { return bytes_; }
   std::uint64_t events() const { return events_; }  // that have reached the file
@@ -54,6 +56,7 @@ class StreamFile final : private Output {
   std::uint64_t events_ = 0;
   std::uint64_t unsaved_events_ = 0;
   std::size_t open_work_hash_ = 0;
+  decltype(RecordingInfo::groups) groups_;
   frd::Checkpoint so_far_;  // all of the file's checkpoints together
   frd::Writer writer_;
 };

@@ -195,7 +195,10 @@ Result result_of(const std::exception& error) {
       std::ranges::any_of(std::array{"imed out", "Connection ", "to pass monitoredBarrier"},
                           [&](const char* sign) { return text.find(sign) != text.npos; });
   // Without the place in Gloo's source, or torch's backtrace.
-  if (text.starts_with("[/")) text.remove_prefix(text.find("] ") + 2);
+  const std::size_t place_ends = text.find("] ");
+  if (place_ends != text.npos && text.starts_with('[') && text.find('/') < place_ends) {
+    text.remove_prefix(place_ends + 2);
+  }
   return {true, is_timeout, std::string(text.substr(0, std::min(text.find('\n'), 200UL)))};
 }
 

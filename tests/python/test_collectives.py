@@ -4,6 +4,7 @@ import signal
 import textwrap
 
 import pytest
+
 from support.dump_file import UNFINISHED, read_dump
 
 FAILED = 32
@@ -39,7 +40,7 @@ def test_every_kind_of_call_is_recorded_once_whoever_makes_it(box):
         """
         import torch.distributed._functional_collectives as functional
         def body(rank):
-            contprof.start()
+            contprof.start(stream_dir=f"stream{rank}")
             join_group(rank, 3)
             pair, wrapped, busy = dist.new_group([0, 2]), dist.new_group(), dist.new_group()
             x = torch.ones(6)
@@ -106,10 +107,15 @@ def test_every_kind_of_call_is_recorded_once_whoever_makes_it(box):
         seen = [(e.name, e.number, e.args.get("peer")) for e in calls(dump, "1")]
         assert seen == [(kind, 1, peer), (kind, 2, peer), ("all_reduce", 1, None)]
 
-    copy = box.folder / "copy.frd"
-    box.fr_dump(*(box.dump_dir / "0").glob("*.frd"), "--to", "frd", "-o", copy)
-    assert read_dump(copy).select("collective") == dumps[0].select("collective")
-    assert read_dump(copy).header["groups"] == dumps[0].header["groups"]
+    def identities(dump):
+        return sorted((e.args["group"], e.name, e.number) for e in dump.select("collective"))
+
+    (path,) = (box.dump_dir / "0").glob("*.frd")
+    for i, source in enumerate([[path], [path, "--last", "1h"], [box.folder / "stream0"]]):
+        box.fr_dump(*source, "--to", "frd", "-o", box.folder / f"copy{i}.frd")
+        copy = read_dump(box.folder / f"copy{i}.frd")
+        assert identities(copy) == identities(dumps[0])
+        assert copy.header["groups"] == dumps[0].header["groups"]
 
 
 def test_numbers_agree_after_a_late_start_a_pause_and_a_restart(box):
@@ -241,11 +247,11 @@ def test_a_timeout_is_dumped_once_before_the_program_hears_of_it(box):
             idle = threading.Event()
             for _ in range(8):
                 threading.Thread(target=idle.wait, daemon=True).start()
-            group = dist.new_group()
+            dist.barrier()
+            group = dist.new_group(timeout=datetime.timedelta(seconds=4))
             dist.barrier(group)
             if rank == 1:
                 return await_("done")
-            dist.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=3), group)
             contprof.mark("lead-up")
             tensors = [torch.ones(1) for _ in range(5)]
             for work in [dist.all_reduce(x, group=group, async_op=True) for x in tensors]:

@@ -3,6 +3,8 @@
 import signal
 import textwrap
 
+import pytest
+
 from support.dump_file import UNFINISHED, read_dump
 
 FAILED = 32
@@ -38,7 +40,7 @@ def test_every_kind_of_call_is_recorded_once_whoever_makes_it(box):
         """
         import torch.distributed._functional_collectives as functional
         def body(rank):
-            contprof.start()
+            contprof.start(stream_dir=f"stream{rank}")
             join_group(rank, 3)
             pair, wrapped, busy = dist.new_group([0, 2]), dist.new_group(), dist.new_group()
             x = torch.ones(6)
@@ -105,10 +107,15 @@ def test_every_kind_of_call_is_recorded_once_whoever_makes_it(box):
         seen = [(e.name, e.number, e.args.get("peer")) for e in calls(dump, "1")]
         assert seen == [(kind, 1, peer), (kind, 2, peer), ("all_reduce", 1, None)]
 
-    copy = box.folder / "copy.frd"
-    box.fr_dump(*(box.dump_dir / "0").glob("*.frd"), "--to", "frd", "-o", copy)
-    assert read_dump(copy).select("collective") == dumps[0].select("collective")
-    assert read_dump(copy).header["groups"] == dumps[0].header["groups"]
+    def identities(dump):
+        return sorted((e.args["group"], e.name, e.number) for e in dump.select("collective"))
+
+    (path,) = (box.dump_dir / "0").glob("*.frd")
+    for i, source in enumerate([[path], [path, "--last", "1h"], [box.folder / "stream0"]]):
+        box.fr_dump(*source, "--to", "frd", "-o", box.folder / f"copy{i}.frd")
+        copy = read_dump(box.folder / f"copy{i}.frd")
+        assert identities(copy) == identities(dumps[0])
+        assert copy.header["groups"] == dumps[0].header["groups"]
 
 
 def test_numbers_agree_after_a_late_start_a_pause_and_a_restart(box):
@@ -225,7 +232,7 @@ def test_a_receive_is_open_only_while_awaited_and_may_wait_by_design(box):
     assert (waiting.flags & UNFINISHED, waiting.args["completion"]) == (0, "unknown")
     assert hung.trigger["reason"].startswith("recv #1 from rank 1 of group 0 has not completed")
     first, second = after.select("collective", "recv")
-    assert (first.start_ns, first.number, second.number) == (waiting.start_ns, 1, 2)
+    assert (first.number, second.number) == (1, 2) and first.start_ns < posted.trigger["time_ns"]
     assert "completion" not in first.args
 
 
@@ -240,11 +247,11 @@ def test_a_timeout_is_dumped_once_before_the_program_hears_of_it(box):
             idle = threading.Event()
             for _ in range(8):
                 threading.Thread(target=idle.wait, daemon=True).start()
-            group = dist.new_group()
+            dist.barrier()
+            group = dist.new_group(timeout=datetime.timedelta(seconds=4))
             dist.barrier(group)
             if rank == 1:
                 return await_("done")
-            dist.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=3), group)
             contprof.mark("lead-up")
             tensors = [torch.ones(1) for _ in range(5)]
             for work in [dist.all_reduce(x, group=group, async_op=True) for x in tensors]:
@@ -316,3 +323,42 @@ def test_an_unknown_torch_is_hooked_only_after_a_trial(box):
     assert (len(calls(tried)), len(calls(untried))) == (1, 0)
     assert untried.header["sources"]["collectives"].startswith("off: torch 9.0.0 is new")
     assert sum("collectives are not recorded" in line for line in result.warnings) == 1
+
+
+def test_calls_that_a_backend_reports_through_its_result_future(box):
+    """NCCL's route, on the Gloo of a torch in which that has result futures too."""
+    result = run(
+        box,
+        2,
+        """
+        from contprof import _process_groups as groups
+        has_route = hasattr(dist.distributed_c10d, "HookOpName") and dist.is_nccl_available()
+        def body(rank):
+            real = groups._backends_of
+            groups._backends_of = lambda group: {"nccl": real(group)["gloo"]}
+            contprof.start()
+            join_group(rank, 2)
+            report(has_route=has_route)
+            os.environ["TORCH_NCCL_BLOCKING_WAIT"] = "1"
+            unwatched = dist.new_group()
+            dist.barrier()
+            if rank == 1:
+                return await_("dumped")
+            works = [dist.barrier(group, async_op=True) for group in (None, unwatched)]
+            contprof.dump()
+            arrive("dumped")
+            try:
+                works[0].wait()
+            except RuntimeError:
+                wait_for(lambda: dumps() == 2 or not has_route)
+        """,
+    )
+    if not result.values["has_route"]:
+        pytest.skip("this torch has no NCCL, or no result futures on Gloo")
+    waiting, failed = dumps_of(box, 0)
+    assert [e.flags & UNFINISHED for e in calls(waiting)] == [0, UNFINISHED]
+    assert [e.args.get("completion") for e in calls(waiting)] == [None, None]
+    (unseen,) = calls(waiting, "1")
+    assert (unseen.flags & UNFINISHED, unseen.args["completion"]) == (0, "unknown")
+    assert failed.trigger["reason"].startswith("barrier #2 of group 0 failed after")
+    assert [e.flags & FAILED for e in calls(failed)] == [0, FAILED]

@@ -24,7 +24,7 @@ std::atomic<int> attaching{0};
 
 // Storage for a reference with no destructor of its own: the key's destructor drops it, and
 // unlike a thread_local's, that one runs again if a later destructor records something.
-struct Reference {
+struct RingReference {
   alignas(std::shared_ptr<Ring>) std::array<std::byte, sizeof(std::shared_ptr<Ring>)> storage;
 
   void take(const std::shared_ptr<Ring>& ring) { new (storage.data()) std::shared_ptr<Ring>(ring); }
@@ -32,7 +32,7 @@ struct Reference {
     std::destroy_at(std::launder(reinterpret_cast<std::shared_ptr<Ring>*>(storage.data())));
   }
 };
-constinit thread_local Reference reference{};
+constinit thread_local RingReference reference{};
 
 void detach(void* /*key_value*/ = nullptr) {
   const detail::Attachment old = std::exchange(attachment, {});

@@ -83,7 +83,10 @@ RankDigest digest_of_header(const RecordingInfo& info) {
   digest.host = info.host;
   digest.pid = info.pid;
   digest.trigger = trigger.kind;
-  digest.reason = trigger.reason;
+  // A peer's reason tells of the incident first, and then of itself.
+  constexpr std::string_view kHere = "; here, ";
+  const std::size_t here = trigger.kind == "peer" ? trigger.reason.rfind(kHere) : kHere.npos;
+  digest.reason = trigger.reason.substr(here != kHere.npos ? here + kHere.size() : 0);
   if (trigger.kind == "collective_timeout" && trigger.subject) {
     digest.limit_ms = trigger.subject->limit_ms;
   }

@@ -1,11 +1,13 @@
 """Time and memory of `fr-dump DIR --explain` on up to 1,024 generated dumps of a hung job.
 
 Each dump is a whole file: 256 collectives in each of three groups, a minute of hang after five of
-overview, and 20 MB of detail. The bytes of the overview and the detail are made once for all.
+overview, and 20 MB of detail. The bytes of the overview and the detail are made once for all,
+and the detail repeats after 16 blocks.
 """
 
 import argparse
 import json
+import math
 import os
 import random
 import subprocess
@@ -56,7 +58,7 @@ def detail(end_ns, size):
     rng = random.Random(2)
     names = [f"aten::op{n}" for n in range(200)]
     blocks = []
-    while sum(len(block.frame) for block in blocks) < size:
+    for _ in range(16):
         events = []
         for _ in range(8192):
             start = end_ns - rng.randrange(500, 9000)
@@ -65,7 +67,7 @@ def detail(end_ns, size):
             )
             end_ns = start - rng.randrange(3000)
         blocks += pack_blocks(events[::-1])
-    return blocks[::-1]
+    return blocks[::-1] * math.ceil(size / sum(len(block.frame) for block in blocks))
 
 
 def write_job(job, folder, filler):

@@ -6,10 +6,12 @@ import io
 import json
 import random
 import resource
+import signal
 import subprocess
 
 import pytest
 
+from support.child import wait_for
 from support.sandbox import FR_DUMP
 
 WHERE = {"function": "load_batch", "file": '/srv/"a" {b}\\ <é>/data.py', "line": 88}
@@ -170,3 +172,25 @@ def test_a_rank_that_cannot_write_its_dump_still_logs_its_line(box):
     logged = json.loads(line.removeprefix("contprof: "))
     assert (logged["rank"], logged["stuck"]["function"]) == (1, "load_batch")
     assert "contprof_digest" not in box.run(code).stderr
+
+
+def test_a_peer_logs_for_a_rank_that_is_stopped_and_for_one_that_is_killed(box):
+    code = """
+        def load_batch():
+            time.sleep(0.5), report(up=True), time.sleep(600)
+
+        contprof.start(job="one")
+        load_batch()
+    """
+    ranks = [box.spawn(code, env={"RANK": rank, "WORLD_SIZE": 3}) for rank in range(3)]
+    for rank in ranks:
+        rank.value("up")
+    ranks[1].popen.send_signal(signal.SIGSTOP)
+    ranks[2].kill()
+    ranks[0].popen.send_signal(signal.SIGUSR2)
+    wait_for(lambda: ranks[0].so_far().stderr.count("wrote a dump") == 3)
+    lines = [json.loads(line[10:]) for line in ranks[0].so_far().said if "_digest" in line]
+    lives = {line["rank"]: (line["life"], line["stuck"]["function"]) for line in lines}
+    assert lives == {
+        n: (life, "load_batch") for n, life in enumerate(["alive", "stopped", "killed"])
+    }

@@ -45,12 +45,18 @@ def folder(module_box):
         def log():
             return job.so_far().stderr[logged:]
 
+        restart = ""
+
         def all_have_told():
             return len({digest["rank"] for digest in digests_in(log())}) == 4
 
         wait_for(lambda: all_have_told() or job.popen.poll() is not None, 300)
         if name == SCENARIOS[-1]:
             job.wait(status=1)
+            # torchrun can end the others before they have saved the dead rank's ring. Then the
+            # next process to start does, under another incident.
+            start = f"contprof.start(dump_dir='{name}/dumps', ring_dir='{name}/rings')"
+            (box.folder / "torchrun" / "restart.log").write_text(restart := box.run(start).stderr)
         else:
             assert all_have_told(), log()
             (box.folder / name / "over").touch()
@@ -59,7 +65,7 @@ def folder(module_box):
             written = sum(len(digests_in(path.read_text())) for path in files)
             wait_for(lambda: len(digests_in(job.so_far().stderr)) >= written)
         text = log()
-        (box.folder / name / "job.log").write_text(text)
+        (box.folder / name / "job.log").write_text(text + restart)
         (box.folder / name / "next").touch()
         return logged + len(text)
 

@@ -18,7 +18,7 @@ struct CodeLine {
   std::string file;
   std::uint32_t line = 0;
 
-  auto operator<=>(const CodeLine&) const = default;
+  auto operator<=>(const CodeLine&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // Where a thread was last seen.
@@ -42,7 +42,7 @@ struct Signature {
   std::uint64_t bytes = 0;
   std::string dtype;
 
-  auto operator<=>(const Signature&) const = default;
+  auto operator<=>(const Signature&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct CollectiveRecord {
@@ -66,7 +66,7 @@ struct RankRun {
   std::uint32_t count = 1;
   std::uint32_t step = 1;
 
-  auto operator<=>(const RankRun&) const = default;
+  auto operator<=>(const RankRun&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 inline constexpr std::uint32_t kMostRanks = 1 << 20;
 std::vector<RankRun> as_runs(std::vector<std::uint32_t> ranks);

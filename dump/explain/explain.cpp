@@ -29,7 +29,7 @@ RankDigest read_digest(const std::string& path, std::vector<std::string>& warnin
   Coverage ignored;
   damage.report(ignored, found);
   for (const std::string& warning : found) {
-    const std::string text = path + ": " + warning;
+    const std::string text = fmt::format("{}: {}", path, warning);
     if (std::ranges::count(warnings, text) == 0) warnings.push_back(text);
   }
   RankDigest digest = builder.finish();

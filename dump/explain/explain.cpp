@@ -137,7 +137,7 @@ Explanation Inquiry::explain() {
   } else if (explanation.verdict.empty()) {
     explanation.verdict = "unexplained";
     explanation.summary =
-        "none: there are no collectives here, and so far --explain covers only the hangs and "
+        "none: no rank here has collectives, and so far --explain covers only the hangs and "
         "stragglers of distributed jobs";
   }
   return explanation;

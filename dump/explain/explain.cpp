@@ -29,7 +29,7 @@ RankDigest read_digest(const std::string& path, std::vector<std::string>& warnin
   Coverage ignored;
   damage.report(ignored, found);
   for (const std::string& warning : found) {
-    const std::string text = path + ": " + warning;
+    const std::string text = fmt::format("{}: {}", path, warning);
     if (std::ranges::count(warnings, text) == 0) warnings.push_back(text);
   }
   RankDigest digest = builder.finish();
@@ -137,7 +137,7 @@ Explanation Inquiry::explain() {
   } else if (explanation.verdict.empty()) {
     explanation.verdict = "unexplained";
     explanation.summary =
-        "none: there are no collectives here, and so far --explain covers only the hangs and "
+        "none: no rank here has collectives, and so far --explain covers only the hangs and "
         "stragglers of distributed jobs";
   }
   return explanation;

@@ -81,6 +81,7 @@ void Monitor::set_rules(RuleId id, const std::vector<std::shared_ptr<const Rule>
     }
   }
   tell_writers();
+  next_look_ = std::min(next_look_, now());  // so a stop from now on is seen in full
   dump_signal_bell().ring();
 }
 

@@ -83,7 +83,7 @@ def test_chrome_trace_imports_cleanly(forms):
 
 def test_handles_and_levels_outlast_restart_and_fork(box, linked, library):
     box.launch(linked, "lifecycle", env={NVTX_PATH: library}).wait()
-    dumps = [box.read(path) for path in box.dumps()]
+    dumps = [dump for dump in map(box.read, box.dumps()) if dump.trigger["kind"] != "peer"]
     assert sorted(len(dump.select("nvtx")) for dump in dumps) == [1, 1, 2]
     for dump in dumps:
         assert {(e.name, e.args["domain"], e.flags) for e in dump.events} == {
@@ -168,4 +168,5 @@ def test_children_of_a_recorded_python(box, unmodified, linked):
         linked,
     )
     assert (result.values, result.warnings) == ({"level": NO_TOOL}, [])
-    assert len(box.read().select("nvtx")) == 10
+    ranges = {dump.trigger["kind"]: len(dump.select("nvtx")) for dump in map(box.read, box.dumps())}
+    assert ranges == {"call": 10, "peer": 0}

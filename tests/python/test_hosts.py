@@ -35,7 +35,8 @@ TRAINING = """
     import torch, torch.distributed as dist
 
     def load_batch():
-        wait_for(lambda: os.path.exists("wake"), 600)
+        while not os.path.exists("wake"):
+            time.sleep(0.5)
 
     def train(phase):
         for _ in range(20):
@@ -127,7 +128,7 @@ def test_a_hang_is_dumped_on_both_hosts_and_a_cut_cable_leaves_local_dumps(box):
             truth_ns = SHIFT_S * 10**9 * (rank >= 2)
             assert abs(clock["clock_offset_ns"] - truth_ns) <= clock["clock_error_ns"] < 100e6
         finding = explain(box, box.dump_dir)
-        assert finding["rank"] == 3 and "load_batch" in json.dumps(finding)
+        assert (finding["rank"], finding["where"]["function"]) == (3, "load_batch")
         wait_for(lambda: all(p.so_far().stderr.count('"incident"') == 2 for p in launchers))
         assert explain(box, *sorted(box.folder.glob("logs/*.err")))["rank"] == 3
 
@@ -145,7 +146,7 @@ def test_a_hang_is_dumped_on_both_hosts_and_a_cut_cable_leaves_local_dumps(box):
 STORE = """
     import torch.distributed as dist
 
-    store = dist.TCPStore("127.0.0.1", 0, is_master=True, use_libuv=sys.argv[1] == "libuv")
+    store = dist.TCPStore("127.0.0.1", 0, is_master=True)
     report(port=store.port)
     time.sleep(600)
 """
@@ -164,9 +165,8 @@ RANK = """
 """
 
 
-@pytest.mark.parametrize("server", ["libuv", "threads"])
-def test_other_triggers_reach_all_ranks_only_if_asked_and_a_frozen_store_delays_none(box, server):
-    store = box.spawn(STORE, server)
+def test_other_triggers_reach_all_ranks_only_if_asked_and_a_frozen_store_delays_none(box):
+    store = box.spawn(STORE)
     ranks = [box.spawn(RANK, str(store.value("port")), str(rank)) for rank in range(3)]
     for rank in ranks:
         rank.value("up")

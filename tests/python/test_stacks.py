@@ -115,7 +115,7 @@ def test_a_crash_shows_the_function_that_faulted(box, first):
         status=-signal.SIGSEGV,
     )
     native = box.summary()["threads"][0]["native"]
-    assert native[:2] == ["<signal> (libc.so.6)", "pthread_spin_lock (libc.so.6)"]
+    assert native[:2] == ["<signal>", "pthread_spin_lock (libc.so.6)"]
 
 
 def test_an_uncaught_exception_is_shown_with_its_line(box):

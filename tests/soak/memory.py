@@ -1,7 +1,7 @@
 """Serves for a long time with streaming and repeated dumps, and watches its own memory."""
 
 import itertools
-import os
+import re
 import signal
 import sys
 import threading
@@ -18,7 +18,9 @@ WARM_UP_S = 60
 
 
 def rss_mib():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+    """Without the pages of libraries, which the kernel drops and reads again as it likes."""
+    status = Path("/proc/self/status").read_text()
+    return sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status))) / 1024
 
 
 def request(n, model):
@@ -44,6 +46,7 @@ def main(minutes):
         elapsed_s = time.monotonic() - began - WARM_UP_S
         if elapsed_s >= 10 * len(readings):
             readings.append(rss_mib())
+            print(f"{elapsed_s:.0f} s: {readings[-1]:.2f} MiB", flush=True)
         if elapsed_s >= 60 * minutes:
             break
     stats = contprof.stats()

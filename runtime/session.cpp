@@ -100,8 +100,10 @@ void Session::configure_triggers() {
 void Session::restart_stream() {
   std::unique_ptr<Streamer> streamer;
   if (!options_.stream_dir.empty()) {
-    streamer = std::make_unique<Streamer>(
-        ring_, all_sources(), std::make_from_tuple<StreamSettings>(stream_options_of(options_)));
+    streamer =
+        std::make_unique<Streamer>(ring_, all_sources(),
+                                   StreamSettings{options_.stream_dir, options_.stream_max,
+                                                  options_.stream_age_s, options_.dump_mode});
   }
   std::unique_lock lock(options_mutex_);
   streamer_.swap(streamer);

@@ -152,9 +152,9 @@ DumpRequest Monitor::request_for_collective(Incident incident) {
   if (const auto other = incidents_.join(incident.fired_at, {call.start, call.end})) {
     incident.merged += 1 + other->merged;
   }
-  return {.kind = std::string(incident.rule->kind()),
-          .time = incident.fired_at,
-          .incident = std::move(incident)};
+  DumpRequest request{std::string(incident.rule->kind()), {}, incident.fired_at};
+  request.incident = std::move(incident);
+  return request;
 }
 
 DumpResult Monitor::report_timeout(const Activity& call, std::string_view error) {

@@ -47,7 +47,10 @@ ProcessFiles::ProcessFiles(const std::vector<std::string>& paths) {
     const auto number = [](const NamedFile& file) { return file.name.number; };
     for (std::vector<NamedFile>& files : stream.lanes) {
       std::ranges::stable_sort(files, {}, number);
-      files.erase(std::ranges::unique(files, {}, number).begin(), files.end());  // copies
+      const auto is_copy = [&](const NamedFile& a, const NamedFile& b) {
+        return number(a) == number(b);
+      };
+      files.erase(std::unique(files.begin(), files.end(), is_copy), files.end());
     }
   }
 }

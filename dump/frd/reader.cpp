@@ -182,7 +182,7 @@ void Reader::take_from_checkpoint() {
   for (const auto& [name, count] : checkpoint_->lost) info_.coverage.lost[name] = count;
   for (const auto& [name, status] : checkpoint_->sources) info_.sources[name] = status;
   for (const auto& [tid, name] : std::exchange(checkpoint_->threads, {})) info_.threads[tid] = name;
-  std::ranges::stable_partition(index_, [](const IndexEntry& entry) {
+  std::stable_partition(index_.begin(), index_.end(), [](const IndexEntry& entry) {
     return entry.lane == kSectionNames[index_of(Section::kOpen)];
   });
 }

@@ -24,7 +24,7 @@ struct AgedFile {
   std::string path;
   std::uint64_t bytes;
 
-  auto operator<=>(const AgedFile&) const = default;
+  auto operator<=>(const AgedFile&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct LaneFiles {

@@ -20,7 +20,7 @@ void attach_watchdog(bool is_torch_known) {
 
 // A hook that was registered from Python would need the GIL. The conduit is pybind11's way to
 // hand an object to another module, and gives None unless the type and the C++ ABI both match.
-bool hook_backend(const pybind11::object& backend) {
+bool hook_aborts_of(const pybind11::object& backend) {
   const std::type_info* type = nccl::backend_type();
   if (type == nullptr) return false;
   const pybind11::object pointer = backend.attr("_pybind11_conduit_v1_")(
@@ -36,7 +36,7 @@ bool hook_backend(const pybind11::object& backend) {
 
 void define_watchdog(pybind11::module_& module) {
   module.def("attach_watchdog", attach_watchdog);
-  module.def("hook_backend", hook_backend);
+  module.def("hook_backend", hook_aborts_of);
 }
 
 }  // namespace contprof

@@ -32,7 +32,7 @@ TEST_CASE("damaged ring: no time in it can spoil the dump") {
     ring->view().annex().fatal.try_store({SIGSEGV, 1, any_time()});
     sound_dump_of(ring->view());
     sound_dump_of(ring->view(),
-                  Invitation{1, any_time(), any_time(), any_time(), any_time(), {}, {}});
+                  Invitation{1, any_time(), any_time(), any_time(), any_time(), 0, {}, {}});
   }
 }
 

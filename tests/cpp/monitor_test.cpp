@@ -5,6 +5,7 @@
 
 #include "recorder/ring/span.h"
 #include "tests/cpp/support.h"
+#include "triggers/rank_link.h"
 #include "triggers/slow_range_rule.h"
 #include "triggers/stuck_range_rule.h"
 
@@ -138,7 +139,10 @@ TEST_CASE("monitor: asks for stacks while a slow span is open, and reports it as
   const TestRing ring;
   const TempDir folder;
   std::atomic<int> breaches{0};
-  Dumper dumper(*ring.operator->(), {}, {folder.path(), kMiB, 0600});
+  Archive archive({folder.path(), kMiB, 0600}, "");
+  Looks looks;
+  RankLink ranks(ring->view().annex());
+  Dumper dumper({*ring.operator->(), folder.path(), {}, archive, looks, ranks});
   Monitor monitor(*ring.operator->(), dumper,
                   {[&] { ++breaches; }, [](Monitor&, Ticks) { return kNever; }});
   monitor.set_rules(1,

@@ -22,7 +22,7 @@
 
 // It keeps its name and its own frame, and a sanitizer leaves that frame as it is.
 #if defined(__clang__)
-#define PLAIN_FRAME [[gnu::noinline, gnu::no_sanitize("address", "thread")]]
+#define PLAIN_FRAME [[gnu::noinline, clang::no_sanitize("address", "thread")]]
 #else
 #define PLAIN_FRAME [[gnu::noipa, gnu::no_sanitize("address", "thread")]]
 #endif

@@ -13,7 +13,7 @@
 namespace contprof::frd {
 namespace {
 
-constexpr std::size_t kMaxTableBytes = std::size_t{384} << 10;
+constexpr std::size_t kMaxTableBytes = std::size_t{96} << 10;
 // Half of what readers take, as the memory that a dump needs is the host's.
 constexpr std::size_t kBlockEvents = kMaxBlockEvents / 2;
 constexpr std::size_t kEntryOverhead = 64;

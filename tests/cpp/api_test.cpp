@@ -247,7 +247,7 @@ TEST_CASE_FIXTURE(Recorder, "lifecycle: starts and stops while threads write, du
   CHECK(folder.files().size() == dumps().size());  // no half-written file is left
 }
 
-TEST_CASE_FIXTURE(Recorder, "fork: a child records nothing, and leaves its parent's ring alone") {
+TEST_CASE_FIXTURE(Recorder, "fork: an idle child takes no ring, and leaves its parent's alone") {
   start();
   Span inherited("inherited");
   {
@@ -255,10 +255,10 @@ TEST_CASE_FIXTURE(Recorder, "fork: a child records nothing, and leaves its paren
     for (int round = 0; round < 10; ++round) {
       CHECK(succeeds_in_child([&] {
         inherited.end();
-        mark("child");
-        const bool was_recording = is_recording();
+        const bool had_ring = current_ring() != nullptr;
         stop();
-        return !was_recording && std::raise(SIGUSR2) == 0;
+        mark("child");
+        return !had_ring && !is_recording() && std::raise(SIGUSR2) == 0;
       }));
     }
   }
@@ -269,7 +269,7 @@ TEST_CASE_FIXTURE(Recorder, "fork: a child records nothing, and leaves its paren
   CHECK(dumps().size() == 1);
 }
 
-TEST_CASE_FIXTURE(Recorder, "fork: a child can start a recording of its own" *
+TEST_CASE_FIXTURE(Recorder, "fork: a child's first event gives it a ring of its own" *
                                 doctest::skip(!kThreadsWorkAfterFork)) {
   start();
   Span inherited("inherited");
@@ -277,13 +277,16 @@ TEST_CASE_FIXTURE(Recorder, "fork: a child can start a recording of its own" *
   CHECK(unlink(dump().value().c_str()) == 0);
   usleep(50'000);
   CHECK(succeeds_in_child([&] {
-    start();
     mark("child");
     inherited.end();
     const bool dumped = dump().has_value();
     stop();
     return dumped;
   }));
+  REQUIRE(eventually([this] { return dumps().size() == 2; }));
+  for (const std::string& path : dumps()) {
+    if (path.ends_with("-peer.frd")) CHECK(unlink(path.c_str()) == 0);
+  }
   const Recording recording = only_dump();
   CHECK(recording.info.pid != static_cast<std::uint32_t>(getpid()));
   CHECK(recording.events.size() == 1);

@@ -128,7 +128,8 @@ std::optional<Stack> stack_in(const native::Look& look, std::uint32_t tid) {
 }
 
 // Looks until the thread has got as far as `function`.
-Stack stack_with(std::string_view function, std::uint32_t tid, native::LookRequest request = {}) {
+Stack stack_with(std::string_view function, std::uint32_t tid,
+                 const native::LookRequest& request = {}) {
   init_clock(/*allow_cycle_counter=*/true);
   Stack stack;
   const Ticks deadline = now() + seconds(30);

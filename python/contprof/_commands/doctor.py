@@ -42,9 +42,9 @@ def _execute(arguments: argparse.Namespace) -> int:
         print(json.dumps({"checks": [finding._asdict() for finding in findings]}))
     else:
         for check, verdict, detail, mend in findings:
-            print(_native.printable(utf8(f"{verdict:<5} {check:<16} {detail}")))
+            print(_native.printable(utf8(f"{verdict:<5} {check:<21} {detail}")))
             if mend:
-                print(_native.printable(utf8(f"{'':<22} mend: {mend}")))
+                print(_native.printable(utf8(f"{'':<27} mend: {mend}")))
     return int(any(finding.verdict == "fail" for finding in findings))
 
 

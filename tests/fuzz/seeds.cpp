@@ -107,11 +107,11 @@ std::string ring_pieces(const RingView& view) {
   return pieces;
 }
 
-std::string dump_pieces(const std::filesystem::path& file) {
+std::string dump_pieces(const std::filesystem::path& file, std::uint64_t offset) {
   const FileDescriptor opened(open(file.c_str(), O_RDONLY));
   const frd::FrameReader frames(opened.get());
   std::string pieces;
-  for (std::uint64_t offset = 1; offset < frames.size();) {
+  while (offset < frames.size()) {
     const std::string content = frames.read(offset);
     if (!content.empty()) pieces.append(content).append(kSeparator);
   }
@@ -143,14 +143,14 @@ void write_seeds(const std::filesystem::path& folder, const std::string& name, v
   source.info().trigger.subject = {"span",   "request", "",   this_thread_id(),
                                    began_ns, time_ns,   true, 1};
   save(folder / "dump" / name, kWholeFile, dump_of(source));
-  const std::string pieces = dump_pieces(folder / "dump" / (name + "0"));
+  const std::string pieces = dump_pieces(folder / "dump" / (name + "0"), /*offset=*/1);
   for (int mode = kNoTrailer; mode < kDumpModes; ++mode) save(folder / "dump" / name, mode, pieces);
 
   streamer.finish();
   int count = 0;
   for (const auto& file : std::filesystem::directory_iterator(stream)) {
     save(folder / "dump" / (name + "-stream" + std::to_string(count++)), kNoTrailer,
-         dump_pieces(file));
+         dump_pieces(file, /*offset=*/0));
   }
   std::filesystem::remove_all(stream);
   set_current_ring(nullptr);

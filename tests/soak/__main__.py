@@ -23,9 +23,13 @@ def kills(count=200):
 
 def memory(minutes=30):
     values = run("memory", minutes)
-    moved_mib = values["most_mib"] - values["least_mib"]
-    print(f"RSS moved by {moved_mib:.2f} MiB, against a target of 2: {values}")
-    return moved_mib < 2
+    readings = values.pop("readings_mib")
+    # Dumps grow until the window of 5 minutes is full, and so does the memory that writes them.
+    settled = readings[24:] or readings
+    print(values)
+    print(f"RSS moved by {max(readings) - min(readings):.2f} MiB from the first minute on,")
+    print(f"and by {max(settled) - min(settled):.2f} MiB from the fifth; the target is 2")
+    return max(settled) - min(settled) < 2
 
 
 PARTS = {"kills": kills, "memory": memory}

@@ -13,12 +13,12 @@ import torch
 import contprof
 from support.child import report
 
-# Until then the ring's pages, the allocator's arenas and each kind of dump are being touched.
+# Readings begin then, and come every 10 s.
 WARM_UP_S = 60
 
 
 def rss_mib():
-    """Without the pages of libraries, which the kernel drops and reads again as it likes."""
+    """Without the pages of files, which the kernel drops and reads again as it likes."""
     status = Path("/proc/self/status").read_text()
     return sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status))) / 1024
 
@@ -46,19 +46,13 @@ def main(minutes):
         elapsed_s = time.monotonic() - began - WARM_UP_S
         if elapsed_s >= 10 * len(readings):
             readings.append(rss_mib())
-            print(f"{elapsed_s:.0f} s: {readings[-1]:.2f} MiB", flush=True)
         if elapsed_s >= 60 * minutes:
             break
     stats = contprof.stats()
     report(
         requests=n, dumps=stats["dumps"]["written"], stream_dropped=stats["lost"]["stream_dropped"]
     )
-    report(
-        first_mib=readings[0],
-        last_mib=readings[-1],
-        least_mib=min(readings),
-        most_mib=max(readings),
-    )
+    report(readings_mib=readings)
 
 
 if __name__ == "__main__":

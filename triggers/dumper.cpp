@@ -1,11 +1,13 @@
 #include "triggers/dumper.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "dump/outside.h"
 #include "dump/ring_source.h"
 #include "recorder/log.h"
-#include "recorder/ring/thread_names.h"
+#include "recorder/process.h"
 #include "recorder/text.h"
 #include "triggers/breach_text.h"
 #include "triggers/peers.h"
@@ -25,6 +27,14 @@ constexpr std::size_t kMaxReason = 1024;
 bool wants_look(const DumpRequest& request) {
   const std::string kind = request.invitation ? request.invitation->kind.str() : request.kind;
   return kind == "signal" || kind == "crash" || kind == "stall" || kind == "collective_timeout";
+}
+
+// The thread that crashed is about to sleep, and only then can its stack be read.
+void wait_until_asleep(std::uint32_t tid) {
+  constexpr int kLongestWaitMs = 500;
+  for (int ms = 0; ms < kLongestWaitMs; ++ms, usleep(1000)) {
+    if (process_status(static_cast<pid_t>(tid)).value_or(ProcessStatus{}).state != 'R') return;
+  }
 }
 
 Trigger trigger_of(const DumpRequest& request, const RingView& view) {
@@ -123,6 +133,7 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
   if (const Written* done = incident ? find_written(incident->id) : nullptr) return done->path;
 
   const Ticks invited_until = incident ? to_ring_time(view.header(), incident->until_ns) : kNever;
+  if (request.tid != 0) wait_until_asleep(request.tid);
   if (wants_look(request)) parts_.looks.ask(std::min(now(), invited_until));
   parts_.looks.serve();
   for (Source* source : parts_.sources) source->flush(now() + kFlushTime);
@@ -199,8 +210,10 @@ std::optional<Invitation> Dumper::incident_to_join(const DumpRequest& request) c
     const bool is_covered =
         other_until >= request.time && request.kind != "call" && request.kind != "crash";
     const bool is_to_come = find_written(other->id) == nullptr && now() - other_until < kAtOnce;
-    // Ranks enter a collective, and so time out in it, some seconds apart.
-    if (request.kind == "collective_timeout" && other->kind.str() == request.kind &&
+    // Ranks enter a collective, and so time out in it, some seconds apart. One that began after
+    // the other's dump is another hang.
+    const bool was_open = !request.incident || request.incident->subject.start <= other_until;
+    if (was_open && request.kind == "collective_timeout" && other->kind.str() == request.kind &&
         now() - other_until < kSameTimeout) {
       letter.take(other->id);
       return other;

@@ -1,5 +1,6 @@
 #include "triggers/fatal_signals.h"
 
+#include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -40,6 +41,7 @@ struct Watch {
   std::atomic<std::uint64_t> asked{0};
   std::atomic<std::uint64_t> heard{0};
   std::atomic<std::uint64_t> granted{0};
+  std::atomic<std::uint32_t> news{0};
   std::atomic<bool> has_dump{false};
   std::atomic<bool> has_taken_chance{false};
   std::atomic<Ticks> crash_handled_at{-kNever};
@@ -55,6 +57,22 @@ bool sleep_until_true(Ticks patience, Condition condition) {
     nanosleep(&pause, nullptr);
   }
   return true;
+}
+
+// In one long sleep, so that its stack can be read meanwhile.
+void wait_for_grant(std::uint64_t ticket, Ticks patience) {
+  for (const Ticks deadline = now() + patience;;) {
+    const std::uint32_t seen = watch.news.load();
+    const Ticks left = deadline - now();
+    if (left <= 0 || watch.granted.load() >= ticket || watch.annex.load() == nullptr) return;
+    const timespec limit{left / kTicksPerSecond, left % kTicksPerSecond * kTickNs};
+    syscall(SYS_futex, &watch.news, FUTEX_WAIT_PRIVATE, seen, &limit, nullptr, 0);
+  }
+}
+
+void wake_handlers() {
+  watch.news.fetch_add(1);
+  syscall(SYS_futex, &watch.news, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
 }
 
 template <typename Use>
@@ -88,13 +106,8 @@ bool wish_for_dump(const FatalSignal& cause, bool will_die) {
     watch.has_dump.store(false);
     const std::uint64_t ticket = watch.asked.fetch_add(1) + 1;
     dump_signal_bell().ring();
-    const auto has_reached = [ticket](const std::atomic<std::uint64_t>& counter) {
-      return
-          [ticket, &counter] { return counter.load() >= ticket || watch.annex.load() == nullptr; };
-    };
-    if (sleep_until_true(kTimeToBeHeard, has_reached(watch.heard))) {
-      sleep_until_true(kTimeForDump, has_reached(watch.granted));
-    }
+    wait_for_grant(ticket, kTimeToBeHeard);
+    if (watch.heard.load() >= ticket) wait_for_grant(ticket, kTimeForDump);
     if (is_crash) watch.crash_handled_at.store(now());
   }
   const bool has_dump = watch.has_dump.load();
@@ -157,6 +170,7 @@ void watch_fatal_signals(const FatalSettings& settings, bool keep_handlers) {
   sleep_until_true(kTimeToDie, [] { return watch.using_ring.load() == 0; });
   watch.ring_path[settings.ring_path.copy(watch.ring_path.data(), PATH_MAX - 1)] = '\0';
   watch.annex.store(settings.annex);
+  wake_handlers();
   watch.pid.store(getpid());
   watch.crashes.store(settings.crashes);
   watch.sigterm.store(settings.sigterm);
@@ -203,6 +217,7 @@ std::optional<LastWish> take_last_wish() {
 void grant_last_wish(std::uint64_t ticket, bool has_dump) {
   watch.has_dump.store(has_dump && ticket == watch.asked.load());
   watch.granted.store(ticket);
+  wake_handlers();
 }
 
 }  // namespace contprof

@@ -114,7 +114,7 @@ def test_a_hang_is_dumped_on_both_hosts_and_a_cut_cable_leaves_local_dumps(box):
             def is_over():
                 return any(launcher.popen.poll() is not None for launcher in launchers)
 
-            wait_for(lambda: len(box.dumps()) >= count or is_over(), 240)
+            wait_for(lambda: len(box.dumps()) >= count or is_over(), 120)
             assert not is_over(), [launcher.so_far().stderr for launcher in launchers]
             return set(box.dumps())
 

@@ -6,7 +6,7 @@ The model has distilgpt2's layers and random weights, so nothing is downloaded.
     CONTPROF_TTFT_MS=1000 uvicorn --app-dir examples fastapi_server:app
 
     curl 'localhost:8000/generate?prompt=hello'
-    curl 'localhost:8000/generate?prompt=pneumonoultramicroscopicsil!'    # takes seconds
+    curl 'localhost:8000/generate?prompt=pneumonoultramicroscopicsi!'    # takes seconds
     fr-dump
 """
 

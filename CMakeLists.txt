@@ -55,8 +55,9 @@ contprof_layer(contprof_recorder FOLDERS recorder recorder/* USES contprof_depen
 contprof_layer(contprof_dump FOLDERS dump dump/digest dump/frd dump/stream USES contprof_recorder ${LZ4_LIBRARY})
 contprof_layer(contprof_triggers FOLDERS triggers USES contprof_dump)
 contprof_layer(contprof_runtime FOLDERS runtime USES contprof_triggers)
-contprof_layer(contprof_views FOLDERS dump/analysis dump/cut dump/explain dump/export dump/gpu
-               USES contprof_dump ${ZLIB_LIBRARY})
+contprof_layer(contprof_views FOLDERS dump/analysis dump/causes dump/cut dump/explain dump/export
+               dump/gpu dump/html dump/import dump/select dump/tables dump/views
+               USES contprof_dump ${SQLITE_LIBRARY} ${ZLIB_LIBRARY})
 
 # GCC 12 mistakes a matched pair in msgpack's zone for a mismatch.
 target_compile_options(contprof_dump PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)

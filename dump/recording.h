@@ -88,6 +88,11 @@ class EventSink {
   EventSink& operator=(const EventSink&) = delete;
   virtual ~EventSink() = default;
 
+  // A source may skip a run of events, all within these times, that is not wanted. It need not.
+  virtual bool wants(Section /*section*/, std::int64_t /*begin_ns*/,
+                     std::int64_t /*end_ns*/) const {
+    return true;
+  }
   virtual void begin(const RecordingInfo& /*info*/) {}
   virtual void section(Section /*section*/) {}
   virtual void event(const Event& event) = 0;

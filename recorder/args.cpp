@@ -90,4 +90,23 @@ void for_each_arg(std::string_view args,
   }
 }
 
+std::optional<double> number_arg(std::string_view args, std::string_view key) {
+  std::optional<double> found;
+  for_each_arg(args, [&found, &key](std::string_view name, const ArgValue& value) {
+    if (name != key) return;
+    if (const auto* whole = std::get_if<std::int64_t>(&value)) found = static_cast<double>(*whole);
+    if (const auto* real = std::get_if<double>(&value)) found = *real;
+  });
+  return found;
+}
+
+std::string_view text_arg(std::string_view args, std::string_view key) {
+  std::string_view found;
+  for_each_arg(args, [&found, &key](std::string_view name, const ArgValue& value) {
+    const auto* text = std::get_if<std::string_view>(&value);
+    if (text != nullptr && name == key) found = *text;
+  });
+  return found;
+}
+
 }  // namespace contprof

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <variant>
@@ -35,5 +36,9 @@ class ArgsBuilder {  // NOLINT(cppcoreguidelines-pro-type-member-init): only siz
 // Stops quietly at the first pair that is incomplete or malformed.
 void for_each_arg(std::string_view args,
                   const std::function<void(std::string_view key, const ArgValue& value)>& visit);
+
+// These give nothing, or empty text, if the key is missing or its value is of another kind.
+std::optional<double> number_arg(std::string_view args, std::string_view key);
+std::string_view text_arg(std::string_view args, std::string_view key);
 
 }  // namespace contprof

@@ -31,6 +31,15 @@ enum class Category : std::uint8_t {
   kGpuPending,   // work that had not finished by `end`
   kNativeStack,  // one thread's, asked for at `start` and taken by `end`
   kCollective,   // from its enqueueing to its completion; number: its place in its group
+  kGc,           // a garbage collection; args: generation, collected
+  kCompile,      // torch.compile at work; args: function, file, line, reason
+  kUsage,        // what one thread got in this time; args: cpu_us, run_queue_us
+  // What an asyncio task did: it ran (kOnCpu), or it awaited at this stack. Its number is that of
+  // the spans that the task began.
+  kTask,
+  // The next two come only from imported traces.
+  kPythonCall,
+  kImported,  // of a kind that the recorder does not have; args: cat
 };
 
 // Each has a name table of its own, so that a flood of one kind cannot crowd out another.
@@ -72,6 +81,12 @@ inline constexpr std::array kCategories{
     CategoryTraits{"gpu_pending", Vocabulary::kDevice, Placement::kOverview, false},
     CategoryTraits{"native_stack", Vocabulary::kCode, Placement::kOverview, false},
     CategoryTraits{"collective", Vocabulary::kLabels, Placement::kUnlessBusy, false},
+    CategoryTraits{"gc", Vocabulary::kLabels, Placement::kUnlessBusy, false},
+    CategoryTraits{"compile", Vocabulary::kLabels, Placement::kOverview, false},
+    CategoryTraits{"usage", Vocabulary::kLabels, Placement::kOverview, false},
+    CategoryTraits{"task", Vocabulary::kCode, Placement::kOverview, false},
+    CategoryTraits{"python_call", Vocabulary::kLabels, Placement::kIfLong, false},
+    CategoryTraits{"imported", Vocabulary::kLabels, Placement::kIfLong, false},
 };
 
 template <typename Enum>
@@ -100,6 +115,9 @@ inline constexpr Flags kOnCpu = 8;
 inline constexpr Flags kStackCut = 16;
 // A collective that ended in an error or a timeout.
 inline constexpr Flags kFailed = 32;
+inline constexpr Flags kWaitsForGil = 64;
+// The thread could run, and had no CPU.
+inline constexpr Flags kWaitsForCpu = 128;
 
 struct Frame {
   std::string_view function;

@@ -39,6 +39,8 @@ struct Options {
   NativeStacks native_stacks = NativeStacks::kBlocked;
   double sample_hz = 100;
   TorchMode torch = TorchMode::kAuto;
+  bool shapes = false;
+  bool memory_by_op = false;
   bool allow_cycle_counter = true;
   cuda::GpuSettings gpu;
   bool nvtx = true;

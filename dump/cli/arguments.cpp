@@ -80,8 +80,10 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
       ->type_name("DURATION")
       ->excludes(begins);
   auto* explain =
-      app.add_flag("--explain", arguments.explain, "Say which rank is at fault, from dumps or logs")
-          ->excludes(to, "--list", "--since", "--until", "--last");
+      app.add_flag("--explain", arguments.explain, "Say why it was slow, or which rank is at fault")
+          ->excludes(to, "--list");
+  app.add_option("--request", arguments.options.request, "The span with this id, not the trigger's")
+      ->type_name("ID");
   app.add_flag("--per-rank", arguments.per_rank,
                "Write a Chrome trace of each rank into the folder that -o names")
       ->excludes(explain, "--list", "--json");

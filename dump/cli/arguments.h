@@ -20,6 +20,7 @@ struct Arguments {
   const ExportFormat* format = nullptr;  // null for the summary
   std::string output;                    // empty or "-" for stdout
   TypedRange range;
+  ExportOptions options;
   bool json = false;
   bool explain = false;
   bool per_rank = false;

@@ -5,10 +5,12 @@
 
 #include "dump/analysis/report.h"
 #include "dump/cli/arguments.h"
+#include "dump/cli/explain.h"
 #include "dump/cli/files.h"
 #include "dump/cli/listing.h"
 #include "dump/cli/ranks.h"
 #include "dump/cli/rings.h"
+#include "dump/cli/terminal.h"
 #include "dump/cut/process_files.h"
 #include "dump/frd/attachments.h"
 #include "dump/incident_files.h"
@@ -16,10 +18,6 @@
 
 namespace contprof::cli {
 namespace {
-
-void tell(const std::string& message) {
-  write_all(STDERR_FILENO, "fr-dump: " + printable(message) + "\n");
-}
 
 // The arguments that would choose the same again.
 std::string words_for(const std::vector<std::string>& paths, const Arguments& arguments) {
@@ -47,11 +45,11 @@ void show(const std::vector<std::string>& paths, const Arguments& arguments) {
   if (arguments.per_rank) {
     for (const std::string& note : write_per_rank(processes, arguments.output)) tell(note);
   } else if (arguments.format != nullptr) {
-    arguments.format->write(processes, *output);
+    arguments.format->write(processes, arguments.options, *output);
   } else {
     ReportContext context{
         words_for(paths, arguments) + (range ? as_arguments(*range) : ""), {}, {}};
-    if (!range) context.explanation = explanation_of(processes);
+    context.explanation = explanation_for_summary(processes, arguments);
     if (paths.size() == 1) context.rest_of_incident = rest_of_incident(paths.front());
     (arguments.json ? write_json_report : write_text_report)(processes, context, *output);
   }
@@ -65,17 +63,6 @@ void show(const std::vector<std::string>& paths, const Arguments& arguments) {
   if (arguments.format != nullptr && isatty(STDERR_FILENO) != 0 && arguments.output.size() > 1) {
     tell("wrote " + arguments.output + "; " + std::string(arguments.format->how_to_open));
   }
-}
-
-void explain(const std::vector<std::string>& inputs, const Arguments& arguments) {
-  Inquiry inquiry;
-  const std::vector<std::string> paths = add_inputs(inquiry, inputs);
-  const Explanation explanation = inquiry.explain();
-  for (const std::string& warning : inquiry.warnings()) tell("warning: " + warning);
-  if (inquiry.is_empty()) throw std::runtime_error(nothing_to_explain(inputs));
-  const auto output = open_output(arguments.output, paths);
-  output->write(arguments.json ? explanation_json(explanation) : explanation_text(explanation));
-  output->finish();
 }
 
 void extract(const std::string& attachment, const Arguments& arguments) {

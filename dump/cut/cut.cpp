@@ -142,9 +142,9 @@ void Cut::settle_info(Period range) {
 }
 
 void Cut::read_part(const Part& part, Section section, Period time,
-                    const frd::Reader::Visitor& visit, frd::Damage& damage) {
-  if (part.reader != nullptr) return part.reader->read_part(section, time, visit, damage);
-  frd::open_dump(part.file.path, part.file.bytes)->read_part(section, time, visit, damage);
+                    const frd::Reader::Visitor& visit, frd::Damage& damage, const EventSink& sink) {
+  if (part.reader != nullptr) return part.reader->read_part(section, time, visit, damage, sink);
+  frd::open_dump(part.file.path, part.file.bytes)->read_part(section, time, visit, damage, sink);
 }
 
 void Cut::read(EventSink& sink) {
@@ -163,7 +163,7 @@ void Cut::read(EventSink& sink) {
       if (last->lane) open.add(range);
       clipper.event(range);
     };
-    read_part(*last, Section::kOpen, edges_, take_open, damage);
+    read_part(*last, Section::kOpen, edges_, take_open, damage, sink);
     clipper.flush();
   }
 
@@ -173,13 +173,15 @@ void Cut::read(EventSink& sink) {
   // A dump keeps its last collectives apart. A stream has them all in its overview.
   if (last != parts_.rend() && !last->lane) {
     sink.section(Section::kCollectives);
-    read_part(*last, Section::kCollectives, edges_, take, damage);
+    read_part(*last, Section::kCollectives, edges_, take, damage, sink);
     clipper.flush();
   }
   for (const Lane lane : kLanes) {
     sink.section(section_of(lane));
     for (const Part& part : parts_) {
-      if (part.lane.value_or(lane) == lane) read_part(part, section_of(lane), edges_, take, damage);
+      if (part.lane.value_or(lane) == lane) {
+        read_part(part, section_of(lane), edges_, take, damage, sink);
+      }
     }
     clipper.flush();
   }

@@ -42,7 +42,8 @@ class Cut final : public StoredSource {
   void add_info(const frd::Reader& reader);
   void settle_info(Period range);
   static void read_part(const Part& part, Section section, Period time,
-                        const frd::Reader::Visitor& visit, frd::Damage& damage);
+                        const frd::Reader::Visitor& visit, frd::Damage& damage,
+                        const EventSink& sink);
 
   std::vector<Part> parts_;
   RecordingInfo info_;

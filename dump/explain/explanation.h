@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "dump/digest/digest.h"
+#include "dump/extent.h"
 #include "dump/json.h"
 
 namespace contprof {
@@ -22,6 +23,9 @@ struct Finding {
   std::string verdict;  // docs/explain.md lists them
   double ms = 0;
   std::optional<CodeLine> where;
+  std::vector<CodeLine> callers;  // of `where`, in the user's code, innermost first
+  std::optional<CodeLine> via;    // where the slow span waited, if `where` is in another thread
+  std::string op;                 // the op or kernel, if one is to blame
   std::string summary;
   std::vector<std::string> evidence;
   std::optional<std::uint32_t> rank;  // at fault, if one can be named
@@ -36,10 +40,23 @@ struct Origin {
   std::string incident;
 };
 
+// The range whose time is explained, and what it was compared with.
+struct Comparison {
+  Subject subject;
+  std::size_t process = 0;  // an index into those that were given
+  double ms = 0;
+  double usual_ms = 0;  // the peers' median; 0 without peers
+  std::size_t peer_count = 0;
+  std::string likeness;       // what the peers share besides the name, such as "batch_size near 8"
+  std::vector<Period> peers;  // those that were looked into
+  std::vector<std::uint32_t> peer_tids;
+};
+
 struct Explanation {
   std::string verdict;  // the first finding's, or why there is none
   std::string summary;
   std::vector<Finding> findings;  // the most telling first
+  std::optional<Comparison> comparison;
   std::string incident;
   std::uint32_t world_size = 0;
   std::vector<Origin> used;            // by rank

@@ -275,7 +275,7 @@ void write_trace(std::span<Process> processes, const JobClock& clock, Output& ou
 
 }  // namespace
 
-void write_chrome(std::span<Process> processes, Output& output) {
+void write_chrome(std::span<Process> processes, const ExportOptions& /*options*/, Output& output) {
   write_trace(processes, JobClock(processes), output);
 }
 

@@ -3,13 +3,14 @@
 #include <span>
 
 #include "dump/export/job_clock.h"
+#include "dump/export/options.h"
 #include "dump/output.h"
 #include "dump/process.h"
 
 namespace contprof {
 
 // Chrome's trace event JSON, with the categories and argument names of torch.profiler's.
-void write_chrome(std::span<Process> processes, Output& output);
+void write_chrome(std::span<Process> processes, const ExportOptions& options, Output& output);
 // One process alone, but on the clock and from the starting time that it shares with others.
 void write_chrome_of_one(const JobClock& clock, Process& one, Output& output);
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "dump/export/options.h"
 #include "dump/output.h"
 #include "dump/process.h"
 
@@ -12,7 +13,7 @@ namespace contprof {
 struct ExportFormat {
   std::string_view name;
   std::string_view extension;
-  void (*write)(std::span<Process> processes, Output& output);
+  void (*write)(std::span<Process> processes, const ExportOptions& options, Output& output);
   std::string_view how_to_open;
   bool takes_several = true;  // processes
 };

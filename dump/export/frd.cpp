@@ -4,7 +4,7 @@
 
 namespace contprof {
 
-void write_frd(std::span<Process> processes, Output& output) {
+void write_frd(std::span<Process> processes, const ExportOptions& /*options*/, Output& output) {
   Process& process = processes.front();
   frd::Writer writer(output);
   if (const std::optional<Extent>& extent = process.extent()) {

@@ -221,16 +221,20 @@ void Reader::read(EventSink& sink) {
   };
   Damage damage;
   for (const IndexEntry& entry : index_) {
+    const bool is_detail = entry.lane == kSectionNames[index_of(Section::kDetail)];
+    if (is_detail && !sink.wants(Section::kDetail, entry.begin_ns, entry.end_ns)) continue;
     read_block(entry, damage, enter, [&sink](const Event& event) { sink.event(event); });
   }
   damage.report(info_.coverage, warnings_);
   sink.end(info_);
 }
 
-void Reader::read_part(Section section, Period time, const Visitor& visit, Damage& damage) const {
+void Reader::read_part(Section section, Period time, const Visitor& visit, Damage& damage,
+                       const EventSink& sink) const {
   for (const IndexEntry& entry : index_) {
     const std::int64_t end_ns = section == Section::kOpen ? info_.end_ns : entry.end_ns;
     if (!time.meets({entry.begin_ns, end_ns})) continue;
+    if (section == Section::kDetail && !sink.wants(section, entry.begin_ns, end_ns)) continue;
     if (entry.lane == kSectionNames[index_of(section)]) {
       read_block(
           entry, damage, [](Section) {}, visit);

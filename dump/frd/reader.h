@@ -33,8 +33,9 @@ class Reader final : public StoredSource {
 
   // Of a stream file or a saved cut. Its losses, sources and threads are in info().
   const std::optional<Checkpoint>& checkpoint() const { return checkpoint_; }
-  // Decompresses only the blocks that have events in `time`.
-  void read_part(Section section, Period time, const Visitor& visit, Damage& damage) const;
+  // Decompresses only the blocks that have events in `time`, and that `sink` wants.
+  void read_part(Section section, Period time, const Visitor& visit, Damage& damage,
+                 const EventSink& sink) const;
 
  private:
   bool read_footer();

@@ -67,7 +67,7 @@ std::vector<std::string> show(std::string_view dump) {
   PlainTextOutput output;
   write_text_report({&process, 1}, {}, output);
   write_json_report({&process, 1}, {}, output);
-  write_chrome({&process, 1}, output);
+  write_chrome({&process, 1}, {}, output);
   return process.warnings();
 }
 
@@ -82,7 +82,7 @@ void show_cuts(std::string_view dump) {
       std::vector<Process> processes = files.processes(range);
       PlainTextOutput output;
       write_text_report(processes, {}, output);
-      write_chrome(processes, output);
+      write_chrome(processes, {}, output);
     }
   } catch (const std::runtime_error& error) {
     require(*error.what() != 0, "a refusal gives no reason");

@@ -23,7 +23,7 @@ RankDigest read_digest(const std::string& path, std::vector<std::string>& warnin
     builder.section(section);
     reader->read_part(
         section, {from_ns, INT64_MAX}, [&builder](const Event& event) { builder.event(event); },
-        damage);
+        damage, builder);
   }
   std::vector<std::string> found = reader->warnings();
   Coverage ignored;

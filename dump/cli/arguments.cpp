@@ -29,10 +29,20 @@ std::string format_names() {
   return names;
 }
 
+bool has_extension(std::string_view output, std::string_view extensions) {
+  while (!extensions.empty()) {
+    const std::string_view extension = extensions.substr(0, extensions.find(' '));
+    if (output.ends_with(extension) || output.ends_with(std::string(extension) + ".gz"))
+      return true;
+    extensions.remove_prefix(std::min(extension.size() + 1, extensions.size()));
+  }
+  return false;
+}
+
 const ExportFormat* choose_format(const std::string& name, std::string_view output) {
-  if (output.ends_with(".gz")) output.remove_suffix(3);
   for (const ExportFormat& format : export_formats()) {
-    if (name.empty() ? output.ends_with(format.extension) : name == format.name) return &format;
+    if (name.empty() ? has_extension(output, format.extensions) : name == format.name)
+      return &format;
   }
   throw UsageError((name.empty() ? "cannot tell the format from the output's name"
                                  : "there is no format '" + name + "'") +

@@ -12,7 +12,7 @@ namespace contprof {
 
 struct ExportFormat {
   std::string_view name;
-  std::string_view extension;
+  std::string_view extensions;  // with spaces between them: ".sqlite .db"
   void (*write)(std::span<Process> processes, const ExportOptions& options, Output& output);
   std::string_view how_to_open;
   bool takes_several = true;  // processes

@@ -26,6 +26,10 @@ void add_fields(Json& json, const Coverage& coverage) {
   json.field("overview_threshold_ms", coverage.overview_threshold_ms);
   json.field("threshold_raises", coverage.threshold_raises);
   json.field("names_moved_to_detail", coverage.names_moved_to_detail);
+  if (coverage.left_out.empty()) return;
+  json.key("left_out").open('[');
+  for (const std::string& sentence : coverage.left_out) json.value(sentence);
+  json.close(']');
 }
 
 void add_fields(Json& json, const RecordingInfo& info) {

@@ -20,6 +20,10 @@ class StoredSource : public EventSource {
   virtual const std::vector<std::string>& warnings() const = 0;
   // Of a stream or a cut.
   virtual std::optional<Extent> extent() const { return std::nullopt; }
+  // Reads them, which info() does not.
+  virtual std::map<std::string, std::string> attachments() const { return {}; }
+  // About how many events a read() gives, for a progress bar. 0 if that is not known.
+  virtual std::uint64_t expected_events() const { return 0; }
 };
 
 class Process {
@@ -36,6 +40,8 @@ class Process {
   const std::vector<std::string>& warnings() const { return warnings_; }
   void with_source(const std::function<void(StoredSource&)>& use);
   const std::optional<Extent>& extent() const { return extent_; }
+  // For making another process that wraps this one.
+  const Open& opener() const { return open_; }
 
  private:
   void note(const StoredSource& source);

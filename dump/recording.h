@@ -44,6 +44,8 @@ struct Coverage {
   double overview_threshold_ms = 0;
   std::uint64_t threshold_raises = 0;
   std::uint64_t names_moved_to_detail = 0;
+  // What fr-dump was told to leave out, for people: a sentence for each selection.
+  std::vector<std::string> left_out;
 };
 
 // A process's place in a distributed job.

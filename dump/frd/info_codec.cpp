@@ -42,6 +42,7 @@ struct Fields<Coverage> {
     field("overview_threshold_ms", value.overview_threshold_ms);
     field("threshold_raises", value.threshold_raises);
     field("names_moved_to_detail", value.names_moved_to_detail);
+    field("left_out", value.left_out);
   }
 };
 

@@ -41,6 +41,8 @@ struct Options {
   TorchMode torch = TorchMode::kAuto;
   bool shapes = false;
   bool memory_by_op = false;
+  bool gc = true;
+  bool counters = true;
   bool allow_cycle_counter = true;
   cuda::GpuSettings gpu;
   bool nvtx = true;

@@ -41,6 +41,10 @@ nccl::PluginMode plugin_mode_of(const Options& options) {
   return named != nullptr && *named != 0 ? nccl::PluginMode::kOn : nccl::PluginMode::kUnlessHarmful;
 }
 
+TorchSource::Settings torch_settings_of(const Options& options) {
+  return {options.torch, options.shapes, options.memory_by_op};
+}
+
 nccl::WatchdogSource::Settings watchdog_settings_of(const Options& options) {
   return {options.collectives, options.torch == TorchMode::kTrust, [](std::string reason) {
             return Runtime::instance().dump({"collective_timeout", std::move(reason)});
@@ -51,7 +55,7 @@ const std::vector<SourceEntry>& source_entries() {
   static const auto* const entries = new std::vector<SourceEntry>{
       // First, since what others load may call NVTX.
       entry_for<nvtx::NvtxSource>(&nvtx::NvtxSource::set_wanted, &Options::nvtx),
-      entry_for<TorchSource>(&TorchSource::set_mode, &Options::torch),
+      entry_for<TorchSource>(&TorchSource::configure, torch_settings_of),
       entry_for<CollectiveSource>(&CollectiveSource::set_wanted, &Options::collectives),
       entry_for<PythonSource>(&PythonSource::set_rate, &Options::sample_hz),
       entry_for<cuda::GpuSource>(&cuda::GpuSource::configure, &Options::gpu),

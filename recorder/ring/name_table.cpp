@@ -32,7 +32,13 @@ NameTable::NameTable(const RingView& view, Vocabulary vocabulary)
       text_(view.name_text(vocabulary)),
       buckets_(std::bit_ceil(index_.size() * 3 / 2)) {}
 
-Name NameTable::intern(std::string_view text) {
+Name NameTable::intern_if_roomy(std::string_view text) {
+  const std::uint64_t used = used_.load(std::memory_order_relaxed);
+  return find_or_add(text,
+                     used >> 32 < index_.size() / 2 && (used & 0xffffffff) < text_.size() / 2);
+}
+
+Name NameTable::find_or_add(std::string_view text, bool may_add) {
   if (text.empty() || text.size() > kMaxInternedText) return {0, text};
   std::uint32_t ours = 0;
   // There are more buckets than ids, so the search ends.
@@ -40,7 +46,7 @@ Name NameTable::intern(std::string_view text) {
     auto& bucket = buckets_[at & (buckets_.size() - 1)];
     std::uint32_t id = bucket.load(std::memory_order_acquire);
     if (id == 0) {
-      if (ours == 0) ours = append(text);
+      if (ours == 0 && may_add) ours = append(text);
       if (ours == 0) return {0, text};
       // If another thread wins with the same text, our entry is merely never used.
       if (bucket.compare_exchange_strong(id, ours, std::memory_order_acq_rel)) id = ours;

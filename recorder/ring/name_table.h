@@ -30,7 +30,9 @@ class NameTable {
  public:
   NameTable(const RingView& view, Vocabulary vocabulary);
 
-  Name intern(std::string_view text);
+  Name intern(std::string_view text) { return find_or_add(text, /*may_add=*/true); }
+  // For text of which there may be no end. It leaves half of the table to the rest.
+  Name intern_if_roomy(std::string_view text);
 
   // The id of text whose address tends to repeat. The address is only a hint, since torch
   // frees names and reuses their memory.
@@ -57,6 +59,7 @@ class NameTable {
   static std::uint32_t offset_in(std::uint64_t hint) { return hint >> 20 & 0xffffff; }
   static std::uint32_t id_in(std::uint64_t hint) { return hint & 0xfffff; }
 
+  Name find_or_add(std::string_view text, bool may_add);
   std::uint32_t intern_and_hint(const char* text, HintPair& pair);
   std::uint32_t append(std::string_view text);
 

@@ -25,6 +25,11 @@ bool Writer::try_adopt() {
   return true;
 }
 
+void Writer::lend_to(std::uint32_t tid) {
+  tid_ = tid;
+  ring_.view().slots()[slot_].tid.store(0, kRelaxed);
+}
+
 void Writer::disown() {
   if (step_) end(std::exchange(step_, {}), {}, {}, kUnfinished);
   ring_.view().slots()[slot_].tid.store(0, kRelaxed);
@@ -112,14 +117,19 @@ void Writer::add_ended(const OpenEntry& entry, Ticks time, std::string_view name
   const std::size_t name_bytes = entry.name_bytes.load(kRelaxed);
   if (name.empty()) name = text.substr(0, name_bytes);
   if (args.empty()) args = text.substr(name_bytes, entry.args_bytes.load(kRelaxed));
-  add({.category = entry.category.load(kRelaxed),
+  const Category category = entry.category.load(kRelaxed);
+  // An op's arguments are its shapes, which repeat.
+  const Name packed = category == Category::kOp
+                          ? ring_.names(Vocabulary::kOps).intern_if_roomy(args)
+                          : Name{0, args};
+  add({.category = category,
        .flags = flags,
        .tid = entry.tid.load(kRelaxed),
        .start = entry.start.load(kRelaxed),
        .end = time,
        .number = entry.number.load(kRelaxed),
        .name = {entry.name_id.load(kRelaxed), name},
-       .args = {0, args}});
+       .args = packed});
 }
 
 void Writer::step(bool from_optimizer) {

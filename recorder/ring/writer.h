@@ -99,6 +99,10 @@ class alignas(64) Writer {
                                                             : nullptr;
   }
 
+  // For a source whose threads take turns with a writer from Ring::take_writer(). What follows
+  // is this thread's, yet stall rules do not take it for progress.
+  void lend_to(std::uint32_t tid);
+
   // For Ring.
   bool try_adopt();
   void disown();

@@ -34,8 +34,9 @@ struct Callback {
   void (*end)(const RecordFunction&, ObserverContext*) = nullptr;
   double sampling_probability = 1;
   std::array<bool, kScopeCount> scopes{};
-  // needs_inputs, needs_outputs, needs_ids, and room for a later torch to read false.
-  std::array<bool, 30> other_flags{};
+  bool needs_inputs = false;
+  // needs_outputs, needs_ids, and room for a later torch to read false.
+  std::array<bool, 29> other_flags{};
 };
 
 using CallbackHandle = std::uint64_t;

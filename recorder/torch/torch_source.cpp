@@ -78,13 +78,13 @@ void TorchSource::start() {
     stop(/*exiting=*/false);
     status_.set("off: " + reason);
   };
-  if (mode_ == TorchMode::kOff) return turn_off("torch=off");
+  if (settings_.mode == TorchMode::kOff) return turn_off("torch=off");
   void* library = torch_abi::loaded_library();
   if (library == nullptr) return turn_off("torch is not loaded");
-  if (mode_ == TorchMode::kAuto && !objection_) {
+  if (settings_.mode == TorchMode::kAuto && !objection_) {
     return turn_off("torch's version is unchecked; set torch=trust");
   }
-  std::string objection = mode_ == TorchMode::kAuto ? *objection_ : "";
+  std::string objection = settings_.mode == TorchMode::kAuto ? *objection_ : "";
   if (objection.empty() && contexts == nullptr) {
     if (const auto found = torch_abi::find_api(library)) {
       api = *found;

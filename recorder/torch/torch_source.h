@@ -19,7 +19,15 @@ class TorchSource final : public Source {
  public:
   static TorchSource& instance();
 
-  void set_mode(TorchMode mode) { mode_ = mode; }
+  struct Settings {
+    TorchMode mode = TorchMode::kAuto;
+    bool shapes = false;
+    bool memory_by_op = false;
+
+    bool operator==(const Settings&) const = default;
+  };
+
+  void configure(const Settings& settings) { settings_ = settings; }
   // Why this torch is not safe, or empty text if it is.
   void set_verdict(std::string objection) { objection_ = std::move(objection); }
 
@@ -31,7 +39,7 @@ class TorchSource final : public Source {
   void after_fork() override { status_.reset_after_fork(); }
 
  private:
-  TorchMode mode_ = TorchMode::kAuto;
+  Settings settings_;
   std::optional<std::string> objection_;
   // Separate, so that ops can be switched off alone. 0 if not registered.
   torch_abi::CallbackHandle op_callback_ = 0;

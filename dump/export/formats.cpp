@@ -4,12 +4,17 @@
 
 #include "dump/export/chrome.h"
 #include "dump/export/frd.h"
+#include "dump/tables/csv.h"
+#include "dump/tables/sqlite.h"
 
 namespace contprof {
 
 std::span<const ExportFormat> export_formats() {
   static constexpr std::array kFormats{
       ExportFormat{"chrome", ".json", write_chrome, "open it at https://ui.perfetto.dev"},
+      ExportFormat{"sqlite", ".sqlite .db .sqlite3", write_sqlite, "query it with sqlite3"},
+      ExportFormat{"csv", ".csv", write_csv, "read it with pandas, DuckDB or a spreadsheet"},
+      ExportFormat{"csv-excel", "", write_csv_for_excel, "open it with Excel"},
       ExportFormat{"frd", ".frd", write_frd, "read it with fr-dump", false},
   };
   return kFormats;

@@ -1,0 +1,14 @@
+// The rows that describe a process, as opposed to its events.
+#pragma once
+
+#include <cstdint>
+
+#include "dump/recording.h"
+#include "dump/tables/row.h"
+
+namespace contprof::tables {
+
+// Those of `processes`, `threads` and `losses`. The row already says which process it is.
+void write_process_rows(const RecordingInfo& info, std::int64_t shift_ns, Row& row, RowSink& sink);
+
+}  // namespace contprof::tables

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+
+#include "dump/process.h"
+#include "dump/tables/row.h"
+
+namespace contprof::tables {
+
+// Gives the rows of the wanted tables, as the events come, with a job's ranks on one clock.
+void read_rows(std::span<Process> processes, TableSet wanted, RowSink& sink);
+
+}  // namespace contprof::tables

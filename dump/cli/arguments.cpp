@@ -5,6 +5,8 @@
 #include <CLI/Formatter.hpp>
 #include <climits>
 
+#include "dump/cli/table_flags.h"
+
 namespace contprof::cli {
 namespace {
 
@@ -16,6 +18,7 @@ constexpr const char* kExamples = R"(Examples:
   fr-dump DIR --explain                          name the rank at fault in a distributed job
   fr-dump job.log --explain                      the same from its logs; - is stdin
   fr-dump DIR --per-rank -o traces               a trace of each, for HolisticTraceAnalysis
+  fr-dump --sql 'select * from spans'            one query; --to sqlite keeps the tables
   fr-dump --pid 1234                             dump a hung or killed process
   fr-dump STREAM --since 03:12 --until 03:13     last night's minute, from a stream_dir
 
@@ -102,6 +105,11 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
       ->type_name("NAME")
       ->excludes(to, pid, explain, "--json", "--list", "--per-rank", "--since", "--until",
                  "--last");
+  std::optional<std::string> sql;
+  app.add_option("--sql", sql, "Run one query on the tables, such as events, ops and kernels")
+      ->type_name("QUERY")
+      ->excludes(explain, "--list", "--per-rank", "--attachment");
+  const auto* columns = app.add_flag("--columns")->group("");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -112,7 +120,11 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
   arguments.range = TypedRange(since, until, last);
   if (arguments.attachment) return arguments;
   const bool names_a_file = !arguments.output.empty() && arguments.output != "-";
-  if (arguments.per_rank) {
+  if (sql) {
+    choose_query(*sql, format, arguments);
+  } else if (columns->count() != 0) {
+    arguments.format = columns_format();
+  } else if (arguments.per_rank) {
     if (!names_a_file) throw UsageError("--per-rank writes several files; give -o a folder");
     if (!format.empty() && format != "chrome")
       throw UsageError("--per-rank writes only --to chrome");

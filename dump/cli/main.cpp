@@ -14,6 +14,7 @@
 #include "dump/cut/process_files.h"
 #include "dump/frd/attachments.h"
 #include "dump/incident_files.h"
+#include "dump/tables/query.h"
 #include "recorder/text.h"
 
 namespace contprof::cli {
@@ -114,6 +115,9 @@ int main(int argc, char** argv) {
     tell(std::string(error.what()) + " (see fr-dump --help)");
     return 2;
   } catch (const contprof::BadTime& error) {
+    tell(error.what());
+    return 2;
+  } catch (const contprof::tables::BadQuery& error) {
     tell(error.what());
     return 2;
   } catch (const std::system_error& error) {

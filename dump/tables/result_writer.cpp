@@ -9,6 +9,7 @@
 #include "dump/json.h"
 #include "dump/tables/csv_text.h"
 #include "dump/tables/database.h"
+#include "dump/tables/terminal.h"
 #include "recorder/text.h"
 
 namespace contprof::tables {
@@ -57,7 +58,8 @@ class BufferedResult : public ResultWriter {
 // Its lines end in \n alone, for the shell's sake.
 class CsvResult final : public BufferedResult {
  public:
-  CsvResult(sqlite3_stmt* statement, Output& output) : BufferedResult(statement, output) {
+  CsvResult(sqlite3_stmt* statement, Output& output)
+      : BufferedResult(statement, output), is_terminal_(is_terminal(output)) {
     for (int column = 0; column < columns_; ++column) {
       append_csv_text(text_, name(column), Quotes::kIfNeeded);
       text_ += ',';
@@ -70,13 +72,17 @@ class CsvResult final : public BufferedResult {
       if (is_number(column)) {
         text_ += spelled(column);
       } else if (type(column) != SQLITE_NULL || columns_ == 1) {  // readers skip an empty line
-        append_csv_text(text_, spelled(column), Quotes::kIfNeeded);
+        const std::string text = spelled(column);
+        append_csv_text(text_, is_terminal_ ? printable(text) : text, Quotes::kIfNeeded);
       }
       text_ += ',';
     }
     text_.back() = '\n';
     write_if_over();
   }
+
+ private:
+  bool is_terminal_;
 };
 
 class JsonResult final : public BufferedResult {

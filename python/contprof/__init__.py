@@ -6,6 +6,7 @@ them to a file on a call, a signal or a slow span. `fr-dump` reads the file.
 
 from contprof._control import TriggerHandle, dump, expect_slow, start, stats, stop, trigger_on
 from contprof._native import __version__, counter, mark, observe, span, step
+from contprof._tables import load
 
 __all__ = [
     "TriggerHandle",
@@ -13,6 +14,7 @@ __all__ = [
     "counter",
     "dump",
     "expect_slow",
+    "load",
     "mark",
     "observe",
     "span",

@@ -1,0 +1,43 @@
+#include "dump/cli/table_flags.h"
+
+#include <unistd.h>
+
+#include "dump/tables/columns.h"
+#include "dump/tables/query.h"
+
+namespace contprof::cli {
+namespace {
+
+using tables::ResultStyle;
+
+template <ResultStyle kStyle>
+void write_query_result(std::span<Process> processes, const ExportOptions& options,
+                        Output& output) {
+  options.query->run(processes, kStyle, output);
+}
+
+template <ResultStyle kStyle>
+constexpr ExportFormat kQueryFormat{"sql", "", write_query_result<kStyle>, "it has the result"};
+
+}  // namespace
+
+void choose_query(const std::string& sql, const std::string& to, Arguments& arguments) {
+  if (!to.empty() && to != "csv") throw UsageError("--sql gives only --to csv, or --json");
+  arguments.options.query = std::make_shared<tables::Query>(sql);
+  const std::string& file = arguments.output;
+  const bool is_named_json = file.ends_with(".json") || file.ends_with(".json.gz");
+  if (to.empty() && (arguments.json || is_named_json)) {
+    arguments.format = &kQueryFormat<ResultStyle::kJson>;
+  } else if (to.empty() && (file.empty() || file == "-") && isatty(STDOUT_FILENO) != 0) {
+    arguments.format = &kQueryFormat<ResultStyle::kAligned>;
+  } else {
+    arguments.format = &kQueryFormat<ResultStyle::kCsv>;
+  }
+}
+
+const ExportFormat* columns_format() {
+  static constexpr ExportFormat kColumns{"columns", "", write_columns, "it is for contprof.load()"};
+  return &kColumns;
+}
+
+}  // namespace contprof::cli

@@ -72,34 +72,41 @@ class OnlyReading {
   sqlite3* handle_;
 };
 
+// The program that SQLite compiles names each by its first page. The authorizer would miss a table
+// that only USING refers to.
+std::set<std::string, std::less<>> tables_and_indexes_in(const std::string& sql,
+                                                         Database& database) {
+  std::set<std::int64_t> pages;
+  const Statement program = database.prepare("EXPLAIN " + sql);
+  while (database.step(program.get())) {
+    const std::string_view opcode = text_at(program.get(), 1);
+    if (opcode == "OpenRead" || opcode == "ReopenIdx")
+      pages.insert(sqlite3_column_int64(program.get(), 3));
+  }
+  std::set<std::string, std::less<>> names;
+  const Statement schema = database.prepare("SELECT rootpage, name, tbl_name FROM sqlite_master");
+  while (database.step(schema.get())) {
+    if (!pages.contains(sqlite3_column_int64(schema.get(), 0))) continue;
+    names.emplace(text_at(schema.get(), 1));
+    names.emplace(text_at(schema.get(), 2));
+  }
+  return names;
+}
+
 }  // namespace
 
 Query::Query(std::string sql) : sql_(std::move(sql)), database_(std::make_unique<Database>()) {
   database_->execute(create_tables_and_views());
   for (const Index& index : all_indexes()) database_->execute(index.create);
+  sql_.erase(0, sql_.find_first_not_of("; \t\r\n"));
   const bool runs = sqlite3_stmt_isexplain(OnlyReading(*database_).prepare(sql_).get()) == 0;
   if (runs) find_what_it_reads();
 }
 
 Query::~Query() = default;
 
-// The program that SQLite has compiled names each table and index by its first page.
 void Query::find_what_it_reads() {
-  std::set<std::int64_t> pages;
-  const Statement program =
-      database_->prepare("EXPLAIN " + sql_.substr(sql_.find_first_not_of("; \t\r\n")));
-  while (database_->step(program.get())) {
-    const std::string_view opcode = text_at(program.get(), 1);
-    if (opcode == "OpenRead" || opcode == "ReopenIdx")
-      pages.insert(sqlite3_column_int64(program.get(), 3));
-  }
-  std::set<std::string, std::less<>> names;
-  const Statement schema = database_->prepare("SELECT rootpage, name, tbl_name FROM sqlite_master");
-  while (database_->step(schema.get())) {
-    if (!pages.contains(sqlite3_column_int64(schema.get(), 0))) continue;
-    names.emplace(text_at(schema.get(), 1));
-    names.emplace(text_at(schema.get(), 2));
-  }
+  const auto names = tables_and_indexes_in(sql_, *database_);
   for (const TableSpec& table : all_tables())
     read_[index_of(table.table)] = names.contains(table.name);
   for (const Index& index : all_indexes()) {

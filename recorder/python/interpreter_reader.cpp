@@ -15,14 +15,21 @@ constexpr std::size_t kMaxThreads = 16384;
 // Frames with this owner or a later one are the interpreter's own, and run no Python code.
 constexpr std::uint8_t kFirstInternalOwner = 3;
 
-// The start of CPython's _gil_runtime_state.
+// CPython's _gil_runtime_state.
 struct GilState {
   std::uint64_t interval_us;
   Address last_holder;
   std::int32_t locked;
+  std::uint64_t switches;
+  decltype(Gil::waiters) waiters;
+  pthread_mutex_t mutex;
+  pthread_cond_t handed_over;
+  pthread_mutex_t handing_mutex;
 };
 
 }  // namespace
+
+bool Gil::contains(Address futex) const { return futex - address < sizeof(GilState); }
 
 InterpreterReader::InterpreterReader(const InterpreterLayout& layout, OwnMemory memory)
     : layout_(layout), memory_(std::move(memory)), pages_(memory_), code_cache_(layout_, memory_) {}
@@ -71,9 +78,10 @@ bool InterpreterReader::locate_thread_ids() {
   return found != offsets.end();
 }
 
-Address InterpreterReader::gil_holder() const {
-  const auto state = memory_.read<GilState>(gil_);
-  return state && state->locked == 1 ? state->last_holder : 0;
+Gil InterpreterReader::gil() const {
+  const GilState state = memory_.read<GilState>(gil_).value_or(GilState{});
+  return {gil_, state.locked == 1 ? state.last_holder : 0, state.last_holder, state.switches,
+          state.waiters};
 }
 
 Address InterpreterReader::first_thread() const {

@@ -2,6 +2,9 @@
 // through OwnMemory and checked, because any of it can be freed at any moment.
 #pragma once
 
+#include <pthread.h>
+
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -39,6 +42,20 @@ struct PythonStack {
   bool operator==(const PythonStack&) const = default;
 };
 
+// The GIL at one instant.
+struct Gil {
+  Address address = 0;
+  Address holder = 0;  // a thread state, or 0
+  Address last_holder = 0;
+  std::uint64_t switches = 0;  // from one thread to another
+  // The bytes of the condition variable, which change when a thread begins to wait on it.
+  std::array<char, sizeof(pthread_cond_t)> waiters{};
+
+  // Whether a thread that sleeps on this address waits for the GIL.
+  bool contains(Address futex) const;
+  bool operator==(const Gil&) const = default;
+};
+
 class InterpreterReader {
  public:
   InterpreterReader(const InterpreterLayout& layout, OwnMemory memory);
@@ -52,8 +69,7 @@ class InterpreterReader {
   // One that knows what this has located, for a later start or a forked child. Null on failure.
   std::unique_ptr<InterpreterReader> fresh_copy() const;
 
-  // The thread state that holds the GIL, or 0.
-  Address gil_holder() const;
+  Gil gil() const;
   std::uint64_t newest_serial() const;
   // Nothing if the list changed under us.
   std::optional<std::vector<PythonThread>> threads() const;

@@ -3,59 +3,15 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <map>
+#include <optional>
 
 #include "recorder/log.h"
 #include "recorder/own_stack.h"
-#include "recorder/python/sampled_thread.h"
+#include "recorder/python/stack_writer.h"
+#include "recorder/python/thread_list.h"
 #include "recorder/ring/current.h"
 
 namespace contprof {
-namespace {
-
-// Walking the interpreter's list costs system calls for each thread, so it is done only for
-// a few rounds after a thread appears (its OS thread starts a little later), and now and then.
-class ThreadList {
- public:
-  void refresh_if_due(const InterpreterReader& reader, Writer& writer) {
-    constexpr int kEagerRounds = 3;
-    constexpr int kRoundsBetween = 25;
-    const std::uint64_t newest = reader.newest_serial();
-    rounds_ = newest == std::exchange(newest_, newest) ? rounds_ + 1 : 0;
-    if (rounds_ >= kEagerRounds && rounds_ % kRoundsBetween != 0) return;
-    const auto found = reader.threads();
-    if (!found) {
-      rounds_ = 0;
-      return;
-    }
-    std::map<std::uint64_t, SampledThread> current;
-    for (const PythonThread& thread : *found) {
-      const auto known = threads_.find(thread.serial);
-      if (known != threads_.end() && known->second.tid() == thread.tid) {
-        current.insert(threads_.extract(known));
-      } else {
-        current.emplace(thread.serial, thread);
-      }
-    }
-    flush(writer);  // those that are left have gone
-    threads_ = std::move(current);
-  }
-
-  void sample(const Round& round, InterpreterReader& reader, Writer& writer) {
-    for (auto& [serial, thread] : threads_) thread.sample(round, reader, writer);
-  }
-
-  void flush(Writer& writer) {
-    for (auto& [serial, thread] : threads_) thread.flush(writer);
-  }
-
- private:
-  std::map<std::uint64_t, SampledThread> threads_;
-  std::uint64_t newest_ = 0;
-  std::int64_t rounds_ = 0;
-};
-
-}  // namespace
 
 PythonSource& PythonSource::instance() {
   static auto* const source = new PythonSource;
@@ -82,30 +38,30 @@ void PythonSource::start() {
 }
 
 void PythonSource::run(Ticks period) {
-  // A late round stands for the time since the one before, up to this. Beyond is a gap.
-  const Ticks longest_round = std::max(2 * period, ticks_from_ms(50));
-  ThreadList threads;
+  std::optional<ThreadList> threads;  // once there is a slot to write in
   Ticks previous = now();
+  const auto sample = [&](bool flush) {
+    Writer* writer = current_writer();
+    if (writer == nullptr) return;
+    const std::lock_guard lock(reader_mutex_);
+    if (!threads) threads.emplace(*reader_, *writer);
+    Round round{std::max(now(), previous + 1), period, reader_->gil()};
+    if (round.is_long_after(previous)) {
+      writer->ring().count(Loss::kSampleLate, (round.time - previous) / period - 1);
+    }
+    previous = round.time;
+    threads->sample(round, /*look_at_all=*/flush);
+    if (flush) threads->flush();
+  };
   for (Ticks due = previous + period; !thread_.stopping();) {
     thread_.sleep_until(due);
+    flush_request_.serve([&] { sample(/*flush=*/true); });
     const Ticks time = now();
-    Writer* writer = current_writer();
-    if (time >= due) due += ((time - due) / period + 1) * period;
-    if (writer != nullptr && time > previous) {
-      if (time - previous > longest_round) {
-        writer->ring().count(Loss::kSampleLate, (time - previous) / period - 1);
-        previous = time - period;
-      }
-      const std::lock_guard lock(reader_mutex_);
-      threads.refresh_if_due(*reader_, *writer);
-      threads.sample({previous, time, reader_->gil_holder()}, *reader_, *writer);
-      previous = time;
-    }
-    flush_request_.serve([&] {
-      if (writer != nullptr) threads.flush(*writer);
-    });
+    if (time < due) continue;
+    if (previous < due) sample(/*flush=*/false);
+    due += ((time - due) / period + 1) * period;
   }
-  if (Writer* writer = current_writer()) threads.flush(*writer);  // for the stream's last round
+  sample(/*flush=*/true);  // for the stream's last round
 }
 
 PythonStack PythonSource::read_own_stack(std::uint32_t tid) {

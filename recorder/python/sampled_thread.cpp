@@ -1,8 +1,7 @@
 #include "recorder/python/sampled_thread.h"
 
 #include <algorithm>
-#include <ctime>
-#include <string>
+#include <utility>
 
 namespace contprof {
 namespace {
@@ -13,92 +12,105 @@ constexpr Ticks kFirstRun = kTicksPerSecond / 16;
 constexpr Ticks kLongestRun = 16 * kTicksPerSecond;
 constexpr int kReadAttempts = 4;
 
-std::optional<std::int64_t> cpu_time_ns(std::uint32_t tid) {
-  // The kernel's id for a thread's CPU clock. pthread_getcpuclockid faults on a dead thread.
-  const auto clock = static_cast<clockid_t>(~tid << 3 | 6);
-  timespec time{};
-  if (tid == 0 || clock_gettime(clock, &time) != 0) return std::nullopt;
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
-
-bool is_runnable(std::uint32_t tid) {
-  const std::string stat = read_small_file("/proc/self/task/" + std::to_string(tid) + "/stat");
-  const std::size_t name_end = stat.rfind(')');
-  return name_end != std::string::npos && stat.compare(name_end, 3, ") R") == 0;
-}
-
 }  // namespace
 
-std::vector<RecordFrame> record_frames(const PythonStack& stack, const Writer& writer) {
-  std::vector<RecordFrame> frames;
-  frames.reserve(stack.frames.size());
-  for (const PythonFrame& frame : stack.frames) {
-    frames.push_back({writer.intern(Category::kSample, frame.code->function),
-                      writer.intern(Category::kSample, frame.code->file), frame.line});
+void SampledThread::sample(const Round& round, const KernelThread& kernel, const Progress& progress,
+                           InterpreterReader& reader, SampleOutput output) {
+  // A thread that has not run cannot have changed its stack, however long ago the last round was.
+  const bool is_unchanged = !progress.has_run && seen_until_ != 0;
+  const Ticks start = is_unchanged ? seen_until_ : round.start_after(seen_until_);
+  seen_until_ = round.time;
+  if (progress.has_run) flag_late_start(round, progress, output);
+
+  // Some sandboxes have coarse CPU clocks, so look anyway at a thread that may be at work.
+  const bool may_have_changed = !is_unchanged || must_look_ || round.gil.holder == thread_.state ||
+                                (flags_ & (kHoldsGil | kOnCpu)) != 0 ||
+                                (flags_ == kWaitsForGil && round.gil.holder == 0);
+  if (may_have_changed) {
+    must_look_ = !look(round, start, kernel, progress, reader, output);
+    if (must_look_) return output.writer.ring().count(Loss::kSampleUnreadable);
+  } else if (flags_ == kWaitsForCpu) {
+    judge_.count_queueing(round.time - start);
   }
-  return frames;
-}
-
-bool SampledThread::is_on_cpu(std::int64_t cpu_ns, Ticks elapsed) const {
-  if (cpu_time_ns(thread_.tid) > cpu_ns) return true;
-  // The sampler itself may have just taken this thread's core.
-  const bool was_busy = cpu_ns_ && 2 * (cpu_ns - *cpu_ns_) >= elapsed * kTickNs;
-  return was_busy && is_runnable(thread_.tid);
-}
-
-void SampledThread::sample(const Round& round, InterpreterReader& reader, Writer& writer) {
-  const std::optional<std::int64_t> cpu_ns = cpu_time_ns(thread_.tid);
-  if (!cpu_ns) return flush(writer);
-  Flags flags = round.gil_holder == thread_.state ? kHoldsGil : 0;
-
-  // A thread that has not run cannot have changed its stack. Some sandboxes have coarse CPU
-  // clocks, so look anyway at the GIL's holder and at the start of each run.
-  if (cpu_ns != cpu_ns_ || flags != 0 || run_samples_ == 0) {
-    if (cpu_ns != cpu_ns_ && is_on_cpu(*cpu_ns, round.end - round.start)) flags |= kOnCpu;
-    PythonStack stack;
-    bool complete = false;
-    for (int attempt = 0; attempt < kReadAttempts && !complete; ++attempt) {
-      complete = reader.read_stack(thread_, stack);
-    }
-    if (!complete) {
-      writer.ring().count(Loss::kSampleUnreadable);
-      return flush(writer);
-    }
-    cpu_ns_ = cpu_ns;
-    if (stack != stack_) {
-      flush(writer);
-      const auto differs = std::mismatch(stack.frames.begin(), stack.frames.end(),
-                                         stack_.frames.begin(), stack_.frames.end());
-      shared_frames_ = std::min<std::size_t>(shared_frames_, differs.first - stack.frames.begin());
-      stack_ = std::move(stack);
-      longest_run_ = kFirstRun;
-    }
-  }
+  gil_switches_ = round.gil.switches;
   if (stack_.frames.empty()) return;
 
-  if (flags != flags_ || round.start != run_end_) flush(writer);
-  flags_ = flags;
-  if (run_samples_++ == 0) run_start_ = round.start;
-  run_end_ = round.end;
-  if (run_end_ - run_start_ >= longest_run_) {
-    flush(writer);
-    longest_run_ = std::min(4 * longest_run_, kLongestRun);
+  if (start != run_end_) flush(output);
+  if (run_samples_++ == 0) run_start_ = start;
+  run_end_ = round.time;
+  if (run_end_ - run_start_ < longest_run_) return;
+  // Since when a woken thread has waited for a CPU is known only once it has got one.
+  if (flags_ == 0 && !may_have_changed && kernel.state(round.gil) == ThreadState::kRunnable &&
+      run_end_ - run_start_ < longest_run_ + kTicksPerSecond) {
+    return;
   }
+  flush(output);
+  must_look_ = true;
+  longest_run_ = std::min(4 * longest_run_, kLongestRun);
 }
 
-void SampledThread::flush(Writer& writer) {
+bool SampledThread::look(const Round& round, Ticks start, const KernelThread& kernel,
+                         const Progress& progress, InterpreterReader& reader, SampleOutput output) {
+  PythonStack stack;
+  stack.frames.reserve(stack_.frames.size());
+  bool complete = false;
+  for (int attempt = 0; attempt < kReadAttempts && !complete; ++attempt) {
+    complete = reader.read_stack(thread_, stack);
+  }
+  if (!complete) return false;
+
+  const bool same_stack = stack == stack_;
+  const bool holds_gil = round.gil.holder == thread_.state;
+  const Flags flags = stack.frames.empty()
+                          ? 0
+                          : judge_.judge({.state = kernel.state(round.gil),
+                                          .progress = progress,
+                                          .elapsed = round.time - start,
+                                          .holds_gil = holds_gil,
+                                          .another_holds_gil = !holds_gil && round.gil.holder != 0,
+                                          .gil_changed_hands = round.gil.switches != gil_switches_,
+                                          .same_stack = same_stack});
+  if (!same_stack || flags != flags_) flush(output);
+  flags_ = flags;
+  if (!same_stack) {
+    stack_ = std::move(stack);
+    longest_run_ = kFirstRun;
+  }
+  return true;
+}
+
+// A thread that was woken and then kept from a CPU looked asleep, since its clock stood still.
+void SampledThread::flag_late_start(const Round& round, const Progress& progress,
+                                    SampleOutput output) {
+  if (flags_ != 0 || run_samples_ == 0) return;
+  const Ticks waited = std::min({progress.queued + progress.cpu - (round.time - run_end_),
+                                 progress.queued, run_end_ - run_start_});
+  if (waited < round.period / 2) return;
+  const Ticks end = run_end_;
+  const std::uint64_t samples =
+      std::min<std::uint64_t>((waited + round.period / 2) / round.period, run_samples_);
+  run_samples_ -= samples;
+  if (run_samples_ != 0) {
+    run_end_ -= waited;
+    flush(output);
+    run_start_ = run_end_;
+  }
+  run_end_ = end;
+  run_samples_ = samples;
+  flags_ = kWaitsForCpu;
+  judge_.count_queueing(end - run_start_);
+}
+
+void SampledThread::flush(SampleOutput output) {
   if (run_samples_ == 0) return;
-  const std::vector<RecordFrame> frames = record_frames(stack_, writer);
-  shared_in_chunk_ = writer.add({.category = Category::kSample,
-                                 .flags = static_cast<Flags>(flags_ | (stack_.cut ? kStackCut : 0)),
-                                 .tid = thread_.tid,
-                                 .start = run_start_,
-                                 .end = run_end_,
-                                 .number = std::exchange(run_samples_, 0),
-                                 .stack = frames,
-                                 .shared_frames = shared_frames_,
-                                 .shared_in_chunk = shared_in_chunk_});
-  shared_frames_ = shared_in_chunk_ != 0 ? frames.size() : 0;
+  output.stacks.add(output.writer,
+                    {.category = Category::kSample,
+                     .flags = flags_,
+                     .tid = thread_.tid,
+                     .start = run_start_,
+                     .end = run_end_,
+                     .number = std::exchange(run_samples_, 0)},
+                    stack_);
 }
 
 }  // namespace contprof

@@ -1,48 +1,56 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "recorder/python/interpreter_reader.h"
+#include "recorder/python/kernel_thread.h"
+#include "recorder/python/round.h"
+#include "recorder/python/stack_writer.h"
+#include "recorder/python/state_judge.h"
 #include "recorder/ring/writer.h"
 
 namespace contprof {
 
-// The time that one round of sampling stands for.
-struct Round {
-  Ticks start;
-  Ticks end;
-  Address gil_holder;
+// Where one thread's samples go.
+struct SampleOutput {
+  Writer& writer;
+  StackWriter& stacks;
 };
 
-// They may refer to the stack's text.
-std::vector<RecordFrame> record_frames(const PythonStack& stack, const Writer& writer);
-
-// One Python thread's samples. Equal samples in a row make one record, and a record leaves
-// out the frames that it shares with the one before, so an idle thread costs almost nothing.
+// The samples of one of the interpreter's thread states. Equal samples in a row make one record,
+// so an idle thread costs almost nothing.
 class SampledThread {
  public:
   explicit SampledThread(const PythonThread& thread) : thread_(thread) {}
 
-  std::uint32_t tid() const { return thread_.tid; }
-  void sample(const Round& round, InterpreterReader& reader, Writer& writer);
-  void flush(Writer& writer);
+  std::uint64_t serial() const { return thread_.serial; }
+  // Whether it was blocked when last seen, and cannot run Python without leaving a trace in the
+  // GIL.
+  bool is_at_rest(const Gil& gil) const {
+    return flags_ == 0 && !must_look_ && gil.last_holder != thread_.state;
+  }
+
+  void sample(const Round& round, const KernelThread& kernel, const Progress& progress,
+              InterpreterReader& reader, SampleOutput output);
+  void flush(SampleOutput output);
 
  private:
-  bool is_on_cpu(std::int64_t cpu_ns, Ticks elapsed) const;
+  bool look(const Round& round, Ticks start, const KernelThread& kernel, const Progress& progress,
+            InterpreterReader& reader, SampleOutput output);
+  void flag_late_start(const Round& round, const Progress& progress, SampleOutput output);
 
   PythonThread thread_;
-  std::optional<std::int64_t> cpu_ns_;  // when `stack_` was read
+  StateJudge judge_;
   PythonStack stack_;
   Flags flags_ = 0;
+  bool must_look_ = true;
+  std::uint64_t gil_switches_ = 0;
+  Ticks seen_until_ = 0;
   // The run that is not written yet.
   Ticks run_start_ = 0;
   Ticks run_end_ = 0;
   std::uint64_t run_samples_ = 0;
   Ticks longest_run_ = 0;
-  // What `stack_` shares with the stack that was written last.
-  std::size_t shared_frames_ = 0;
-  std::uint64_t shared_in_chunk_ = 0;
 };
 
 }  // namespace contprof

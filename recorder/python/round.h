@@ -1,0 +1,24 @@
+#pragma once
+
+#include <algorithm>
+
+#include "recorder/clock.h"
+#include "recorder/python/interpreter_reader.h"
+
+namespace contprof {
+
+// One look at all threads. What it sees stands for the time since the look before, unless that
+// is too long ago.
+struct Round {
+  Ticks time = 0;
+  Ticks period = 0;
+  Gil gil;
+
+  bool is_long_after(Ticks earlier) const {
+    return time - earlier > std::max(period * 5 / 2, ticks_from_ms(25));
+  }
+  // From when this round speaks for something that was last seen at `seen`.
+  Ticks start_after(Ticks seen) const { return is_long_after(seen) ? time - period : seen; }
+};
+
+}  // namespace contprof

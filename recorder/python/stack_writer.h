@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "recorder/python/interpreter_reader.h"
+#include "recorder/ring/writer.h"
+
+namespace contprof {
+
+// They may refer to the stack's text.
+std::vector<RecordFrame> record_frames(const PythonStack& stack, const Writer& writer);
+
+// Leaves out of a record the frames that it shares with the one before. Readers keep one stack
+// for each tid in a chunk, so all of one Writer's stacks with one tid must go through one of these.
+class StackWriter {
+ public:
+  // Returns about how many bytes it took.
+  std::size_t add(Writer& writer, Record record, const PythonStack& stack);
+
+ private:
+  std::vector<PythonFrame> last_;
+  std::vector<RecordFrame> last_named_;
+  std::uint64_t chunk_ = 0;
+};
+
+}  // namespace contprof

@@ -56,7 +56,7 @@ contprof_layer(contprof_dump FOLDERS dump dump/digest dump/frd dump/stream USES 
 contprof_layer(contprof_triggers FOLDERS triggers USES contprof_dump)
 contprof_layer(contprof_runtime FOLDERS runtime USES contprof_triggers)
 contprof_layer(contprof_views FOLDERS dump/analysis dump/causes dump/cut dump/explain dump/export
-               dump/gpu dump/html dump/import dump/select dump/tables dump/views
+               dump/gpu dump/html dump/import dump/select dump/spill dump/tables dump/views
                USES contprof_dump ${SQLITE_LIBRARY} ${ZLIB_LIBRARY})
 
 # GCC 12 mistakes a matched pair in msgpack's zone for a mismatch.

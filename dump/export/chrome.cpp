@@ -1,286 +1,176 @@
 #include "dump/export/chrome.h"
 
 #include <algorithm>
-#include <cmath>
-#include <set>
+#include <array>
+#include <tuple>
 
-#include "dump/cut/clipper.h"
-#include "dump/cut/extent_text.h"
-#include "dump/export/chrome_gpu.h"
-#include "dump/export/chrome_writer.h"
-#include "dump/export/flame_chart.h"
-#include "dump/export/tracks.h"
-#include "dump/info_json.h"
+#include "dump/export/trace_layout.h"
+#include "dump/json.h"
+#include "dump/spill/text_cache.h"
 
 namespace contprof {
 namespace {
 
-constexpr std::size_t kMostKeptOpen = 32768;  // more than a ring holds
-
-std::string_view state_of(Flags flags) {
-  const bool gil = (flags & kHoldsGil) != 0;
-  if ((flags & kOnCpu) != 0) return gil ? "[running, GIL held]" : "[running, no GIL]";
-  return gil ? "[waiting, GIL held]" : "[waiting, no GIL]";
-}
-
-std::string_view range_category(Category category) {
-  if (category == Category::kOp) return "cpu_op";
-  const bool as_named = category == Category::kNvtx || category == Category::kGap ||
-                        category == Category::kCollective;
-  return as_named ? traits(category).name : "user_annotation";
-}
-
-class ChromeExporter final : public EventSink {
+// One event a line. Times count from the trace's start: viewers parse them as doubles, in which
+// epoch microseconds would lose their fractions.
+class ChromeWriter final : public TraceWriter {
  public:
-  ChromeExporter(const GpuLinks& links, ChromeWriter& out, ChromeProcess& process,
-                 std::optional<Extent> extent)
-      : links_(links),
-        out_(out),
-        process_(process),
-        extent_(std::move(extent)),
-        pid_(process.pid()),
-        gpu_(links, out_, tracks_, process),
-        flames_([this](const FrameSlice& slice) { write_frame(slice); }) {}
+  // Older viewers need this key first.
+  explicit ChromeWriter(Output& output) : output_(output), buffer_(R"({"traceEvents":[)") {}
 
-  void section(Section section) override { section_ = section; }
-
-  void event(const Event& event) override {
-    ++ordinal_;
-    if (event.category == Category::kCudaCall) return gpu_.write_call(ordinal_, event);
-    if (is_on_device(event.category)) return gpu_.write_work(ordinal_, event);
-    if (event.category == Category::kSample) return add_sample(event);
-    if (event.category == Category::kMark) return write_mark(event);
-    if (event.category == Category::kNativeStack) return write_native_stack(event);
-    if (event.category == Category::kCounter) return write_counter(event);
-    const bool comes_early = section_ == Section::kOpen || section_ == Section::kCollectives;
-    if (comes_early && (event.flags & kOverlapping) != 0 && still_open_.size() < kMostKeptOpen) {
-      // These end last, so placed last they need the fewest tracks.
-      Event& kept = still_open_.emplace_back(event);
-      kept.name = *kept_text_.emplace(event.name).first;
-      kept.args = *kept_text_.emplace(event.args).first;
-    } else {
-      write_range(event, links_.owns_a_call(ordinal_) ? ordinal_ : 0);
-    }
+  void name_process(std::uint32_t pid, std::string_view name, std::string_view label,
+                    std::optional<std::uint64_t> position) override {
+    metadata("process_name", {pid, 0}, "name", name);
+    if (!label.empty()) metadata("process_labels", {pid, 0}, "labels", label);
+    if (position) metadata("process_sort_index", {pid, 0}, "sort_index", *position);
   }
 
-  void end(const RecordingInfo& info) override {
-    std::ranges::stable_sort(still_open_, {}, &Event::end_ns);
-    for (const Event& event : still_open_) write_range(event);
-    flames_.finish();
-    for (const auto& [tid, sample] : last_samples_) write_state(sample);
-    write_trigger(info);
-    extent_ ? write_missing_parts(*extent_) : write_overwritten(info);
-    int position = 0;
-    for (const Track& track : tracks_.in_display_order(info)) {
-      out_.metadata("thread_name", {pid_, track.id}, "name", tracks_.name_of(info, track));
-      out_.metadata("thread_sort_index", {pid_, track.id}, "sort_index", position++);
+  void name_track(TraceTrack track, std::string_view name, std::uint32_t position) override {
+    metadata("thread_name", track, "name", name);
+    metadata("thread_sort_index", track, "sort_index", position);
+  }
+
+  void slice(const TraceSlice& slice, const TraceArgs& args) override {
+    const SlicePlace& place = slice.place;
+    const auto times = std::tuple(place.track.pid, place.track.tid, place.start_ns, place.end_ns);
+    if (times != tied_times_ || buffer_.size() - tied_from_ > kMostTiedBytes) end_tie();
+    const std::size_t from = buffer_.size();
+    open_event('X', slice.category, slice.name, place.track, in_trace(place.start_ns));
+    after(R"(,"dur":)").microseconds(in_trace(place.end_ns) - in_trace(place.start_ns));
+    close_with(args);
+    // Of slices with the same times, viewers take the first for the outermost.
+    if (from != tied_from_ && place.order < outermost_order_) {
+      std::rotate(buffer_.data() + tied_from_, buffer_.data() + from,
+                  buffer_.data() + buffer_.size());
     }
+    outermost_order_ = from == tied_from_ ? place.order : std::min(outermost_order_, place.order);
+    tied_times_ = times;
+    if (!slice.arrow) return;
+    arrow_end('s', slice.arrow->id, slice.arrow->from);
+    arrow_end('f', slice.arrow->id, place);
+  }
+
+  void instant(const TracePoint& point, TraceScope scope, const TraceArgs& args) override {
+    constexpr std::array kScopes{R"(,"s":"t")", R"(,"s":"p")", R"(,"s":"g")"};
+    end_tie();
+    open_event('i', point.category, point.name, point.track, in_trace(point.ns));
+    buffer_ += kScopes[index_of(scope)];
+    close_with(args);
+  }
+
+  void counter(const TracePoint& point, const TraceArgs& args) override {
+    end_tie();
+    open_event('C', point.category, point.name, point.track, in_trace(point.ns));
+    close_with(args);
+  }
+
+  void finish(const std::optional<RankInfo>& place, std::int64_t base_ns,
+              std::string_view description) {
+    buffer_ += "],";
+    Json json(buffer_);
+    // HolisticTraceAnalysis takes the first "rank" that a space follows, as none does elsewhere.
+    json.key("distributedInfo")
+        .raw(place ? "\n{\"rank\": " + std::to_string(place->rank) +
+                         ", \"world_size\": " + std::to_string(place->world_size) + "}"
+                   : "{}");
+    json.field("baseTimeNanoseconds", base_ns).field("schemaVersion", 1);
+    json.field("displayTimeUnit", "ms").key("contprof").raw(description);
+    output_.write(buffer_ += "}\n");
   }
 
  private:
-  ChromeTrack single(std::uint32_t tid, TrackRole role) {
-    return {pid_, tracks_.single(tid, role)};
-  }
+  static constexpr std::size_t kFlushAt = std::size_t{256} << 10;
+  static constexpr std::size_t kMostTiedBytes = std::size_t{16} << 10;
 
-  ChromeTrack track_for(const Event& range) {
-    if (range.category == Category::kCollective) {
-      std::string group;
-      for_each_arg(range.args, [&group](std::string_view key, const ArgValue& value) {
-        const auto* text = std::get_if<std::string_view>(&value);
-        if (key == "group" && text != nullptr) group = *text;
-      });
-      return {pid_, tracks_.for_collective(group, range.start_ns, range.end_ns)};
+  // What is in the buffer now stays in its place.
+  void end_tie() {
+    if (buffer_.size() >= kFlushAt) {
+      output_.write(buffer_);
+      buffer_.clear();
     }
-    if ((range.flags & kOverlapping) == 0) return single(range.tid, TrackRole::kThread);
-    if (range.category == Category::kGap)
-      return {pid_, tracks_.with_room(pid_, TrackRole::kGaps, range.start_ns, range.end_ns)};
-    if (range.category == Category::kStep) return single(range.tid, TrackRole::kSteps);
-    const TrackRole role = range.category == Category::kObservation ? TrackRole::kObservations
-                                                                    : TrackRole::kOverlapping;
-    return {pid_, tracks_.with_room(range.tid, role, range.start_ns, range.end_ns)};
+    tied_from_ = buffer_.size();
+    tied_times_.reset();
   }
 
-  void write_range(const Event& range, Ordinal external_id = 0) {
-    const std::string step_name =
-        range.category == Category::kStep ? "ProfilerStep#" + std::to_string(range.number) : "";
-    Json& json =
-        out_.slice(range_category(range.category), step_name.empty() ? range.name : step_name,
-                   track_for(range), range.start_ns, range.end_ns);
-    json.key("args").open('{').fields(range.args);
-    if (external_id != 0) json.field("External id", external_id);
-    if (range.category == Category::kCollective) json.field("sequence", range.number);
-    if ((range.flags & kFailed) != 0) json.field("failed", true);
-    if ((range.flags & kUnfinished) != 0) json.field("unfinished", true);
-    json.close('}');
-    out_.done();
+  // For the value that follows this text. Most of an event is such text, which needs no escapes.
+  Json after(std::string_view text) { return Json(buffer_ += text); }
+
+  void open_event(char phase, std::string_view category, std::string_view name, TraceTrack track,
+                  std::int64_t ns) {
+    if (std::exchange(has_events_, true)) buffer_ += ',';
+    Json(buffer_).open_line('{');
+    buffer_.append({'"', 'p', 'h', '"', ':', '"', phase, '"'});
+    if (!category.empty()) after(R"(,"cat":)").value(category);
+    after(R"(,"name":)").value(name);
+    after(R"(,"pid":)").value(track.pid);
+    after(R"(,"tid":)").value(track.tid);
+    after(R"(,"ts":)").microseconds(ns);
   }
 
-  void write_mark(const Event& mark) {
-    Json& json =
-        out_.point("i", "mark", mark.name, single(mark.tid, TrackRole::kThread), mark.end_ns);
-    json.field("s", "t").key("args").open('{').fields(mark.args);
-    if (!mark.stack.empty()) {
-      json.key("stack").open('[');
-      for (const Frame& frame : mark.stack) json.value(frame_label(frame));
-      json.close(']');
+  static std::string render_recorded(const TraceArgs& args) {
+    std::string text;
+    Json json(text);
+    args.for_each_recorded([&](auto key, const ArgValue& value) { json.field(key, value); },
+                           [&](auto key, std::string_view array) { json.key(key).raw(array); });
+    return text;
+  }
+
+  void close_with(const TraceArgs& args) {
+    buffer_ += R"(,"args":{)";
+    Json json(buffer_);
+    const auto put_fields = [&json](std::string_view fields) {
+      if (!fields.empty()) json.raw(fields);
+    };
+    if (!args.hidden_key.empty()) {
+      put_fields(render_recorded(args));
+    } else if (!args.recorded.empty()) {
+      put_fields(rendered_.get(args.recorded, [&args] { return render_recorded(args); }));
     }
-    json.close('}');
-    out_.done();
+    for (const auto& [key, value] : args.added) json.field(key, value);
+    const std::string_view object = args.json_object;
+    if (!object.empty()) put_fields(object.substr(1, object.size() - 2));
+    buffer_ += "}}";
   }
 
-  void write_native_stack(const Event& look) {
-    Json& json = out_.point("i", "native_stack", "native stack",
-                            single(look.tid, TrackRole::kThread), look.end_ns);
-    json.field("s", "t").key("args").open('{').fields(look.args).key("stack").open('[');
-    for (const Frame& frame : look.stack) json.value(native_frame_label(frame));
-    json.close(']');
-    if ((look.flags & kStackCut) != 0) json.field("outer_frames_missing", true);
-    json.close('}');
-    out_.done();
+  void arrow_end(char phase, std::uint64_t id, const SlicePlace& at) {
+    end_tie();
+    open_event(phase, "ac2g", "ac2g", at.track, in_trace(at.start_ns));
+    after(R"(,"id":)").value(id);
+    buffer_ += phase == 'f' ? R"(,"bp":"e"})" : "}";
   }
 
-  void write_counter(const Event& counter) {
-    Json& json = out_.point("C", "counter", counter.name, {pid_, pid_}, counter.end_ns);
-    json.key("args").open('{').fields(counter.args).close('}');
-    out_.done();
+  template <typename T>
+  void metadata(std::string_view name, TraceTrack track, std::string_view key, const T& value) {
+    end_tie();
+    open_event('M', {}, name, track, 0);
+    after(R"(,"args":)").open('{').field(key, value).close('}').close('}');
   }
 
-  // The state goes below the innermost frame, so it is written once that frame has been.
-  void add_sample(const Event& sample) {
-    for_each_arg(sample.args, [&](std::string_view key, const ArgValue& /*value*/) {
-      if (key == kClippedStart) clipped_starts_[sample.tid] = sample.start_ns;
-      if (key == kClippedEnd) clipped_ends_[sample.tid] = sample.end_ns;
-    });
-    flames_.add(sample);
-    const auto [last, is_first] = last_samples_.try_emplace(sample.tid, sample);
-    if (!is_first) write_state(std::exchange(last->second, sample));
-  }
-
-  void mark_edges(Json& args, std::uint32_t tid, Period time) const {
-    const auto start = clipped_starts_.find(tid);
-    const auto end = clipped_ends_.find(tid);
-    if (start != clipped_starts_.end() && start->second == time.begin_ns)
-      args.field(kClippedStart, true);
-    if (end != clipped_ends_.end() && end->second == time.end_ns) args.field(kClippedEnd, true);
-  }
-
-  void write_state(const Event& sample) {
-    Json& json =
-        out_.slice("thread_state", state_of(sample.flags), single(sample.tid, TrackRole::kSamples),
-                   sample.start_ns, sample.end_ns);
-    json.key("args").open('{').field("samples", sample.number);
-    json.field("gil", (sample.flags & kHoldsGil) != 0)
-        .field("on_cpu", (sample.flags & kOnCpu) != 0);
-    if ((sample.flags & kStackCut) != 0) json.field("outer_frames_missing", true);
-    mark_edges(json, sample.tid, {sample.start_ns, sample.end_ns});
-    json.close('}');
-    out_.done();
-  }
-
-  void write_frame(const FrameSlice& frame) {
-    Json& json = out_.slice("python_sample", frame_label({frame.function, frame.file, frame.line}),
-                            single(frame.tid, TrackRole::kSamples), frame.start_ns, frame.end_ns);
-    json.key("args").open('{').field("function", frame.function).field("file", frame.file);
-    json.field("line", frame.line).field("thread", frame.tid).field("samples", frame.samples);
-    json.field("gil_samples", frame.gil_samples).field("on_cpu_samples", frame.on_cpu_samples);
-    mark_edges(json, frame.tid, {frame.start_ns, frame.end_ns});
-    json.close('}');
-    out_.done();
-  }
-
-  void write_trigger(const RecordingInfo& info) {
-    const Trigger& trigger = info.trigger;
-    const Period moment{trigger.time_ns, trigger.time_ns};
-    if (extent_ && (trigger.kind == "stream" || !extent_->range.meets(moment))) return;
-    Json& json =
-        out_.point("i", "trigger", "trigger: " + trigger.kind, {pid_, pid_}, trigger.time_ns);
-    json.field("s", process_.is_first() ? "g" : "p").key("args").open('{');
-    add_fields(json, trigger);
-    json.close('}');
-    out_.done();
-  }
-
-  void write_missing_parts(const Extent& extent) {
-    for (const auto& [time, held] : extent.parts()) {
-      if (held == Extent::Held::kBoth) continue;
-      const ChromeTrack track{
-          pid_, tracks_.with_room(pid_, TrackRole::kGaps, time.begin_ns, time.end_ns)};
-      out_.slice("loss", kHeldNames[index_of(held)], track, time.begin_ns, time.end_ns);
-      out_.done();
-    }
-  }
-
-  // Without this, a stretch whose ops were overwritten would look idle.
-  void write_overwritten(const RecordingInfo& info) {
-    const auto held = info.coverage.held_s.find("detail");
-    const auto lost = info.coverage.lost.find("detail_overwritten");
-    if (held == info.coverage.held_s.end() || lost == info.coverage.lost.end()) return;
-    const double held_ns = held->second * 1e9;
-    if (lost->second > 0 && held_ns >= 0 &&
-        held_ns < static_cast<double>(info.end_ns - info.begin_ns)) {
-      out_.point("i", "loss", "short ops before here were overwritten", {pid_, pid_},
-                 info.end_ns - std::llround(held_ns))
-          .field("s", process_.is_alone() ? "g" : "p");
-      out_.done();
-    }
-  }
-
-  const GpuLinks& links_;
-  ChromeWriter& out_;
-  ChromeProcess& process_;
-  std::optional<Extent> extent_;
-  std::uint32_t pid_;
-  Tracks tracks_;
-  ChromeGpu gpu_;
-  FlameChart flames_;
-  Ordinal ordinal_ = 0;
-  Section section_ = Section::kOpen;
-  std::vector<Event> still_open_;
-  std::set<std::string> kept_text_;
-  std::map<std::uint32_t, std::int64_t>
-      clipped_starts_;  // where a cut goes through a thread's samples
-  std::map<std::uint32_t, std::int64_t> clipped_ends_;
-  std::map<std::uint32_t, Event> last_samples_;  // their views are stale, and not used
+  Output& output_;
+  std::string buffer_;
+  bool has_events_ = false;
+  TextCache<std::string> rendered_;
+  // The latest slices, which all have this track and these times, begin here in the buffer.
+  std::optional<std::tuple<std::uint32_t, std::uint32_t, std::int64_t, std::int64_t>> tied_times_;
+  std::size_t tied_from_ = 0;
+  std::int64_t outermost_order_ = 0;
 };
 
-void write_trace(std::span<Process> processes, const JobClock& clock, Output& output) {
+void write_chrome_on(const JobClock& clock, std::span<Process> processes, Output& output) {
   ChromeWriter out(output);
-  out.begin(clock.begin_ns());
-  std::vector<ChromeProcess> placed = ChromeProcess::place(processes, clock);
-  for (std::size_t i = 0; i < processes.size(); ++i) {
-    out.shift_by(clock.shift_of(processes[i].info()).ns);
-    placed[i].announce(out);
-    processes[i].with_source([&](EventSource& source) {
-      const GpuLinks links(source);
-      ChromeExporter exporter(links, out, placed[i], processes[i].extent());
-      source.read(exporter);
-    });
-  }
-
-  Json& json = out.end_events(processes.size() == 1 ? processes.front().info().rank : std::nullopt);
-  json.field("schemaVersion", 1).field("displayTimeUnit", "ms").key("contprof").open('{');
-  add_fields(json, processes.front().info());
-  if (const auto& extent = processes.front().extent()) add_fields(json, *extent);
-  if (processes.size() > 1) {
-    json.key("processes").open('[');
-    for (std::size_t i = 0; i < processes.size(); ++i) {
-      add_fields(json.open('{').field("trace_pid", placed[i].pid()), processes[i].info());
-      json.close('}');
-    }
-    json.close(']');
-  }
-  json.close('}');
-  out.finish();
+  const std::string description = lay_out_trace(processes, clock, out);
+  out.finish(processes.size() == 1 ? processes.front().info().rank : std::nullopt, clock.begin_ns(),
+             description);
 }
 
 }  // namespace
 
 void write_chrome(std::span<Process> processes, const ExportOptions& /*options*/, Output& output) {
-  write_trace(processes, JobClock(processes), output);
+  write_chrome_on(JobClock(processes), processes, output);
 }
 
 void write_chrome_of_one(const JobClock& clock, Process& one, Output& output) {
-  write_trace({&one, 1}, clock, output);
+  write_chrome_on(clock, {&one, 1}, output);
 }
 
 }  // namespace contprof

@@ -67,7 +67,7 @@ std::string Tracks::name_of(const RecordingInfo& info, const Track& track) const
   if (track.role == TrackRole::kCollectives) return "group " + group_names_[track.tid];
   if (track.role == TrackRole::kGaps) return "gaps in the recording";
   constexpr std::array kSuffixes{
-      "", ": steps", "", ": overlapping", ": observations", ": Python stack"};
+      "", ": steps", "", ": overlapping", ": observations", ": Python stack", ": asyncio tasks"};
   return thread_name(info, track.tid) + kSuffixes[index_of(track.role)];
 }
 

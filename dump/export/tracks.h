@@ -20,6 +20,7 @@ enum class TrackRole : std::uint8_t {
   kOverlapping,
   kObservations,
   kSamples,
+  kTasks,
   kGaps
 };
 

@@ -1,46 +1,38 @@
 #include "dump/gpu/gpu_links.h"
 
 #include <algorithm>
-#include <functional>
+#include <deque>
 #include <limits>
-#include <numeric>
 #include <tuple>
 
+#include "dump/spill/spill_sorter.h"
 #include "recorder/args.h"
 #include "recorder/cuda/call_kind.h"
 
 namespace contprof {
 namespace {
 
-using Visit = std::function<void(Ordinal, const Event&)>;
+struct CorrelatedCall {
+  std::int64_t start_ns;
+  std::uint32_t correlation;
+  std::uint32_t index;
 
-void for_each_event(EventSource& source, const Visit& visit) {
-  class Counter final : public EventSink {
-   public:
-    explicit Counter(const Visit& visit) : visit_(visit) {}
-    void event(const Event& event) override { visit_(++ordinal_, event); }
+  auto key() const { return std::tuple(correlation, start_ns, index); }
+};
 
-   private:
-    const Visit& visit_;
-    Ordinal ordinal_ = 0;
-  } counter(visit);
-  source.read(counter);
-}
+struct WorkOnStream {
+  std::int64_t start_ns;
+  std::uint64_t rows;  // the device, the stream and the kind of row
+  std::uint32_t index;
 
-template <typename T, typename Key>
-std::vector<std::uint32_t> order_by(const std::vector<T>& items, Key key) {
-  std::vector<std::uint32_t> order(items.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](std::uint32_t a, std::uint32_t b) { return key(items[a]) < key(items[b]); });
-  return order;
-}
+  auto key() const { return std::tuple(rows, start_ns, index); }
+};
 
 template <typename T>
-const T* with_ordinal(const std::vector<T>& items, Ordinal ordinal) {
-  const auto found = std::partition_point(
-      items.begin(), items.end(), [ordinal](const T& item) { return item.ordinal < ordinal; });
-  return found != items.end() && found->ordinal == ordinal ? &*found : nullptr;
+const T* with_ordinal(const SpillVector<T>& items, Ordinal ordinal) {
+  const std::size_t at =
+      items.partition_point([ordinal](const T& item) { return item.ordinal < ordinal; });
+  return at < items.size() && items[at].ordinal == ordinal ? &items[at] : nullptr;
 }
 
 bool is_finished_work(Category category) {
@@ -74,6 +66,21 @@ GpuLinks::GpuLinks(EventSource& source) {
   assign_rows();
 }
 
+void GpuLinks::for_each_event(EventSource& source,
+                              const std::function<void(Ordinal, const Event&)>& visit) {
+  using Visit = decltype(visit);
+  class Counter final : public EventSink {
+   public:
+    explicit Counter(Visit visit) : visit_(visit) {}
+    void event(const Event& event) override { visit_(++ordinal_, event); }
+
+   private:
+    Visit visit_;
+    Ordinal ordinal_ = 0;
+  } counter(visit);
+  source.read(counter);
+}
+
 void GpuLinks::collect(EventSource& source) {
   std::vector<std::pair<std::int64_t, int>> captures;  // when one began (+1) or ended (-1)
   for_each_event(source, [&](Ordinal ordinal, const Event& event) {
@@ -87,129 +94,116 @@ void GpuLinks::collect(EventSource& source) {
       if (kind == cuda::CallKind::kBeginCapture && succeeded)
         captures.emplace_back(event.start_ns, 1);
       if (kind == cuda::CallKind::kEndCapture) captures.emplace_back(event.start_ns, -1);
-      Call& call =
-          calls_.emplace_back(Call{event.start_ns, event.end_ns, ordinal, event.tid, correlation});
+      Call call{event.start_ns, event.end_ns, ordinal, event.tid, correlation};
       call.expects_work = kind == cuda::CallKind::kLaunch && succeeded;
       call.nests = (event.flags & kOverlapping) == 0;
+      calls_.push_back(call);
     }
   });
+  if (captures.empty()) return;
 
   // Backward passes launch from other threads, so a capture counts for all of them.
   std::sort(captures.begin(), captures.end());
   int depth = 0;
   for (auto& [time, change] : captures) change = depth = std::max(depth + change, 0);
-  for (Call& call : calls_) {
+  for (std::size_t i = 0; i < calls_.size(); ++i) {
+    Call& call = calls_[i];
     const auto next = std::upper_bound(captures.begin(), captures.end(),
                                        std::pair(call.start_ns, std::numeric_limits<int>::max()));
     if (next != captures.begin() && std::prev(next)->second > 0) call.expects_work = false;
   }
 }
 
-void GpuLinks::find_owners(EventSource& source) {
-  const auto place = [](const Call& call) { return std::pair(call.tid, call.start_ns); };
-  const std::vector<std::uint32_t> order = order_by(
-      calls_, [](const Call& call) { return std::tuple(call.tid, call.start_ns, -call.end_ns); });
-  for (std::size_t i = 1; i < order.size(); ++i) {
-    const Call& before = calls_[order[i - 1]];
-    Call& call = calls_[order[i]];
-    if (before.tid == call.tid && call.start_ns < before.end_ns && before.end_ns < call.end_ns) {
-      call.nests = false;
-    }
-  }
-
-  std::vector<std::int64_t> owner_ns(calls_.size(), std::numeric_limits<std::int64_t>::max());
-  StringMap<std::uint32_t> name_ids;
-  for_each_event(source, [&](Ordinal ordinal, const Event& range) {
-    if (!traits(range.category).timed || (range.flags & kOverlapping) != 0) return;
-    auto at = std::partition_point(order.begin(), order.end(), [&](std::uint32_t index) {
-      return place(calls_[index]) < std::pair(range.tid, range.start_ns);
-    });
-    if (at != order.begin()) {
-      Call& before = calls_[*std::prev(at)];
-      if (before.tid == range.tid && range.start_ns < before.end_ns &&
-          before.end_ns < range.end_ns) {
-        before.nests = false;
-      }
-    }
-    for (; at != order.end() && place(calls_[*at]) < std::pair(range.tid, range.end_ns); ++at) {
-      Call& call = calls_[*at];
-      if (call.end_ns > range.end_ns && call.start_ns > range.start_ns) call.nests = false;
-      if (call.end_ns > range.end_ns || range.end_ns - range.start_ns >= owner_ns[*at]) continue;
-      owner_ns[*at] = range.end_ns - range.start_ns;
-      call.owner = ordinal;
-      call.owner_name = find_or_make(name_ids, range.name, [&] {
-        owner_names_.emplace_back(range.name);
-        return static_cast<std::uint32_t>(owner_names_.size() - 1);
-      });
-    }
-  });
-  for (const Call& call : calls_) {
-    if (call.owner >= owners_.size()) owners_.resize(call.owner + std::size_t{1});
-    if (call.owner != 0) owners_[call.owner] = true;
-  }
-}
-
 // A runtime call and the driver call inside it can share an id. Work is joined to the outer.
 void GpuLinks::join() {
-  const std::vector<std::uint32_t> order =
-      order_by(calls_, [](const Call& call) { return std::pair(call.correlation, call.start_ns); });
-  for (Work& work : works_) {
-    auto at = std::partition_point(order.begin(), order.end(), [&](std::uint32_t index) {
-      return calls_[index].correlation < work.correlation;
-    });
-    if (at != order.end() && calls_[*at].correlation == work.correlation) work.call = *at + 1;
-    for (; at != order.end() && calls_[*at].correlation == work.correlation; ++at) {
-      calls_[*at].has_work = true;
+  SpillSorter<CorrelatedCall> sorter;
+  for (std::uint32_t i = 0; i < calls_.size(); ++i) {
+    sorter.add({calls_[i].start_ns, calls_[i].correlation, i});
+  }
+  SpillVector<CorrelatedCall> sorted;
+  sorter.drain([&sorted](const CorrelatedCall& call) { sorted.push_back(call); });
+  for (std::size_t i = 0; i < works_.size(); ++i) {
+    Work& work = works_[i];
+    const auto shares_id = [&](std::size_t at) {
+      return at < sorted.size() && sorted[at].correlation == work.correlation;
+    };
+    std::size_t at = sorted.partition_point(
+        [&work](const CorrelatedCall& call) { return call.correlation < work.correlation; });
+    if (!shares_id(at)) continue;
+    work.call = sorted[at].index + 1;
+    if (work.category != Category::kGpuSync) {
+      work.is_first = !std::exchange(calls_[sorted[at].index].has_launched, true);
+    }
+    for (; shares_id(at) && !calls_[sorted[at].index].has_work; ++at) {
+      calls_[sorted[at].index].has_work = true;
     }
   }
 }
 
 void GpuLinks::find_pending() {
   // A stream runs its work in the order of launch, which is that of the ids.
-  std::map<std::pair<std::uint16_t, std::uint32_t>, const Work*> last_finished;
-  for (const Work& work : works_) {
+  std::map<std::pair<std::uint16_t, std::uint32_t>, Work> last_finished;
+  bool is_any_pending = false;
+  for (std::size_t i = 0; i < works_.size(); ++i) {
+    const Work& work = works_[i];
+    is_any_pending |= work.category == Category::kGpuPending;
     if (!is_finished_work(work.category)) continue;
-    const Work*& last = last_finished[{work.device, work.stream}];
-    if (last == nullptr || last->end_ns < work.end_ns) last = &work;
+    Work& last = last_finished.try_emplace({work.device, work.stream}, work).first->second;
+    if (last.end_ns < work.end_ns) last = work;
   }
-  for (Work& work : works_) {
+  for (std::size_t i = 0; is_any_pending && i < works_.size(); ++i) {
+    Work& work = works_[i];
     if (work.category != Category::kGpuPending) continue;
-    const Work* last = last_finished[{work.device, work.stream}];
-    work.overtaken =
-        last != nullptr && static_cast<std::int32_t>(last->correlation - work.correlation) > 0;
+    const auto last = last_finished.find({work.device, work.stream});
+    work.overtaken = last != last_finished.end() &&
+                     static_cast<std::int32_t>(last->second.correlation - work.correlation) > 0;
     if (work.call != 0 && !work.overtaken) calls_[work.call - 1].pending = true;
   }
 
   // If CUPTI held work back altogether, all that shows is a thread's last launches without any.
   std::map<std::uint32_t, std::int64_t> last_answered;
-  for (const Call& call : calls_) {
+  for (std::size_t i = 0; i < calls_.size(); ++i) {
+    const Call& call = calls_[i];
     if (!call.has_work || !call.expects_work) continue;
-    last_answered[call.tid] = std::max(last_answered[call.tid], call.start_ns);
+    std::int64_t& last_ns = last_answered[call.tid];
+    last_ns = std::max(last_ns, call.start_ns);
   }
-  for (Call& call : calls_) {
-    call.pending |= call.expects_work && !call.has_work && call.start_ns > last_answered[call.tid];
+  for (std::size_t i = 0; i < calls_.size(); ++i) {
+    Call& call = calls_[i];
+    if (call.expects_work && !call.has_work && call.start_ns > last_answered[call.tid]) {
+      call.pending = true;
+    }
+    if (call.pending) ++pending_calls_;
   }
 }
 
 void GpuLinks::assign_rows() {
-  const auto group_of = [](const Work& work) {
+  // Only the newest rows are tried, or work that all overlaps would take quadratic time.
+  constexpr std::size_t kRowsTried = 1024;
+  SpillSorter<WorkOnStream> sorter;
+  for (std::uint32_t i = 0; i < works_.size(); ++i) {
+    const Work& work = works_[i];
     const Category kind = is_finished_work(work.category) ? Category::kKernel : work.category;
-    return std::tuple(work.device, work.stream, kind);
-  };
-  const std::vector<std::uint32_t> order =
-      order_by(works_, [&](const Work& work) { return std::pair(group_of(work), work.start_ns); });
-  std::vector<std::int64_t> row_ends;
-  for (std::size_t i = 0; i < order.size(); ++i) {
-    Work& work = works_[order[i]];
-    if (i > 0 && group_of(works_[order[i - 1]]) != group_of(work)) row_ends.clear();
-    // Only the newest rows are tried, or work that all overlaps would take quadratic time.
-    const auto tried = row_ends.end() - std::min<std::ptrdiff_t>(std::ssize(row_ends), 1024);
-    const auto free = std::find_if(tried, row_ends.end(),
-                                   [&](std::int64_t end_ns) { return end_ns <= work.start_ns; });
-    work.row = static_cast<std::uint32_t>(free - row_ends.begin());
-    if (free == row_ends.end()) row_ends.emplace_back();
-    row_ends[work.row] = work.end_ns;
+    const std::uint64_t stream = std::uint64_t{work.device} << 32 | work.stream;
+    sorter.add({work.start_ns, stream << 8 | index_of(kind), i});
   }
+  std::uint64_t rows = 0;
+  std::uint32_t first_row = 0;
+  std::deque<std::int64_t> row_ends;
+  sorter.drain([&](const WorkOnStream& next) {
+    if (std::exchange(rows, next.rows) != next.rows) {
+      row_ends.clear();
+      first_row = 0;
+    }
+    Work& work = works_[next.index];
+    const auto free = std::find_if(row_ends.begin(), row_ends.end(),
+                                   [&](std::int64_t end_ns) { return end_ns <= work.start_ns; });
+    work.row = first_row + static_cast<std::uint32_t>(free - row_ends.begin());
+    (free != row_ends.end() ? *free : row_ends.emplace_back()) = work.end_ns;
+    if (row_ends.size() <= kRowsTried) return;
+    row_ends.pop_front();
+    ++first_row;
+  });
 }
 
 const GpuLinks::Call* GpuLinks::call(Ordinal ordinal) const {
@@ -218,10 +212,6 @@ const GpuLinks::Call* GpuLinks::call(Ordinal ordinal) const {
 
 const GpuLinks::Work* GpuLinks::work(Ordinal ordinal) const {
   return with_ordinal(works_, ordinal);
-}
-
-std::size_t GpuLinks::pending_calls() const {
-  return std::count_if(calls_.begin(), calls_.end(), [](const Call& call) { return call.pending; });
 }
 
 }  // namespace contprof

@@ -1,14 +1,18 @@
 // Joins GPU work to the call that launched it, and the call to the op or span around it.
 // CUPTI delivers its records late and in no order, so this takes two passes of its own.
+// Memory stays bounded: with many events, the tables go to scratch files.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "dump/recording.h"
+#include "dump/spill/spill_vector.h"
+#include "dump/spill/text_store.h"
 #include "dump/string_map.h"
 
 namespace contprof {
@@ -30,8 +34,9 @@ class GpuLinks {
     std::uint32_t owner_name = 0;
     bool expects_work = false;  // a launch that succeeded, and was not only captured
     bool has_work = false;
-    bool pending = false;  // what it launched was not seen to finish
-    bool nests = true;     // with the ranges of its thread
+    bool has_launched = false;  // work other than a wait
+    bool pending = false;       // what it launched was not seen to finish
+    bool nests = true;          // with the ranges of its thread
   };
 
   struct Work {
@@ -43,6 +48,7 @@ class GpuLinks {
     std::uint16_t device = 0;
     Category category = Category::kKernel;
     bool overtaken = false;  // it was pending, but later work on its stream has finished
+    bool is_first = false;   // of the work that its call launched, without waits
     // Work on one stream can overlap. That with the same row, and kind of row, does not.
     std::uint32_t row = 0;
     std::uint32_t call = 0;  // 1 + an index into the calls, or 0
@@ -50,27 +56,33 @@ class GpuLinks {
 
   explicit GpuLinks(EventSource& source);
 
-  // Null if the event is of another kind.
+  // Null if the event is of another kind. They are fastest when asked in the stream's order.
   const Call* call(Ordinal ordinal) const;
   const Work* work(Ordinal ordinal) const;
   const Call* launch_of(const Work& work) const {
     return work.call != 0 ? &calls_[work.call - 1] : nullptr;
   }
   std::string_view owner_name(const Call& call) const { return owner_names_[call.owner_name]; }
-  bool owns_a_call(Ordinal ordinal) const { return ordinal < owners_.size() && owners_[ordinal]; }
-  std::size_t pending_calls() const;
+  bool owns_a_call(Ordinal ordinal) const {
+    return ordinal / 64 < owners_.size() && (owners_[ordinal / 64] >> ordinal % 64 & 1) != 0;
+  }
+  std::size_t pending_calls() const { return pending_calls_; }
 
  private:
+  static void for_each_event(EventSource& source,
+                             const std::function<void(Ordinal, const Event&)>& visit);
+
   void collect(EventSource& source);
   void find_owners(EventSource& source);
   void join();
   void find_pending();
   void assign_rows();
 
-  std::vector<Call> calls_;  // both by ordinal
-  std::vector<Work> works_;
-  std::vector<std::string> owner_names_{""};
-  std::vector<bool> owners_;
+  SpillVector<Call> calls_;  // both by ordinal
+  SpillVector<Work> works_;
+  TextStore owner_names_;
+  SpillVector<std::uint64_t> owners_;  // a bit for each ordinal
+  std::size_t pending_calls_ = 0;
 };
 
 }  // namespace contprof

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "dump/string_map.h"
+#include "dump/spill/text_cache.h"
 
 namespace contprof {
 
@@ -14,7 +14,7 @@ class KernelNames {
   std::string_view readable(std::string_view name);
 
  private:
-  StringMap<std::string> known_;
+  TextCache<std::string> known_;
 };
 
 }  // namespace contprof

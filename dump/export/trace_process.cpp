@@ -1,4 +1,4 @@
-#include "dump/export/chrome_process.h"
+#include "dump/export/trace_process.h"
 
 #include <fmt/core.h>
 
@@ -10,17 +10,17 @@
 
 namespace contprof {
 
-std::vector<ChromeProcess> ChromeProcess::place(std::span<const Process> processes,
-                                                const JobClock& clock) {
+std::vector<TraceProcess> TraceProcess::place(std::span<const Process> processes,
+                                              const JobClock& clock) {
   std::map<std::pair<std::string, std::uint32_t>, int> recordings_of;
   for (const Process& process : processes)
     ++recordings_of[{process.info().host, process.info().pid}];
   const auto next_id = std::make_shared<std::uint32_t>(kFirstMadeUpId);
   std::set<std::uint32_t> taken;
-  std::vector<ChromeProcess> placed;
+  std::vector<TraceProcess> placed;
   for (const Process& process : processes) {
     const RecordingInfo& info = process.info();
-    ChromeProcess& one = placed.emplace_back();
+    TraceProcess& one = placed.emplace_back();
     one.position_ = placed.size() - 1;
     one.pid_ = info.pid;
     one.name_ = info.program + " on " + info.host;
@@ -46,15 +46,14 @@ std::vector<ChromeProcess> ChromeProcess::place(std::span<const Process> process
 }
 
 // It leaves room for the process's devices to follow it.
-std::uint64_t ChromeProcess::sort_index() const { return shown_at_ * 1000; }
+std::uint64_t TraceProcess::sort_index() const { return shown_at_ * 1000; }
 
-void ChromeProcess::announce(ChromeWriter& out) const {
-  out.metadata("process_name", {pid_, 0}, "name", name_);
-  if (!clock_note_.empty()) out.metadata("process_labels", {pid_, 0}, "labels", clock_note_);
-  if (!is_alone()) out.metadata("process_sort_index", {pid_, 0}, "sort_index", sort_index());
+void TraceProcess::announce(TraceWriter& out) const {
+  out.name_process(pid_, name_, clock_note_,
+                   is_alone() ? std::nullopt : std::optional(sort_index()));
 }
 
-std::uint32_t ChromeProcess::device_pid(std::uint32_t device, ChromeWriter& out) {
+std::uint32_t TraceProcess::device_pid(std::uint32_t device, TraceWriter& out) {
   const auto [found, is_new] = device_pids_.try_emplace(device, device);
   std::uint32_t& pid = found->second;
   if (!is_new) return pid;
@@ -65,8 +64,7 @@ std::uint32_t ChromeProcess::device_pid(std::uint32_t device, ChromeWriter& out)
   } else if (device == pid_) {  // in a container the program's own pid can be that small
     pid = kFirstMadeUpId + device;
   }
-  out.metadata("process_name", {pid, 0}, "name", name);
-  out.metadata("process_sort_index", {pid, 0}, "sort_index", sort_index() + 1 + device);
+  out.name_process(pid, name, {}, sort_index() + 1 + device);
   return pid;
 }
 

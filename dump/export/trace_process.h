@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "dump/export/chrome_writer.h"
 #include "dump/export/job_clock.h"
+#include "dump/export/trace_writer.h"
 #include "dump/process.h"
 
 namespace contprof {
@@ -18,17 +18,16 @@ inline constexpr std::uint32_t kFirstMadeUpId = 1'000'000'000;
 
 // A recording's place in a trace. Pids repeat between hosts and containers, and device numbers
 // and correlation ids between processes, but in a trace each must be unique.
-class ChromeProcess {
+class TraceProcess {
  public:
-  static std::vector<ChromeProcess> place(std::span<const Process> processes,
-                                          const JobClock& clock);
+  static std::vector<TraceProcess> place(std::span<const Process> processes, const JobClock& clock);
 
   std::uint32_t pid() const { return pid_; }
   bool is_first() const { return position_ == 0; }
   bool is_alone() const { return next_id_ == nullptr; }
-  void announce(ChromeWriter& out) const;
+  void announce(TraceWriter& out) const;
   // Announces the device the first time.
-  std::uint32_t device_pid(std::uint32_t device, ChromeWriter& out);
+  std::uint32_t device_pid(std::uint32_t device, TraceWriter& out);
   // `own` is below 2^33.
   std::uint64_t flow_id(std::uint64_t own) const { return position_ << 33 | own; }
 

@@ -7,6 +7,7 @@
 
 #include "dump/cli/ranks.h"
 #include "dump/dump_folder.h"
+#include "dump/import/is_trace.h"
 #include "dump/incident_files.h"
 #include "dump/stream/file_name.h"
 
@@ -22,8 +23,10 @@ std::vector<std::string> files_in(const std::string& folder, bool prefers_stream
   if (!stream.empty() && (prefers_stream || dumps.empty())) return stream;
   if (auto of_job = files_of_job(folder); !of_job.empty()) return of_job;
   if (dumps.empty()) {
-    throw std::runtime_error("there are no dumps in " + folder +
-                             "; name a dump or its folder, or set CONTPROF_DUMP_DIR");
+    if (auto traces = traces_in(folder); !traces.empty()) return traces;
+    throw std::runtime_error(
+        "there are no dumps in " + folder +
+        ", and no traces; name a file or its folder, or set CONTPROF_DUMP_DIR");
   }
   std::vector<std::string> paths = rest_of_incident(dumps.back().path);
   paths.insert(std::ranges::lower_bound(paths, dumps.back().path), dumps.back().path);

@@ -4,6 +4,8 @@
 #include <filesystem>
 
 #include "dump/cut/extent_text.h"
+#include "dump/import/importer.h"
+#include "dump/import/is_trace.h"
 #include "recorder/text.h"
 
 namespace contprof {
@@ -36,13 +38,15 @@ StoredFile as_it_is_now(const std::string& path) {
 }  // namespace
 
 ProcessFiles::ProcessFiles(const std::vector<std::string>& paths) {
+  std::vector<std::string> traces;
   for (const std::string& path : paths) {
     if (const auto name = StreamFileName::parse(std::string(base_name(path)))) {
       streams_[name->id].lanes[index_of(name->lane)].push_back({path, *name});
     } else {
-      dumps_.push_back(path);
+      (goes_to_importer(path) ? traces : dumps_).push_back(path);
     }
   }
+  import_traces(traces);
   for (auto& [id, stream] : streams_) {
     const auto number = [](const NamedFile& file) { return file.name.number; };
     for (std::vector<NamedFile>& files : stream.lanes) {
@@ -51,6 +55,20 @@ ProcessFiles::ProcessFiles(const std::vector<std::string>& paths) {
         return number(a) == number(b);
       };
       files.erase(std::unique(files.begin(), files.end(), is_copy), files.end());
+    }
+  }
+}
+
+void ProcessFiles::import_traces(const std::vector<std::string>& paths) {
+  kineto::Importer importer;
+  for (const std::string& path : paths) {
+    const bool may_be_left_out = paths.size() > 1 && is_trace(path);
+    try {
+      for (auto& process : importer.import_file(path))
+        traces_.push_back({path, std::move(process)});
+    } catch (const kineto::BadTrace& error) {
+      if (!may_be_left_out || (traces_.empty() && &path == &paths.back())) throw;
+      warnings_.emplace_back(error.what());
     }
   }
 }
@@ -118,6 +136,12 @@ DataTimes ProcessFiles::times() const {
       is_from_peer = trigger.kind == "peer";
     }
   }
+  for (const auto& [path, trace] : traces_) {
+    times.all = {std::min(times.all.begin_ns, trace->info.begin_ns),
+                 std::max(times.all.end_ns, trace->info.end_ns)};
+    const Trigger& trigger = trace->info.trigger;  // a trace of a dump has that dump's
+    if (!trigger_ns && trigger.kind != "import") trigger_ns = trigger.time_ns;
+  }
   times.end_ns = times.all.end_ns;
   for (auto at = streams_.begin(); at != streams_.end(); ++at) {
     const std::optional<std::int64_t> end = at->second.end_ns();
@@ -148,10 +172,24 @@ std::vector<Process> ProcessFiles::processes(const std::optional<Period>& range)
       warnings_.push_back(path + " has nothing in that range");
     }
   }
+  add_traces(range.value_or(kAllTime), processes);
   add_streams(range.value_or(kAllTime), processes);
   if (processes.empty()) refuse_empty(range.value_or(kAllTime));
   put_triggering_first(processes);
   return processes;
+}
+
+void ProcessFiles::add_traces(Period range, std::vector<Process>& processes) {
+  for (const Trace& trace : traces_) {
+    if (!trace.process->time().meets(range)) {
+      warnings_.push_back(trace.path + " has nothing in that range");
+      continue;
+    }
+    processes.emplace_back(trace.path, [process = trace.process, range] {
+      return kineto::open_imported(process, range);
+    });
+    if (pattern_for_one_.empty()) pattern_for_one_ = shell_quoted(trace.path);
+  }
 }
 
 void ProcessFiles::add_streams(Period range, std::vector<Process>& processes) {
@@ -174,7 +212,7 @@ void ProcessFiles::add_streams(Period range, std::vector<Process>& processes) {
       if (pattern_for_one_.empty()) pattern_for_one_ = shell_quoted(folder) + "/*-" + id + "-*";
     } catch (const NothingInRange&) {  // NOLINT(bugprone-empty-catch): another stream may have it
     } catch (const std::runtime_error& error) {
-      if (streams_.size() + dumps_.size() == 1) throw;
+      if (streams_.size() + dumps_.size() + traces_.size() == 1) throw;
       warnings_.emplace_back(error.what());
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,7 +13,12 @@
 
 namespace contprof {
 
-// Sorts files into processes: a dump is one, and so are all the files of one stream.
+namespace kineto {
+struct ImportedProcess;
+}
+
+// Sorts files into processes: a dump is one, and so are all the files of one stream. A Chrome
+// trace is one or several, and is parsed here, once.
 class ProcessFiles {
  public:
   explicit ProcessFiles(const std::vector<std::string>& paths);
@@ -20,7 +26,7 @@ class ProcessFiles {
   DataTimes times() const;
   // Those with anything in the range, the triggering one first. Throws if there is none.
   std::vector<Process> processes(const std::optional<Period>& range);
-  // About streams that had to be left out.
+  // About streams and traces that had to be left out.
   const std::vector<std::string>& warnings() const { return warnings_; }
   // For a shell, the files of the first process that was found.
   const std::string& pattern_for_one() const { return pattern_for_one_; }
@@ -38,10 +44,18 @@ class ProcessFiles {
     std::vector<StoredFile> files_for(Period range) const;
   };
 
+  struct Trace {
+    std::string path;
+    std::shared_ptr<const kineto::ImportedProcess> process;
+  };
+
+  void import_traces(const std::vector<std::string>& paths);
+  void add_traces(Period range, std::vector<Process>& processes);
   void add_streams(Period range, std::vector<Process>& processes);
   [[noreturn]] void refuse_empty(Period range) const;
 
   std::vector<std::string> dumps_;
+  std::vector<Trace> traces_;
   std::map<std::string, Stream> streams_;  // by id
   std::vector<std::string> warnings_;
   std::string pattern_for_one_;

@@ -69,7 +69,7 @@ std::string pointer_to(const std::vector<std::string>& others, const std::string
 void write_text_report(std::span<Process> processes, const ReportContext& context, Output& output) {
   const Process* only = nullptr;
   if (context.explanation) {
-    output.write(explanation_text(*context.explanation) + "\n");
+    output.write(short_explanation_text(*context.explanation) + "\n");
     if (processes.size() > kMostInFull) only = &most_telling(processes, *context.explanation);
   }
   if (processes.size() > 1) output.write(list_of(processes, only ? kMostInFull : processes.size()));
@@ -83,8 +83,13 @@ void write_text_report(std::span<Process> processes, const ReportContext& contex
   if (!context.rest_of_incident.empty()) {
     output.write(pointer_to(context.rest_of_incident, context.selection));
   }
-  output.write("\nTimeline: fr-dump " + printable(context.selection) +
-               " --to chrome -o trace.json.gz\n");
+  const std::string command = "fr-dump " + printable(context.selection);
+  output.write("\n");
+  if (context.explanation && context.explanation->verdict == "slow") {
+    output.write("Evidence: " + command + " --explain\n");
+  }
+  output.write("Report:   " + command + " -o report.html\n");
+  output.write("Timeline: " + command + " --to chrome -o trace.json.gz\n");
 }
 
 void write_json_report(std::span<Process> processes, const ReportContext& context, Output& output) {

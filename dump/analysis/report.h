@@ -15,7 +15,7 @@ namespace contprof {
 struct ReportContext {
   std::string selection;                      // the arguments that chose it, quoted for a shell
   std::vector<std::string> rest_of_incident;  // files that were not asked for
-  std::optional<Explanation> explanation;     // of several ranks
+  std::optional<Explanation> explanation;     // of several ranks, or of a slow span
 };
 
 // The first process is the one that triggered.

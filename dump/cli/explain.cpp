@@ -1,25 +1,129 @@
 #include "dump/cli/explain.h"
 
+#include <algorithm>
+#include <filesystem>
+
+#include "dump/causes/causes.h"
 #include "dump/cli/files.h"
 #include "dump/cli/ranks.h"
 #include "dump/cli/terminal.h"
+#include "dump/cut/process_files.h"
+#include "dump/dump_folder.h"
+#include "dump/incident_files.h"
+#include "dump/stream/file_name.h"
+#include "recorder/text.h"
 
 namespace contprof::cli {
+namespace {
+
+bool is_folder_name(const std::string& input) {
+  std::error_code error;
+  return input != "-" && std::filesystem::is_directory(input, error);
+}
+
+// The recordings among the inputs, as the summary would choose them. The rest are logs.
+std::vector<std::string> recordings_among(const std::vector<std::string>& inputs, bool has_range) {
+  std::vector<std::string> paths;
+  for (const std::string& input : inputs) {
+    if (!is_folder_name(input)) {
+      if (is_dump(input)) paths.push_back(input);
+      continue;
+    }
+    try {
+      const std::vector<std::string> found = resolve_inputs({input}, has_range);
+      paths.insert(paths.end(), found.begin(), found.end());
+    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): it may have logs
+    }
+  }
+  return paths;
+}
+
+// Those that the verdict on a job is drawn from.
+bool is_whole_dump(const std::string& path) {
+  return is_dump(path) && !StreamFileName::parse(std::string(base_name(path)));
+}
+
+Explanation explain_files(const std::vector<std::string>& paths, const Arguments& arguments,
+                          const std::optional<Explanation>& of_job) {
+  ProcessFiles files(paths);
+  std::optional<Period> range;
+  if (arguments.range.is_given()) range = arguments.range.resolve([&] { return files.times(); });
+  std::vector<Process> processes = files.processes(range);
+  const auto is_rank = [](const Process& process) { return is_distributed(process.info()); };
+  const std::string& request = arguments.options.request;
+  Explanation explanation = of_job && std::ranges::any_of(processes, is_rank)
+                                ? explain_processes(processes, request, *of_job)
+                                : explain_processes(processes, request);
+  for (const std::string& warning : files.warnings()) tell("warning: " + warning);
+  for (const Process& process : processes) {
+    if (of_job && is_rank(process)) continue;  // the inquiry has told
+    for (const std::string& warning : process.warnings()) {
+      tell("warning: " + process.path() + ": " + warning);
+    }
+  }
+  return explanation;
+}
+
+// A folder's newest incident may be too late, or too early, to hold the request.
+Explanation explain_older(const std::string& folder, const Arguments& arguments) {
+  const std::vector<DumpFile> dumps = list_dumps(folder);
+  for (auto dump = dumps.rbegin(); dump != dumps.rend(); ++dump) {
+    std::vector<std::string> paths = rest_of_incident(dump->path);
+    paths.insert(paths.begin(), dump->path);
+    try {
+      return explain_files(paths, arguments, std::nullopt);
+    } catch (const NoSuchRequest&) {  // NOLINT(bugprone-empty-catch): the next may have it
+    }
+  }
+  throw;  // NOLINT(misc-throw-by-value-catch-by-reference): called from a handler
+}
+
+}  // namespace
 
 void explain(const std::vector<std::string>& inputs, const Arguments& arguments) {
+  const bool has_range = arguments.range.is_given();
+  std::vector<std::string> witnesses = inputs;
+  std::erase_if(witnesses,
+                [](const std::string& input) { return is_dump(input) && !is_whole_dump(input); });
   Inquiry inquiry;
-  const std::vector<std::string> paths = add_inputs(inquiry, inputs);
-  const Explanation explanation = inquiry.explain();
+  std::vector<std::string> read = add_inputs(inquiry, witnesses);
+  Explanation explanation = inquiry.explain();
   for (const std::string& warning : inquiry.warnings()) tell("warning: " + warning);
-  if (inquiry.is_empty()) throw std::runtime_error(nothing_to_explain(inputs));
-  const auto output = open_output(arguments.output, paths);
+
+  // A hang of a thousand ranks is told from the ends of their dumps alone.
+  const bool is_settled = is_hang(explanation) && !inquiry.has_others() && !has_range &&
+                          arguments.options.request.empty();
+  const std::vector<std::string> paths =
+      is_settled ? std::vector<std::string>() : recordings_among(inputs, has_range);
+  if (paths.empty() && inquiry.is_empty()) throw std::runtime_error(nothing_to_explain(inputs));
+  if (paths.empty() && !arguments.options.request.empty()) {
+    throw UsageError("--request needs a dump; a log has no spans");
+  }
+  if (!paths.empty()) {
+    const bool is_of_job =
+        inquiry.has_ranks() && !has_range && std::ranges::all_of(paths, is_whole_dump);
+    try {
+      explanation =
+          explain_files(paths, arguments, is_of_job ? std::optional(explanation) : std::nullopt);
+    } catch (const NoSuchRequest&) {
+      if (inputs.size() != 1 || !is_folder_name(inputs.front()) || has_range) throw;
+      explanation = explain_older(inputs.front(), arguments);
+    }
+  }
+  read.insert(read.end(), paths.begin(), paths.end());
+  const auto output = open_output(arguments.output, read);
   output->write(arguments.json ? explanation_json(explanation) : explanation_text(explanation));
   output->finish();
 }
 
 std::optional<Explanation> explanation_for_summary(std::span<Process> processes,
                                                    const Arguments& /*arguments*/) {
-  return explanation_of(processes);
+  std::optional<Explanation> of_job = explanation_of(processes);
+  // An earlier slow span would only distract from a crash.
+  if (processes.front().info().trigger.kind == "crash") return of_job;
+  Explanation explanation = explain_processes(processes, "", of_job.value_or(Explanation()));
+  return of_job || !explanation.findings.empty() ? std::optional(std::move(explanation))
+                                                 : std::nullopt;
 }
 
 }  // namespace contprof::cli

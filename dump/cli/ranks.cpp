@@ -31,16 +31,6 @@ bool is_named_as_dump(const std::string& path) {
   return path.ends_with(".frd") && !is_stream_file(path);
 }
 
-// A log may be a pipe, from which nothing must be taken.
-bool is_dump(const std::string& path) {
-  std::error_code error;
-  if (path.ends_with(".frd")) return true;
-  if (path == "-" || !fs::is_regular_file(path, error)) return false;
-  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string magic(4, '\0');
-  return read(file.get(), magic.data(), magic.size()) == 4 && magic == "\x04\x22\x4d\x18";
-}
-
 std::vector<std::string> files_under(const std::string& folder, int depth = kDeepestFolder) {
   std::vector<std::string> paths;
   std::error_code error;
@@ -65,6 +55,16 @@ std::optional<RecordingInfo> header_if_readable(const std::string& path) {
 }
 
 }  // namespace
+
+// A log may be a pipe, from which nothing must be taken.
+bool is_dump(const std::string& path) {
+  std::error_code error;
+  if (path.ends_with(".frd")) return true;
+  if (path == "-" || !fs::is_regular_file(path, error)) return false;
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string magic(4, '\0');
+  return read(file.get(), magic.data(), magic.size()) == 4 && magic == "\x04\x22\x4d\x18";
+}
 
 std::vector<std::string> add_inputs(Inquiry& inquiry, const std::vector<std::string>& inputs) {
   std::vector<std::string> all;
@@ -130,15 +130,13 @@ std::vector<std::string> files_of_job(const std::string& folder) {
   return paths;
 }
 
-std::optional<Explanation> explanation_of(std::span<const Process> processes) {
+std::optional<Explanation> explanation_of(std::span<Process> processes) {
   const auto is_rank = [](const Process& one) {
     return is_distributed(one.info()) && !one.extent();
   };
   if (std::ranges::count_if(processes, is_rank) < 2) return std::nullopt;
   Inquiry inquiry;
-  for (const Process& process : processes) {
-    if (is_rank(process)) inquiry.add_dump(process.path());
-  }
+  for (Process& process : processes) inquiry.add_process(process);
   return inquiry.explain();
 }
 

@@ -13,13 +13,14 @@ namespace contprof::cli {
 
 // Takes dumps, logs, and folders of either at any depth. Returns the files.
 std::vector<std::string> add_inputs(Inquiry& inquiry, const std::vector<std::string>& inputs);
+bool is_dump(const std::string& path);
 std::string nothing_to_explain(const std::vector<std::string>& inputs);
 
 // The dumps of a job's newest trouble: one for each rank, and its helpers'. None if what is newest
 // in the folder is not of a distributed job.
 std::vector<std::string> files_of_job(const std::string& folder);
 // Nothing unless several of them are ranks.
-std::optional<Explanation> explanation_of(std::span<const Process> processes);
+std::optional<Explanation> explanation_of(std::span<Process> processes);
 // Returns what the user should be told.
 std::vector<std::string> write_per_rank(std::span<Process> processes, const std::string& folder);
 

@@ -37,7 +37,25 @@ RankDigest read_digest(const std::string& path, std::vector<std::string>& warnin
   return digest;
 }
 
-// The causes that a job's ranks can show together. Those within one process belong beside this.
+RankDigest read_digest(Process& process) {
+  class WithoutDetail final : public EventSink {
+   public:
+    DigestBuilder builder;
+
+    bool wants(Section section, std::int64_t /*begin_ns*/, std::int64_t /*end_ns*/) const override {
+      return section != Section::kDetail;
+    }
+    void begin(const RecordingInfo& info) override { builder.begin(info); }
+    void section(Section section) override { builder.section(section); }
+    void event(const Event& event) override { builder.event(event); }
+  } sink;
+  process.with_source([&sink](StoredSource& source) { source.read(sink); });
+  RankDigest digest = sink.builder.finish();
+  digest.lacks_channels |= !process.warnings().empty();
+  return digest;
+}
+
+// The causes that a job's ranks can show together.
 void explain_job(Testimony& testimony, Explanation& explanation) {
   reopen_unseen_calls(testimony.ranks);
   const std::vector<Party> parties = parties_of(testimony.ranks);
@@ -79,6 +97,12 @@ void Inquiry::add_dump(const std::string& path) {
   }
   witnesses_.push_back(
       {path, false, digest_of_header(info), [this, path] { return read_digest(path, warnings_); }});
+}
+
+void Inquiry::add_process(Process& process) {
+  if (!is_distributed(process.info()) || process.extent()) return;
+  witnesses_.push_back({process.path(), false, digest_of_header(process.info()),
+                        [&process] { return read_digest(process); }});
 }
 
 void Inquiry::add_log(const std::string& path) {
@@ -136,9 +160,7 @@ Explanation Inquiry::explain() {
     explanation.summary = explanation.findings.front().summary;
   } else if (explanation.verdict.empty()) {
     explanation.verdict = "unexplained";
-    explanation.summary =
-        "none: no rank here has collectives, and so far --explain covers only the hangs and "
-        "stragglers of distributed jobs";
+    explanation.summary = "none: no rank here has collectives, or a span that stands out";
   }
   return explanation;
 }

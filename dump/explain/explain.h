@@ -5,6 +5,7 @@
 
 #include "dump/explain/explanation.h"
 #include "dump/explain/witness.h"
+#include "dump/process.h"
 
 namespace contprof {
 
@@ -14,8 +15,11 @@ class Inquiry {
   // These throw std::runtime_error, which names the file and the mend.
   void add_dump(const std::string& path);
   void add_log(const std::string& path);  // "-" is stdin
+  // It must outlive the inquiry. A cut is left out, since the calls at its edge look unfinished.
+  void add_process(Process& process);
 
   bool has_ranks() const { return !witnesses_.empty(); }
+  bool has_others() const { return dumps_without_rank_ != 0; }
   bool is_empty() const { return witnesses_.empty() && dumps_without_rank_ == 0; }
   Explanation explain();
   void warn(std::string warning) { warnings_.push_back(std::move(warning)); }

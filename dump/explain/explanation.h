@@ -26,6 +26,7 @@ struct Finding {
   std::vector<CodeLine> callers;  // of `where`, in the user's code, innermost first
   std::optional<CodeLine> via;    // where the slow span waited, if `where` is in another thread
   std::string op;                 // the op or kernel, if one is to blame
+  std::string behind;             // the cause there, if `where` was reached through a wait
   std::string summary;
   std::vector<std::string> evidence;
   std::optional<std::uint32_t> rank;  // at fault, if one can be named
@@ -66,6 +67,8 @@ struct Explanation {
 };
 
 std::string explanation_text(const Explanation& explanation);
+// Only the largest finding of a slow span.
+std::string short_explanation_text(const Explanation& explanation);
 std::string explanation_json(const Explanation& explanation);
 void add_fields(Json& json, const Explanation& explanation);
 

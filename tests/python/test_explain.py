@@ -347,11 +347,11 @@ def test_helpers_and_children_that_inherit_a_rank_are_not_ranks(box):
     assert blamed(box) == [("late", 2)]
 
 
-def test_a_dump_without_collectives_says_what_explain_covers(box):
+def test_a_dump_without_collectives_or_spans_says_what_to_add(box):
     write_dump(box.dump_dir, Job(1, lambda *_: [Work(1)]).header(0, BEGIN_NS), [])
     explanation = explain(box)
     assert (explanation["verdict"], explanation["findings"]) == ("unexplained", [])
-    assert "only the hangs and stragglers of distributed jobs" in explanation["summary"]
+    assert "mark the work with contprof.span()" in explanation["summary"]
 
 
 def test_only_the_end_of_the_overview_is_read_and_damage_is_told(box):

@@ -1,0 +1,340 @@
+// Each function takes what it can explain out of a period, and hands the rest to the next. Events
+// with exact times go before samples, which are right only on average.
+#include "dump/causes/ledger.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace contprof::causes {
+namespace {
+
+// The Python between two ops that are closer than this is part of what they cost.
+constexpr std::int64_t kDispatchNs = 100'000;
+// Shorter holes in the samples mean only that the sampler was late.
+constexpr std::int64_t kStopNs = 80 * kMsNs;
+// A task that could not run for this long was held up, even if it then awaits again.
+constexpr std::int64_t kLongTurnNs = 30 * kMsNs;
+
+class Bookkeeper {
+ public:
+  Bookkeeper(const Scene& scene, const Range& range, double weight, Ledger& ledger)
+      : scene_(scene),
+        range_(range),
+        thread_(scene.thread(range.tid)),
+        weight_(weight),
+        ledger_(ledger) {
+    for (const auto& [tid, other] : scene.threads) {
+      if (other.runs_backward && tid != range.tid &&
+          other.samples.ms_within(range.time) < range.ms() / 2)
+        autograd_ = &other;
+    }
+    const auto task = scene.tasks.find(range.number);
+    if (range.number != 0 && task != scene.tasks.end() && task->second.meets(range.time))
+      task_ = &task->second;
+    thread_.samples.each(range.time, [this](Period part, const Sample& sample) {
+      const bool is_idle = sample.stack != nullptr && sample.stack->awaits == Awaits::kEvents &&
+                           !sample.has(kWaitsForGil);
+      if (!is_idle) loop_busy_.items.push_back({part});
+      if (!sample.has(kOnCpu)) return;
+      Running& running = running_[sample.stack];
+      (sample.has(kHoldsGil) ? running.with_gil_ms : running.without_gil_ms) += ms_of(part);
+    });
+    loop_busy_.join(kStopNs / 16);
+  }
+
+  void enter_all() {
+    Period time = range_.time;
+    const Period queued = common(
+        time, {time.begin_ns, time.begin_ns + std::llround(std::min(range_.queue_ms, 1e9F) * 1e6)});
+    add(queued, {.cause = Cause::kQueue});
+    time.begin_ns = queued.end_ns;
+    if (task_ == nullptr) return by_runtime(time);
+    task_->split(
+        time, [this](Period part, const Sample& state) { by_task(part, state); },
+        [this](Period part) {
+          // A task is watched only once its span has lasted a while.
+          const auto next = task_->after(part.begin_ns);
+          by_task(part, next != task_->items.end() ? *next : task_->items.back());
+        });
+  }
+
+ private:
+  struct Running {
+    double with_gil_ms = 0;
+    double without_gil_ms = 0;
+  };
+
+  void add(Period time, Blame blame, double share = 1) {
+    if (time.end_ns <= time.begin_ns || share <= 0) return;
+    if (held_up_ != nullptr && blame.cause != Cause::kGc && blame.cause != Cause::kGil &&
+        blame.cause != Cause::kCompile && !blame.is_stop) {
+      blame = {.cause = Cause::kEventLoop, .at = blame.at, .via = held_up_->stack};
+    }
+    Account& account =
+        ledger_.try_emplace(blame, Account{.times = {}, .order = ledger_.size()}).first->second;
+    account.ms += ms_of(time) * share * weight_;
+    auto& times = account.times.items;
+    if (!times.empty() && std::abs(time.begin_ns - times.back().time.end_ns) <= kMsNs) {
+      times.back().time.end_ns = std::max(times.back().time.end_ns, time.end_ns);
+    } else {
+      times.push_back({time});
+    }
+  }
+
+  static const Stack* stack_in(const Thread& thread, Period time) {
+    // A sample shows how its period ended.
+    const Sample* sample = thread.samples.at(time.end_ns - 1);
+    return sample != nullptr ? sample->stack : nullptr;
+  }
+
+  // For an exact event. Its last sample may be from after its end.
+  static const Stack* stack_during(const Thread& thread, const Named& event) {
+    const std::int64_t middle = event.time.begin_ns + (event.time.end_ns - event.time.begin_ns) / 2;
+    return stack_in(thread, {middle, middle + 1});
+  }
+
+  void by_task(Period time, const Sample& state) {
+    if (state.has(kOnCpu)) return by_runtime(time);
+    const bool takes_turn = state.stack != nullptr && state.stack->awaits == Awaits::kTurn;
+    const Blame awaiting{
+        .cause = takes_turn ? Cause::kQueue : Cause::kBlocked, .at = state.stack, .is_await = true};
+    const auto await = [&](Period part) { add(part, awaiting); };
+    if (takes_turn) return await(time);
+    // While the loop idles, the task is not ready. So what others did before then cost it nothing.
+    loop_busy_.split(
+        time,
+        [&](Period part, const Stretch& busy) {
+          if (busy.time.end_ns < state.time.end_ns &&
+              busy.time.end_ns - busy.time.begin_ns < kLongTurnNs)
+            return await(part);
+          held_up_ = &state;
+          by_runtime(part);
+          held_up_ = nullptr;
+        },
+        [&](Period part) {
+          scene_.sampled.split(
+              part, [&](Period seen, const Stretch&) { await(seen); },
+              [&](Period hole) { is_stop(hole) ? add_stop(hole) : await(hole); });
+        });
+  }
+
+  void by_runtime(Period time) {
+    thread_.collections.split(
+        time,
+        [this](Period part, const Named& gc) {
+          add(part, {.cause = Cause::kGc, .at = stack_during(thread_, gc), .label = gc.label});
+        },
+        [this](Period rest) {
+          thread_.compilations.split(
+              rest,
+              [this](Period part, const Named& compilation) {
+                add(part, {.cause = Cause::kCompile,
+                           .at = stack_during(thread_, compilation),
+                           .label = compilation.label});
+              },
+              [this](Period part) { by_samples(part); });
+        });
+  }
+
+  bool is_stop(Period hole) const {
+    const auto next = scene_.sampled.after(hole.begin_ns);
+    if (next == scene_.sampled.items.begin() || next == scene_.sampled.items.end()) return false;
+    const Period whole{std::prev(next)->time.end_ns, next->time.begin_ns};
+    if (whole.end_ns - whole.begin_ns < kStopNs || !whole.meets(hole) ||
+        whole.begin_ns > hole.begin_ns || whole.end_ns < hole.end_ns)
+      return false;
+    double ran_ms = 0;
+    thread_.usage.each(whole, [&ran_ms](Period part, const Usage& usage) {
+      // What it ran may all have been outside the hole.
+      ran_ms += std::max(0.0, usage.cpu_ms - (ms_of(usage.time) - ms_of(part)));
+    });
+    const auto is_pause = [whole](const Named& gap) {
+      return gap.time.meets(whole) && gap.label->detail.find("pause") != std::string_view::npos;
+    };
+    return ran_ms < ms_of(whole) / 2 && std::ranges::none_of(scene_.gaps, is_pause);
+  }
+
+  void add_stop(Period hole) {
+    const auto next = thread_.samples.after(hole.begin_ns);
+    const Stack* before = next != thread_.samples.items.begin() ? std::prev(next)->stack : nullptr;
+    add(hole, {.cause = Cause::kCpuStarved, .at = before, .is_stop = true});
+  }
+
+  void by_samples(Period time) {
+    thread_.samples.split(
+        time, [this](Period part, const Sample& sample) { by_state(part, &sample); },
+        [this](Period hole) {
+          if (is_stop(hole)) return add_stop(hole);
+          const auto next = thread_.samples.after(hole.begin_ns);
+          const Sample* near =
+              next != thread_.samples.items.end() && next->time.begin_ns - hole.begin_ns < kStopNs
+                  ? &*next
+                  : nullptr;
+          if (near == nullptr && next != thread_.samples.items.begin() &&
+              hole.end_ns - std::prev(next)->time.end_ns < kStopNs) {
+            near = &*std::prev(next);
+          }
+          by_state(hole, near);
+        });
+  }
+
+  void by_state(Period time, const Sample* sample) {
+    if (sample != nullptr && sample->has(kWaitsForGil)) return by_gil_holder(time, *sample);
+    const auto starved_by = [&](Period part, double share) {
+      add(part, {.cause = Cause::kCpuStarved, .at = sample != nullptr ? sample->stack : nullptr},
+          share);
+      share_ = 1 - share;
+      by_activity(part, sample);
+    };
+    thread_.usage.split(
+        time,
+        [&](Period part, const Usage& usage) { starved_by(part, starved_share(usage, sample)); },
+        [&](Period part) { starved_by(part, 0); });
+  }
+
+  // The kernel knows how long a thread waited for a CPU, and the samples roughly when.
+  double starved_share(const Usage& usage, const Sample* sample) {
+    if (&usage != last_usage_) {
+      last_usage_ = &usage;
+      blocked_ms_ = 0;
+      thread_.samples.each(usage.time, [this](Period part, const Sample& one) {
+        blocked_ms_ += one.is_blocked() ? ms_of(part) : 0;
+      });
+    }
+    const double runnable_ms = std::max(ms_of(usage.time) - blocked_ms_, 1e-6);
+    const double of_runnable = std::min(
+        usage.run_queue_ms / std::max(runnable_ms, usage.run_queue_ms + usage.cpu_ms + 1e-6), 1.0);
+    if (sample == nullptr || !sample->is_blocked()) return of_runnable;
+    return std::clamp(
+        (usage.run_queue_ms - of_runnable * runnable_ms) / std::max(blocked_ms_, 1e-6), 0.0, 1.0);
+  }
+
+  void by_gil_holder(Period time, const Sample& waiter) {
+    scene_.gil_holders.split(
+        time,
+        [&](Period part, const Sample& held) {
+          const Thread& holder = scene_.thread(held.tid);
+          holder.collections.split(
+              part,
+              [&](Period collecting, const Named& gc) {
+                add(collecting,
+                    {Cause::kGc, stack_during(holder, gc), held.tid, waiter.stack, gc.label});
+              },
+              [&](Period rest) {
+                add(rest, {Cause::kGil, held.stack, held.tid, waiter.stack});
+              });
+        },
+        [&](Period part) { add(part, {.cause = Cause::kGil, .via = waiter.stack}); });
+  }
+
+  void by_activity(Period time, const Sample* sample) {
+    const Stack* stack = sample != nullptr ? sample->stack : nullptr;
+    if (stack != nullptr && stack->compiles) return add(time, {Cause::kCompile, stack}, share_);
+    const auto load = [&](Period part) { add(part, {Cause::kDataLoader, stack}, share_); };
+    if (stack != nullptr && stack->loads_data && !stack->is_loader_worker) return load(time);
+    thread_.loads.split(
+        time, [&](Period part, const Named&) { load(part); },
+        [&](Period rest) { by_ops(thread_, rest, sample); });
+  }
+
+  void by_ops(const Thread& thread, Period time, const Sample* sample) {
+    const Stack* stack = sample != nullptr ? sample->stack : nullptr;
+    const bool is_blocked = sample != nullptr && sample->is_blocked();
+    const auto in_op = [&](Period part, const Named& op) {
+      if (stack != nullptr && stack->called_back && (is_blocked || sample->has(kHoldsGil))) {
+        return add(part,
+                   {.cause = is_blocked ? Cause::kBlocked : Cause::kPython,
+                    .at = stack,
+                    .label = op.label},
+                   share_);
+      }
+      const bool is_long = ms_of(op.time) > 20;
+      const Blame blame{.cause = Cause::kOp,
+                        .at = is_long ? stack_during(thread_, op) : stack,
+                        .label = op.label};
+      if (sample == nullptr ? is_of_ranks(*op.label) : is_blocked) return by_calls(part, blame);
+      add(part, blame, share_);
+    };
+    const auto outside_ops = [&](Period part) {
+      const auto next = thread.ops.after(part.begin_ns);
+      if (next != thread.ops.items.begin() && next != thread.ops.items.end() &&
+          next->time.begin_ns - std::prev(next)->time.end_ns <= kDispatchNs) {
+        return in_op(part, *next);
+      }
+      const bool waits_for_autograd = stack == nullptr || stack->awaits == Awaits::kBackward;
+      if (autograd_ != nullptr && &thread != autograd_ && waits_for_autograd)
+        return by_ops(*autograd_, part, sample);
+      by_code(part, sample);
+    };
+    thread.cuda_waits.split(
+        time,
+        [&](Period part, const Named& call) {
+          add(part, {.cause = Cause::kGpuSync, .at = stack, .label = call.label}, share_);
+        },
+        [&](Period rest) { thread.ops.split(rest, in_op, outside_ops); });
+  }
+
+  static bool is_of_ranks(const Label& op) { return op.name.starts_with("c10d::"); }
+
+  void by_calls(Period time, const Blame& otherwise) {
+    scene_.in_calls.split(
+        time,
+        [&](Period part, const Stretch&) {
+          add(part, {Cause::kCollective, otherwise.at}, share_);
+        },
+        [&](Period part) { add(part, otherwise, share_); });
+  }
+
+  void by_code(Period time, const Sample* sample) {
+    if (sample == nullptr) return by_calls(time, {});
+    const Stack* stack = sample->stack;
+    if (!sample->is_blocked()) {
+      return add(time, {seems_to_run_ops(stack) ? Cause::kOp : Cause::kPython, stack}, share_);
+    }
+    const Awaits awaits = stack != nullptr ? stack->awaits : Awaits::kUnknown;
+    if (awaits == Awaits::kRanks) return add(time, {Cause::kCollective, stack}, share_);
+    // work.wait() has no frame of its own.
+    const bool may_be_for_ranks =
+        awaits == Awaits::kBackward || (awaits == Awaits::kUnknown && ends_with_a_call(*sample));
+    const Blame blame{awaits == Awaits::kTurn ? Cause::kQueue : Cause::kBlocked, stack};
+    may_be_for_ranks ? by_calls(time, blame) : add(time, blame, share_);
+  }
+
+  bool ends_with_a_call(const Sample& sample) const {
+    auto last = thread_.samples.after(sample.time.begin_ns);
+    while (std::next(last) != thread_.samples.items.end() && std::next(last)->stack == sample.stack)
+      ++last;
+    const Stretch* call = scene_.in_calls.at(last->time.end_ns - 15 * kMsNs);
+    return call != nullptr && call->time.end_ns < last->time.end_ns + 30 * kMsNs;
+  }
+
+  // Without the short ops: they give up the GIL, which Python code does not.
+  bool seems_to_run_ops(const Stack* stack) const {
+    if (scene_.has_detail || stack == nullptr || !scene_.is_on("torch")) return false;
+    if (stack->in_torch) return true;
+    const auto found = running_.find(stack);
+    return found != running_.end() && found->second.without_gil_ms >= found->second.with_gil_ms / 6;
+  }
+
+  const Scene& scene_;
+  const Range& range_;
+  const Thread& thread_;
+  double weight_;
+  Ledger& ledger_;
+  const Thread* autograd_ = nullptr;
+  const Track<Sample>* task_ = nullptr;
+  Times loop_busy_;
+  std::map<const Stack*, Running> running_;
+  const Sample* held_up_ = nullptr;  // the task's await, while others have the loop
+  double share_ = 1;                 // of the period at hand that was not spent waiting for a CPU
+  const Usage* last_usage_ = nullptr;
+  double blocked_ms_ = 0;  // within last_usage_
+};
+
+}  // namespace
+
+void enter(const Scene& scene, const Range& range, double weight, Ledger& ledger) {
+  Bookkeeper(scene, range, weight, ledger).enter_all();
+}
+
+}  // namespace contprof::causes

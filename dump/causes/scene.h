@@ -1,0 +1,100 @@
+// The second pass: all that a process did in a few chosen periods.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "dump/causes/stacks.h"
+#include "dump/causes/track.h"
+#include "dump/process.h"
+
+namespace contprof::causes {
+
+// Equal ones have one address.
+struct Label {
+  std::string_view name;
+  std::string_view detail;  // an op's shapes, a span's arguments, a compilation's reason
+  Frame code;               // what was compiled
+};
+
+struct Named {
+  Period time;
+  const Label* label = nullptr;
+};
+
+struct Sample {
+  Period time;
+  const Stack* stack = nullptr;
+  std::string_view call;  // the system call that it waited in, if known
+  std::uint32_t tid = 0;
+  Flags flags = 0;
+
+  bool has(Flags any) const { return (flags & any) != 0; }
+  bool is_blocked() const { return !has(kOnCpu | kWaitsForCpu | kWaitsForGil); }
+};
+
+struct Usage {
+  Period time;
+  double cpu_ms = 0;
+  double run_queue_ms = 0;
+};
+
+struct Call {
+  Period time;
+  std::string_view group;
+  std::string_view kind;
+  std::uint64_t sequence = 0;
+  std::int64_t peer = -1;
+  std::uint32_t tid = 0;
+  double bytes = 0;
+};
+
+struct Thread {
+  Track<Sample> samples;
+  Track<Usage> usage;
+  Track<Named> collections;
+  Track<Named> compilations;
+  Track<Named> loads;
+  Track<Named> cuda_waits;
+  Track<Named> ops;  // the outermost
+  std::vector<Named> long_ops;
+  std::vector<Named> spans;
+  bool runs_backward = false;
+};
+
+struct Reading {
+  std::int64_t time_ns = 0;
+  double value = 0;
+};
+
+struct Scene {
+  RecordingInfo info;
+  bool has_detail = false;  // else it has only the long ops and GPU work
+  bool has_samples = false;
+  std::map<std::uint32_t, Thread> threads;
+  std::map<std::uint64_t, Track<Sample>> tasks;
+  Track<Sample> gil_holders;
+  Times sampled;  // in any thread
+  std::vector<Call> calls;
+  Times in_calls;
+  std::vector<Named> gpu_work;
+  Times gpu_busy;
+  std::vector<Named> gaps;
+  std::map<std::string, std::vector<Reading>, std::less<>> counters;
+
+  Stacks stacks;
+  std::map<std::tuple<std::string_view, std::string_view, std::string_view>, Label> labels;
+
+  // An empty one if there is none.
+  const Thread& thread(std::uint32_t tid) const;
+  std::string thread_name(std::uint32_t tid) const;
+  bool is_on(const std::string& source) const;
+};
+
+// Whether the detail lane is complete for that time.
+bool has_detail_for(const Process& process, Period time);
+std::unique_ptr<Scene> read_scene(Process& process, Times times, bool with_detail);
+
+}  // namespace contprof::causes

@@ -127,11 +127,15 @@ class Case:
         """How the machine added a fault of its own, which makes the labels wrong."""
         if not faults:
             waited = max(r.run_queue_ms for r in self._timed.values())
-            return f"a round waited {waited:.0f} ms for a CPU" if waited > 15 else None
+            if waited > 15:
+                return f"a round waited {waited:.0f} ms for a CPU"
+            excess = max(map(self._excess_ms, self._timed))
+            return f"a round took {excess:.0f} ms more than usual" if excess > 40 else None
         bad, least = self._timed[self.bad], min(fault["ms"] for fault in faults)
+        is_meant = any("cpu_starved" in fault["causes"] for fault in faults)
         if not 140 <= least <= 900:
             return f"a fault cost {least:.0f} ms"
-        if bad.run_queue_ms > 0.1 * least and all("cpu_starved" not in f["causes"] for f in faults):
+        if bad.run_queue_ms > 0.15 * least and not is_meant:
             return f"the bad round waited {bad.run_queue_ms:.0f} ms for a CPU"
         for n, other in self._timed.items():
             if other.start_ms + other.ms < bad.start_ms and self._excess_ms(n) > 90:

@@ -67,6 +67,19 @@ def join():
     dist.init_process_group("gloo", store=store, rank=rank, world_size=world_size)
 
 
+def repeats_for(ms, work):
+    """How many calls of `work`, which all ranks make together, take about `ms`."""
+    dist.barrier()
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    repeats = torch.tensor(max(1, round(ms / 1e3 / sorted(times)[1])))
+    dist.broadcast(repeats, 0)
+    return int(repeats)
+
+
 def leave():
     """No rank ends before a dump that is due has reached them all."""
     time.sleep(1)

@@ -9,7 +9,7 @@ from faults.training import learn, random_batch, warm_model
 
 @torch.compile(backend="aot_eager")
 def penalty(x):
-    for _ in range(12):
+    for _ in range(20):
         x = x.sin() + x
     return x.mean()
 

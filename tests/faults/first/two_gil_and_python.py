@@ -31,6 +31,6 @@ for n in case.rounds:
                 validate(count)
             with case.charge(1):
                 rotator.set()
-                time.sleep(0.002)
+                time.sleep(0.015)
 contprof.dump()
 case.finish()

@@ -178,6 +178,10 @@ constexpr std::array kSpecs{
         [](Options& o, Text v) { return set_within(o.dump_max, parse_bytes(v), 1024, kPebibyte); }},
     OptionSpec{"dump_mode", "an octal file mode that lets the owner read, such as 640", set_mode},
     OptionSpec{"torch", "auto, trust or off", set_torch},
+    OptionSpec{"shapes", "on or off", set_flag<&Options::shapes>},
+    OptionSpec{"memory_by_op", "on or off", set_flag<&Options::memory_by_op>},
+    OptionSpec{"gc", "on or off", set_flag<&Options::gc>},
+    OptionSpec{"counters", "on or off", set_flag<&Options::counters>},
     OptionSpec{"clock", "auto or monotonic", set_clock},
     OptionSpec{"gpu", "full, kernels or off", set_gpu},
     OptionSpec{"gpu_fraction", "a fraction from 0.001 to 1, or a percentage", set_gpu_fraction},
@@ -230,9 +234,6 @@ constexpr std::array kSpecs{
                },
                true},
 
-    OptionSpec{
-        "shapes", "true or false (no effect yet)",
-        [](Options&, Text v) { return reserved("shapes", parse_flag(v).has_value(), !is_off(v)); }},
     OptionSpec{"max_overhead", "a percentage (no effect yet)",
                [](Options&, Text v) {
                  return reserved("max_overhead", is_off(v) || parse_number(v, "%"), !is_off(v));

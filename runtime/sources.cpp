@@ -5,11 +5,13 @@
 #include <functional>
 
 #include "recorder/cuda/gpu_source.h"
+#include "recorder/gc/gc_source.h"
 #include "recorder/nccl/flight_recorder_source.h"
 #include "recorder/nccl/plugin_source.h"
 #include "recorder/nccl/watchdog_source.h"
 #include "recorder/nvtx/nvtx_source.h"
 #include "recorder/python/python_source.h"
+#include "recorder/system/counter_source.h"
 #include "recorder/system/nvml_source.h"
 #include "recorder/torch/collective_source.h"
 #include "recorder/torch/torch_source.h"
@@ -55,9 +57,11 @@ const std::vector<SourceEntry>& source_entries() {
   static const auto* const entries = new std::vector<SourceEntry>{
       // First, since what others load may call NVTX.
       entry_for<nvtx::NvtxSource>(&nvtx::NvtxSource::set_wanted, &Options::nvtx),
+      entry_for<CounterSource>(&CounterSource::set_wanted, &Options::counters),
       entry_for<TorchSource>(&TorchSource::configure, torch_settings_of),
       entry_for<CollectiveSource>(&CollectiveSource::set_wanted, &Options::collectives),
       entry_for<PythonSource>(&PythonSource::set_rate, &Options::sample_hz),
+      entry_for<GcSource>(&GcSource::set_wanted, &Options::gc),
       entry_for<cuda::GpuSource>(&cuda::GpuSource::configure, &Options::gpu),
       entry_for<nvml::NvmlSource>(
           &nvml::NvmlSource::set_wanted,

@@ -32,7 +32,10 @@ void Progress::update(const RingView& view, std::vector<Activity>& open, Ticks t
   look(view, time);
   for (const Activity& range : open) {
     Thread& thread = threads_[range.tid];
-    thread.last_event = std::max(thread.last_event, range.start);
+    // A loop that hangs may well allocate.
+    if (range.category != Category::kGc) {
+      thread.last_event = std::max(thread.last_event, range.start);
+    }
     thread.last_seen = time;
   }
   const HostLanguage* language = host_language.load();

@@ -14,10 +14,12 @@ from typing import TYPE_CHECKING, Any
 from contprof import (
     _bytecode,
     _children,
+    _compiles,
     _crashes,
     _gpu,
     _jobs,
     _lifetime,
+    _loaders,
     _native,
     _nvtx,
     _on_dump,
@@ -47,6 +49,7 @@ def start(
     stream_max: str | int = default("2GiB"),
     dump_max: str | int = default("2GiB"),
     *,
+    memory_by_op: bool = default(False),
     on_dump: Callable[[Path], object] | str | None = default(None),
     **more: object,
 ) -> None:
@@ -83,6 +86,9 @@ def _start(settings: dict[str, bytes]) -> None:
     _crashes.watch()
     _threads.record_names()
     _torch.attach_now_or_on_import()
+    if _native.wants_torch():
+        _compiles.watch()
+        _loaders.watch()
     _process_groups.watch()
     if _native.source_status("nvtx") == "on":
         _nvtx.look_after_package()

@@ -5,6 +5,8 @@
 
 #include "dump/ring_source.h"
 #include "python/native/events.h"
+#include "python/native/gc_callback.h"
+#include "python/native/gpu_retries.h"
 #include "python/native/parts.h"
 #include "python/native/sampler_check.h"
 #include "python/native/without_gil.h"
@@ -21,6 +23,13 @@ namespace {
 
 namespace py = pybind11;
 
+// What start() would use. Throws as it would.
+Options options_for(const Settings& settings) {
+  Options options = Runtime::instance().options();
+  apply(settings, options);
+  return options;
+}
+
 void start_recording(const Settings& settings, const std::string& program,
                      const cuda::HostHints& hints) {
   SamplerCheck check = check_sampler();
@@ -31,14 +40,9 @@ void start_recording(const Settings& settings, const std::string& program,
     PythonSource::instance().use(reader);
     PythonSource::instance().refuse(refusal);
   };
+  if (options_for(settings).gc) watch_collections();
+  answer_for_gpu_retries();
   without_gil([&] { Runtime::instance().start(settings, program, prepare); });
-}
-
-// What start() would use. Throws as it would.
-Options options_for(const Settings& settings) {
-  Options options = Runtime::instance().options();
-  apply(settings, options);
-  return options;
 }
 
 bool wants_torch_trial() { return is_recording() && options_for({}).torch == TorchMode::kAuto; }
@@ -123,6 +127,7 @@ void define_sources(py::module_& module) {
   module.def("source_status",
              [](const std::string& name) { return statuses_of(all_sources())[name]; });
   module.def("attach_torch", attach_torch);
+  module.def("wants_torch", [] { return options_for({}).torch != TorchMode::kOff; });
   module.def("look_for_cupti",
              [] { without_gil([] { cuda::GpuSource::instance().look_again(); }); });
   module.def("leave_cupti_to", [](const std::string& user) {
@@ -149,6 +154,7 @@ PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
   contprof::define_tools(module);
   contprof::define_log_listener(module);
   contprof::define_watchdog(module);
+  contprof::define_torch_ranges(module);
   if (!contprof::add_span_type(module.ptr()) || !contprof::add_event_functions(module.ptr())) {
     throw pybind11::error_already_set();
   }

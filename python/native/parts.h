@@ -14,6 +14,8 @@ void define_dump_feed(pybind11::module_& module);
 // For `contprof ctl` and `contprof doctor`.
 void define_tools(pybind11::module_& module);
 void define_log_listener(pybind11::module_& module);
+// For torch.compile and DataLoader.
+void define_torch_ranges(pybind11::module_& module);
 // For torch's NCCL watchdog.
 void define_watchdog(pybind11::module_& module);
 

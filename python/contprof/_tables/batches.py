@@ -107,7 +107,9 @@ class Store:
         if self._content is not None:
             return self._content[offset : offset + size]
         data = os.pread(self._descriptor, size, offset)
-        return data + self.read(offset + len(data), size - len(data)) if 0 < len(data) < size else data
+        return (
+            data + self.read(offset + len(data), size - len(data)) if 0 < len(data) < size else data
+        )
 
     def rows(self, table: str) -> int:
         return sum(batch.rows for batch in self._batches[table])

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "recorder/ring/unshared.h"
+
+namespace contprof {
+
+// A small file of the kernel's, kept open because it is read again and again.
+class KeptFile {
+ public:
+  explicit KeptFile(const std::string& path)
+      : file_(FileDescriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC))) {}
+
+  // Empty on failure. It lasts until the next call.
+  std::string_view read() {
+    const ssize_t size = file_ ? ::pread(file_.get(), buffer_.data(), buffer_.size(), 0) : 0;
+    return {buffer_.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
+  }
+
+ private:
+  UnsharedDescriptor file_;
+  std::array<char, 4096> buffer_{};
+};
+
+// The digits that follow the first `label`.
+inline std::optional<std::uint64_t> number_after(std::string_view text, std::string_view label) {
+  const std::size_t at = text.find(label);
+  if (at == std::string_view::npos) return std::nullopt;
+  std::uint64_t number = 0;
+  const auto parsed =
+      std::from_chars(text.data() + at + label.size(), text.data() + text.size(), number);
+  return parsed.ec == std::errc() ? std::optional(number) : std::nullopt;
+}
+
+}  // namespace contprof

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <atomic>
+
+namespace contprof {
+
+// Sends the calls that a loaded library makes to `symbol` to `replacement`, for good, by changing
+// its table of imports. `original` is set first, and once it is set nothing more is done. False if
+// the library is not loaded, or does not call that function through the table.
+bool redirect_calls(const char* library, const char* symbol, void* replacement,
+                    std::atomic<void*>& original);
+
+}  // namespace contprof

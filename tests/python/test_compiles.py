@@ -1,0 +1,192 @@
+"""torch.compile and DataLoader, in one process, since importing dynamo is slow."""
+
+import importlib.util
+
+import pytest
+
+from contprof._compiles import tidy_reason
+from support.chrome_trace import assert_strictly_nested
+from support.dump_file import UNFINISHED
+
+PROGRAM = """
+    import logging, traceback
+    contprof.start()
+    import torch
+
+    torch.set_num_threads(1)
+    report(imported_dynamo="torch._dynamo" in sys.modules)
+
+    def scene(play):
+        contprof.start()
+        play()
+        report(**{play.__name__: contprof.dump()})
+        contprof.stop()
+
+    class Slow(torch.utils.data.Dataset):
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, index):
+            time.sleep(0.03)
+            return index
+
+    @scene
+    def loaders():
+        for options in {}, {"num_workers": 1, "persistent_workers": True}:
+            loader = torch.utils.data.DataLoader(Slow(), **options)
+            for _ in range(2):
+                with contprof.span("epoch"):
+                    assert [batch.item() for batch in loader] == [0, 1, 2]
+
+    def scale(x, prompt):
+        return x.sin() * len(prompt)
+
+    report(line=scale.__code__.co_firstlineno, file=__file__)
+
+    def provoke():
+        # All that the user can see of three compilations and a refused one.
+        torch._dynamo.reset()
+        torch._dynamo.utils.counters.clear()
+        lines = []
+        handler = logging.Handler()
+        handler.emit = lambda record: lines.append(record.getMessage())
+        torch._logging.set_logs(recompiles=True, graph_breaks=True)
+        loggers = [logging.getLogger(name) for name in ("torch._dynamo", "torch")]
+        [logger.addHandler(handler) for logger in loggers]
+        compiled = torch.compile(scale, backend="eager", dynamic=False, fullgraph=True)
+        for size, prompt in (2, "secret"), (2, "secret"), (3, "secret"), (3, "other secret"):
+            with contprof.span("request"):
+                compiled(torch.ones(size), prompt)
+        try:
+            with torch._dynamo.config.patch(error_on_recompile=True):
+                compiled(torch.ones(4), "secret")
+        except Exception as error:
+            lines += [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+        [logger.removeHandler(handler) for logger in loggers]
+        torch._logging.set_logs()
+        return [lines, dict(torch._dynamo.utils.counters["stats"])]
+
+    import torch._dynamo
+
+    @scene
+    def recompiles():
+        report(seen=provoke())
+
+    @scene
+    def unfinished():
+        def backend(graph, inputs):
+            report(during=contprof.dump())
+            return graph.forward
+
+        source = "def far(x): return x.cos()"
+        exec(compile(source, "/deep" * 100 + "/model.py", "exec"), scope := {})
+        compiled = torch.compile(scope["far"], backend=backend, dynamic=False)
+        compiled(torch.ones(2))
+        compiled(torch.ones(3))
+
+    @scene
+    def backward():
+        def loss(x):
+            return x.sin().sum()
+
+        compiled = torch.compile(loss, backend="aot_eager", dynamic=False)
+        for _ in range(2):
+            result = compiled(torch.ones(2, requires_grad=True))
+            with contprof.span("backward"):
+                result.backward()
+
+    @scene
+    def failing():
+        try:
+            torch.compile(lambda x: x + 1, backend=lambda *_: 1 / 0)(torch.ones(2))
+        except Exception as error:
+            report(failure=type(error).__name__)
+
+    # torch as it is without the recorder.
+    dynamo = vars(torch._dynamo.convert_frame)
+    dynamo |= {name: f.__wrapped__ for name, f in dynamo.items() if "__contprof__" in dir(f)}
+    report(seen_without=provoke())
+"""
+
+
+@pytest.fixture(scope="module")
+def played(module_box):
+    if not importlib.util.find_spec("torch"):
+        pytest.skip("torch is missing")
+    return module_box.run(PROGRAM, timeout_s=600)
+
+
+@pytest.fixture
+def scene(played, module_box):
+    return lambda name: module_box.read(played.values[name])
+
+
+def within(inner, outer):
+    return outer.start_ns <= inner.start_ns and inner.end_ns <= outer.end_ns
+
+
+def test_compilations_have_their_function_and_reason(played, module_box, scene):
+    dump = scene("recompiles")
+    first, resized, reworded, _refused = events = dump.select("compile")
+    place = {"function": "scale", "file": played.values["file"], "line": played.values["line"]}
+    assert (first.name, first.args) == ("compile", place)
+    assert (resized.name, reworded.name) == ("recompile", "recompile")
+    assert "size mismatch at index 0. expected 2, actual 3" in resized.args["reason"]
+    assert "prompt" in reworded.args["reason"] and place.items() <= reworded.args.items()
+    assert "secret" not in str(dump.events)
+    counts = [sum(within(event, span) for event in events) for span in dump.select("span")]
+    assert counts == [1, 0, 1, 1] and {(e.tid, e.flags) for e in events} == {(played.pid, 0)}
+    assert_strictly_nested(module_box.chrome(played.values["recompiles"]))
+
+
+def test_the_user_sees_no_difference(played):
+    lines, statistics = played.values["seen"]
+    assert sum("Recompiling function scale" in line for line in lines) >= 2
+    assert [lines, statistics] == played.values["seen_without"]
+    assert statistics["unique_graphs"] == 3 and not played.values["imported_dynamo"]
+    assert [line for line in played.warnings if "stacks are not sampled" not in line] == []
+
+
+def test_a_compilation_under_way_has_its_reason_however_long_its_path(scene):
+    _, event = scene("during").select("compile")
+    assert (event.name, event.flags, event.args["function"]) == ("recompile", UNFINISHED, "far")
+    assert event.args["file"].endswith("/deep/model.py") and "size mismatch" in event.args["reason"]
+
+
+def test_a_backward_pass_that_is_compiled_late_is_recorded(scene):
+    dump = scene("backward")
+    forward, backward = dump.select("compile")
+    assert backward.args == forward.args | {"phase": "backward"}
+    assert within(backward, dump.select("span")[0])
+
+
+def test_a_failed_compilation_ends(played, scene):
+    assert played.values["failure"] == "BackendCompilerFailed"
+    assert [event.flags for event in scene("failing").select("compile")] == [0]
+
+
+def test_all_of_the_wait_for_a_loader_is_recorded(scene):
+    dump = scene("loaders")
+    kinds = ["_SingleProcessDataLoaderIter"] * 2 + ["_MultiProcessingDataLoaderIter"] * 2
+    for epoch, kind in zip(dump.select("span", "epoch"), kinds, strict=True):
+        waits = [event for event in dump.select("annotation") if within(event, epoch)]
+        names = [wait.name.removeprefix("enumerate(DataLoader)#") for wait in waits]
+        assert names == ["DataLoader.__iter__"] + [f"{kind}.__next__"] * 4
+        assert {wait.lane for wait in waits} == {"overview"}
+
+
+@pytest.mark.parametrize(
+    ("reason", "kept"),
+    [
+        ("0/0: tensor 'x' size mismatch at index 0", "tensor 'x' size mismatch at index 0"),
+        ("tensor 'L['x']' dtype mismatch", "tensor 'L['x']' dtype mismatch"),
+        ("1/2_1: n == 3   # if n > 2:  # a.py:3 in f\nUser stack trace:", "n == 3"),
+        ("L['prompt'] == 'it\\'s \"private\"'", "L['prompt'] == <text>"),
+        ("0/0: batch['text'][0] == b\"private\"", "batch['text'][0] == <text>"),
+        ("0/0: cache['a private key'] == 1", "cache[<text>"),
+        ("0/0: words == ('private', 'words')", "words == (<text>"),
+        ("0/0: words == ['private']", "words == [<text>"),
+    ],
+)
+def test_a_reason_keeps_the_guard_and_drops_the_programs_text(reason, kept):
+    assert tidy_reason(reason) == kept

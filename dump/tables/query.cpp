@@ -97,7 +97,10 @@ std::set<std::string, std::less<>> tables_and_indexes_in(const std::string& sql,
 
 Query::Query(std::string sql) : sql_(std::move(sql)), database_(std::make_unique<Database>()) {
   database_->execute(create_tables_and_views());
-  for (const Index& index : all_indexes()) database_->execute(index.create);
+  for (const Index& index : all_indexes()) {
+    // One query is quicker without these, and SQLite makes its own for a join by name.
+    if (index.column != Column::kName) database_->execute(index.create);
+  }
   sql_.erase(0, sql_.find_first_not_of("; \t\r\n"));
   const bool runs = sqlite3_stmt_isexplain(OnlyReading(*database_).prepare(sql_).get()) == 0;
   if (runs) find_what_it_reads();
@@ -111,7 +114,7 @@ void Query::find_what_it_reads() {
     read_[index_of(table.table)] = names.contains(table.name);
   for (const Index& index : all_indexes()) {
     if (!read_[index_of(index.table)]) continue;
-    database_->execute("DROP INDEX " + index.name);
+    database_->execute("DROP INDEX IF EXISTS " + index.name);
     if (names.contains(index.name)) make_indexes_.push_back(index.create);
   }
 }

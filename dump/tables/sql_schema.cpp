@@ -71,9 +71,11 @@ std::vector<Index> all_indexes() {
   for (const TableSpec& table : all_tables()) {
     for (const Column column : table.indexed) {
       const std::string name = fmt::format("{}_by_{}", table.name, spec_of(column).name);
-      indexes.push_back(
-          {table.table, name,
-           fmt::format("CREATE INDEX {} ON {} ({})", name, table.name, spec_of(column).name)});
+      // The index alone then gives time by name.
+      const bool with_duration = column == Column::kName && table.has(Column::kDuration);
+      indexes.push_back({table.table, column, name,
+                         fmt::format("CREATE INDEX {} ON {} ({}{})", name, table.name,
+                                     spec_of(column).name, with_duration ? ", duration_ns" : "")});
     }
   }
   return indexes;

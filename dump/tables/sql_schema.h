@@ -10,6 +10,7 @@ namespace contprof::tables {
 
 struct Index {
   Table table;
+  Column column;
   std::string name;
   std::string create;
 };

@@ -124,6 +124,7 @@ class ColumnWriter final : public RowSink {
     for (Batch& batch : batches_) {
       if (batch.rows != 0) write(batch);
     }
+    output_.write("end\n");
   }
 
  private:

@@ -5,7 +5,7 @@
 // JSON and `size` bytes. A batch has the table's columns, `dump`, and for events those of `events`.
 // A column is either {"all": VALUE} or has offset and size of its buffers, which are laid out as in
 // Arrow: `values`, and if some are null, `valid`. Those of text are 32-bit indexes of words,
-// which `offsets` delimit in `text`.
+// which `offsets` delimit in `text`. The last line is `end`.
 #pragma once
 
 #include <span>

@@ -1,5 +1,6 @@
 #include "dump/tables/event_rows.h"
 
+#include "dump/export/trace_args.h"
 #include "dump/tables/naming.h"
 #include "dump/tables/process_rows.h"
 
@@ -134,7 +135,14 @@ void EventRows::set_common(const Identity& identity, std::uint32_t tid, Period t
 void EventRows::set_args(const Event& event) {
   args_.clear();
   Json json(args_);
-  json.open('{').fields(event.args);
+  json.open('{');
+  if (!event.args.empty()) {
+    TraceArgs recorded;
+    recorded.of(event.args).hidden_key = event.category == Category::kImported ? "cat" : "";
+    recorded.for_each_recorded(
+        [&json](std::string_view key, const ArgValue& value) { json.field(key, value); },
+        [&json](std::string_view key, std::string_view array) { json.key(key).raw(array); });
+  }
   if (event.category == Category::kSample) json.field("samples", event.number);
   if (event.category == Category::kCollective) json.field("sequence", event.number);
   if (event.category == Category::kTask) json.field("task", event.number);

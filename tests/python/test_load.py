@@ -109,7 +109,7 @@ def test_schemas_are_the_same_when_tables_are_empty(tables, tmp_path):
 
 def test_the_docs_examples_run(ranks, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    dumps = [*ranks, write_events(tmp_path, [])]
+    dumps = [*ranks, write_events(tmp_path, [event("op", "no spans, no rank", 0, 2000)])]
     names = {"contprof": contprof, "duckdb": duckdb, "path": ranks[0], "dumps": dumps}
     for code in re.findall(r"```python\n(.*?)```", DOCS, re.DOTALL):
         exec(code, names)
@@ -157,7 +157,13 @@ def test_a_failed_write_keeps_the_old_file(tables, tmp_path):
 
 def test_paths_come_in_many_forms(ranks, tmp_path, monkeypatch):
     folder = ranks[0].parent
-    for given in ([folder], [f"{folder}/*.frd"], ranks, [folder.glob("*.frd")], [map(bytes, ranks)]):
+    for given in (
+        [folder],
+        [f"{folder}/*.frd"],
+        ranks,
+        [folder.glob("*.frd")],
+        [map(bytes, ranks)],
+    ):
         assert sorted(row.rank for row in contprof.load(*given).processes) == [0, 1]
     monkeypatch.chdir(tmp_path)
     shutil.copy(ranks[0], "--help [1].frd")
@@ -234,3 +240,11 @@ def test_fr_dump_is_found_beside_the_package(box, ranks, site):
     code = "import sys, contprof; assert len(contprof.load(sys.argv[1]).ops) == 2"
     box.run(code, ranks[0], prelude=False, env={"PYTHONPATH": box.folder / site, "PATH": ""})
     assert (box.folder / "used").exists()
+
+
+def test_a_failure_is_seen_when_the_exit_status_is_not(box):
+    (box.folder / "notes.frd").write_text("not a dump")
+    code = (
+        "import signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN); contprof.load('notes.frd')"
+    )
+    assert re.search(r"OSError: .*notes\.frd", box.run(code, status=1).stderr)

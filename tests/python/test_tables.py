@@ -138,20 +138,21 @@ def test_formats_agree_on_a_long_dump(long_dump, tmp_path):
 def test_formats_agree_on_a_real_program(box):
     box.run(r"""
         import torch
-        contprof.start(shapes=False)
+        contprof.start()
         for n in range(20):
             with contprof.span("bad \udcff byte", id=n), torch.profiler.record_function("inner"):
                 torch.ones(8, 8) @ torch.ones(8, 8)
                 time.sleep(0.002)
             contprof.step()
-        with contprof.span("x" * 100_000):
+        contprof.observe("ttft", ms=float("nan"))
+        with contprof.span("open"):
             contprof.dump()
     """)
     found = assert_formats_agree([box.only_dump()], box.folder)
     assert found["cpu_op", "aten::mm"][0] == found["user_annotation", "inner"][0] == 20
     lost = ask([box.only_dump()], "select name, count from losses where meaning is not null")
     assert dict(lost) == box.read().lost
-    assert "text_cut" in dict(lost)
+    assert "bad_value" in dict(lost)
 
 
 def test_bytes_that_are_not_utf8_are_replaced(tmp_path):

@@ -12,6 +12,7 @@ from typing import IO, Any
 
 from contprof._native import __version__
 
+END = b"end\n"
 TEXTS = ("text", "json")
 # Smaller files are read and closed, so that thousands of results hold no descriptors.
 _MOST_BYTES_IN_MEMORY = 8 << 20
@@ -87,7 +88,7 @@ class Store:
             )
         self.types: dict[str, dict[str, str]] = header["tables"]
         self._batches: dict[str, list[_Batch]] = {table: [] for table in self.types}
-        while line := file.readline():
+        while (line := file.readline()) != END:
             entry = json.loads(line)
             batch = _Batch(entry["table"], entry["rows"], entry["columns"], file.tell())
             self._batches[batch.table].append(batch)

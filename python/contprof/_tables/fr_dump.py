@@ -15,6 +15,8 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from typing import IO
 
+from contprof._tables.batches import END
+
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 _DURATIONS = ("last", "around", "min_duration")
@@ -25,7 +27,7 @@ _WRONG_USAGE = 2
 def find() -> str:
     """The one that was installed with this package, whether or not it is on the PATH."""
     site = pathlib.Path(__file__).parents[2]
-    folders = [
+    folders: list[str | pathlib.Path] = [
         site / "bin",  # pip install --target
         site.parent.parent.parent / "bin",  # a virtual environment, --user or --prefix
         sysconfig.get_path("scripts"),
@@ -94,12 +96,18 @@ def run(arguments: list[str]) -> tuple[IO[bytes], list[str]]:
         )
         text = done.stderr.decode(errors="replace")
         said = [line.removeprefix("fr-dump: ") for line in text.splitlines()]
-        if done.returncode != 0:
+        # A program that ignores SIGCHLD sees status 0 whatever happened.
+        if done.returncode != 0 or not _is_complete(file):
             raise _error(done.returncode, said)
     except BaseException:
         file.close()
         raise
     return file, [line.removeprefix("warning: ") for line in said if line.startswith("warning: ")]
+
+
+def _is_complete(file: IO[bytes]) -> bool:
+    size = os.fstat(file.fileno()).st_size
+    return os.pread(file.fileno(), len(END), max(size - len(END), 0)) == END
 
 
 def _error(status: int, said: list[str]) -> Exception:

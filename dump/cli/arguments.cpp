@@ -3,9 +3,11 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <climits>
 
 #include "dump/cli/table_flags.h"
+#include "dump/cli/terminal.h"
 
 namespace contprof::cli {
 namespace {
@@ -97,6 +99,10 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
           ->excludes(to, "--list");
   app.add_option("--request", arguments.options.request, "The span with this id, not the trigger's")
       ->type_name("ID");
+  std::string weight(kWeightNames.front());
+  app.add_option("--weight", weight, "The time that folded gives, and pprof shows first")
+      ->transform(CLI::IsMember(std::vector<std::string>(kWeightNames.begin(), kWeightNames.end()),
+                                CLI::ignore_case));
   app.add_flag("--per-rank", arguments.per_rank,
                "Write a Chrome trace of each rank into the folder that -o names")
       ->excludes(explain, "--list", "--json");
@@ -117,6 +123,9 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
     app.exit(error);
     return std::nullopt;
   }
+  arguments.options.weight =
+      static_cast<Weight>(std::ranges::find(kWeightNames, weight) - kWeightNames.begin());
+  arguments.options.warn = [](const std::string& message) { tell("warning: " + message); };
   arguments.range = TypedRange(since, until, last);
   if (arguments.attachment) return arguments;
   const bool names_a_file = !arguments.output.empty() && arguments.output != "-";

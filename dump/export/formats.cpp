@@ -3,7 +3,10 @@
 #include <array>
 
 #include "dump/export/chrome.h"
+#include "dump/export/folded.h"
 #include "dump/export/frd.h"
+#include "dump/export/perfetto.h"
+#include "dump/export/pprof.h"
 #include "dump/tables/csv.h"
 #include "dump/tables/sqlite.h"
 
@@ -12,6 +15,11 @@ namespace contprof {
 std::span<const ExportFormat> export_formats() {
   static constexpr std::array kFormats{
       ExportFormat{"chrome", ".json", write_chrome, "open it at https://ui.perfetto.dev"},
+      // Before Perfetto's .pb, which would take .pb.gz too.
+      ExportFormat{"pprof", ".pprof .pb.gz", write_pprof, "open it with go tool pprof -http :"},
+      ExportFormat{"perfetto", ".pftrace .perfetto-trace .pb", write_perfetto,
+                   "open it at https://ui.perfetto.dev"},
+      ExportFormat{"folded", ".folded", write_folded, "open it at https://speedscope.app"},
       ExportFormat{"sqlite", ".sqlite .db .sqlite3", write_sqlite, "query it with sqlite3"},
       ExportFormat{"csv", ".csv", write_csv, "read it with pandas, DuckDB or a spreadsheet"},
       ExportFormat{"csv-excel", "", write_csv_for_excel, "open it with Excel"},

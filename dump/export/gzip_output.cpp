@@ -5,6 +5,7 @@
 
 #include <array>
 #include <new>
+#include <utility>
 
 namespace contprof {
 namespace {
@@ -21,9 +22,13 @@ class GzipOutput final : public Output {
   }
   ~GzipOutput() override { deflateEnd(&stream_); }
 
-  void write(std::string_view bytes) override { compress(bytes, Z_NO_FLUSH); }
+  void write(std::string_view bytes) override {
+    if (bytes.empty()) return;
+    if (std::exchange(is_first_, false)) is_gzipped_already_ = bytes.starts_with("\x1f\x8b");
+    is_gzipped_already_ ? output_->write(bytes) : compress(bytes, Z_NO_FLUSH);
+  }
   void finish() override {
-    compress({}, Z_FINISH);
+    if (!is_gzipped_already_) compress({}, Z_FINISH);
     output_->finish();
   }
 
@@ -40,6 +45,8 @@ class GzipOutput final : public Output {
   }
 
   std::unique_ptr<Output> output_;
+  bool is_first_ = true;
+  bool is_gzipped_already_ = false;
   z_stream stream_{};
   std::array<char, 1 << 16> buffer_{};
 };

@@ -74,9 +74,19 @@ void add_coverage(Page& page, const RecordingInfo& info) {
   if (!label.empty()) page.row(label, "nothing");
 
   label = "Sources";
-  for (const auto& [name, status] : info.sources) {
-    page.row(std::exchange(label, ""), fmt::format("{} is {}", name, status));
+  constexpr std::size_t kWidestRow = 90;
+  std::string row;
+  for (const bool on : {true, false}) {
+    for (const auto& [name, status] : info.sources) {
+      if (status.starts_with("on") != on) continue;
+      const std::string text = fmt::format("{} is {}", name, status);
+      if (!row.empty() && row.size() + text.size() > kWidestRow) {
+        page.row(std::exchange(label, ""), std::exchange(row, {}));
+      }
+      row += (row.empty() ? "" : "; ") + text;
+    }
   }
+  if (!row.empty()) page.row(label, row);
 }
 
 void add_names(Page& page, std::string_view title, const std::vector<NameTotals>& totals) {

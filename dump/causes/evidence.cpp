@@ -52,7 +52,7 @@ std::string tally_text(const Examination& found, Track<Named> Thread::*track, st
   const Tally usual = tally(*found.scene, track, found.subject.peers, name);
   return text + (usual.count == 0
                      ? "; its peers have none"
-                     : fmt::format("; usually {:.3g} take {}", usual.count, format_ms(usual.ms)));
+                     : fmt::format("; its peers average {:.3g}, in {}", usual.count, format_ms(usual.ms)));
 }
 
 double value_at(const std::vector<Reading>& readings, std::int64_t ns) {

@@ -1,6 +1,7 @@
 #include "dump/causes/examination.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace contprof::causes {
 namespace {
@@ -67,6 +68,24 @@ void separate_gpu_work(Examination& found) {
   std::ranges::stable_sort(found.shares, std::greater(), &Share::ms);
 }
 
+// Losing the GIL or the CPU over and over also slows the work in between, a little.
+void absorb_side_effects(std::vector<Share>& shares) {
+  if (shares.empty()) return;
+  Share& main = shares.front();
+  if (main.blame.cause != Cause::kGil && main.blame.cause != Cause::kCpuStarved) return;
+  Times contended = main.times;
+  contended.join(40 * kMsNs);
+  const double most_ms = main.ms / 4;
+  for (Share& other : std::span(shares).subspan(1)) {
+    const Cause cause = other.blame.cause;
+    const bool can_be_one = cause == Cause::kOp || cause == Cause::kPython || cause == Cause::kGil || cause == Cause::kCpuStarved;
+    if (!can_be_one || other.ms > most_ms) continue;
+    double amid_ms = 0;
+    for (const Stretch& one : other.times.items) amid_ms += contended.ms_within(one.time);
+    if (amid_ms >= 0.7 * other.times.ms_within(other.times.whole())) main.ms += std::exchange(other.ms, 0);
+  }
+}
+
 // A sample or two more or less is chance.
 void drop_small_shares(std::vector<Share>& shares) {
   constexpr double kLeastPart = 0.05;
@@ -99,6 +118,7 @@ Examination examine(Process& process, Case subject) {
     if (peers_ms > 0) enter(*found.scene, peer, found.subject.usual_ms / peers_ms, usual);
   }
   found.shares = excess_of(slow, usual);
+  absorb_side_effects(found.shares);
   separate_gpu_work(found);
   drop_small_shares(found.shares);
   return found;

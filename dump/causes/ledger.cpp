@@ -137,6 +137,7 @@ class Bookkeeper {
   }
 
   bool is_stop(Period hole) const {
+    if (!scene_.has_samples) return false;
     const auto next = scene_.sampled.after(hole.begin_ns);
     if (next == scene_.sampled.items.begin() || next == scene_.sampled.items.end()) return false;
     const Period whole{std::prev(next)->time.end_ns, next->time.begin_ns};

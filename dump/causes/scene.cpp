@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dump/causes/traced_calls.h"
 #include "recorder/args.h"
 #include "recorder/cuda/call_kind.h"
 
@@ -99,13 +100,15 @@ class SceneReader final : public EventSink {
         return thread.cuda_waits.items.push_back({time, label(event.name)});
       case Category::kCollective:
         return add_call(event, time);
+      case Category::kPythonCall:
+        return thread.python_calls.push_back({time, label(event.name)});
       case Category::kGap:
         return scene_.gaps.push_back({time, label(event.name, text_arg(event.args, "reason"))});
       default:
         if (event.name.starts_with("enumerate(DataLoader)")) {
           thread.loads.items.push_back({time, label(event.name)});
         }
-        if (traits(event.category).timed || event.category == Category::kPythonCall) {
+        if (traits(event.category).timed) {
           thread.spans.push_back({time, label(event.name, describe_args(event.args))});
         }
     }
@@ -168,6 +171,7 @@ class SceneReader final : public EventSink {
 
 void put_in_order(Scene& scene) {
   for (auto& [tid, thread] : scene.threads) {
+    if (thread.samples.items.empty()) add_samples_from_calls(scene.stacks, tid, thread);
     thread.samples.flatten();
     thread.usage.flatten();
     for (Track<Named>* track : {&thread.collections, &thread.compilations, &thread.loads,

@@ -61,6 +61,7 @@ struct Thread {
   Track<Named> ops;  // the outermost
   std::vector<Named> long_ops;
   std::vector<Named> spans;
+  std::vector<Named> python_calls;
   bool runs_backward = false;
 };
 

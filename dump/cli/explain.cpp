@@ -9,6 +9,7 @@
 #include "dump/cli/terminal.h"
 #include "dump/cut/process_files.h"
 #include "dump/dump_folder.h"
+#include "dump/import/is_trace.h"
 #include "dump/incident_files.h"
 #include "dump/stream/file_name.h"
 #include "recorder/text.h"
@@ -26,7 +27,7 @@ std::vector<std::string> recordings_among(const std::vector<std::string>& inputs
   std::vector<std::string> paths;
   for (const std::string& input : inputs) {
     if (!is_folder_name(input)) {
-      if (is_dump(input)) paths.push_back(input);
+      if (is_dump(input) || is_trace(input)) paths.push_back(input);
       continue;
     }
     try {
@@ -84,7 +85,7 @@ void explain(const std::vector<std::string>& inputs, const Arguments& arguments)
   const bool has_range = arguments.range.is_given();
   std::vector<std::string> witnesses = inputs;
   std::erase_if(witnesses,
-                [](const std::string& input) { return is_dump(input) && !is_whole_dump(input); });
+                [](const std::string& input) { return is_dump(input) ? !is_whole_dump(input) : is_trace(input); });
   Inquiry inquiry;
   std::vector<std::string> read = add_inputs(inquiry, witnesses);
   Explanation explanation = inquiry.explain();

@@ -13,6 +13,7 @@
 #include "dump/explain/wording.h"
 #include "dump/export/chrome.h"
 #include "dump/frd/reader.h"
+#include "dump/import/is_trace.h"
 #include "dump/stream/file_name.h"
 
 namespace contprof::cli {
@@ -76,6 +77,8 @@ std::vector<std::string> add_inputs(Inquiry& inquiry, const std::vector<std::str
     if (is_folder) std::erase_if(paths, is_stream_file);
     if (is_folder && std::ranges::any_of(paths, is_named_as_dump)) {
       std::erase_if(paths, std::not_fn(is_named_as_dump));
+    } else if (is_folder) {
+      std::erase_if(paths, is_trace);
     }
     for (const std::string& path : paths) {
       if (!seen.insert(fs::weakly_canonical(path, error)).second && !error) continue;

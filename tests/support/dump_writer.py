@@ -74,7 +74,7 @@ def pack_blocks(events: Iterable[Event], size: int = BLOCK_EVENTS) -> list[Block
     return [pack_block(lane[at : at + size]) for lane in lanes for at in range(0, len(lane), size)]
 
 
-def write_dump(folder: Path, header: dict, blocks: Iterable[Block]) -> Path:
+def write_dump(folder: Path, header: dict, blocks: Iterable[Block], coverage=None) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     stamp = np.datetime64(header["end_ns"] // 10**6, "ms").astype(str).translate({45: "", 58: ""})
     name = f"contprof-{header['host']}-{header['pid']}-{stamp}Z-{header['trigger']['kind']}.frd"
@@ -85,5 +85,5 @@ def write_dump(folder: Path, header: dict, blocks: Iterable[Block]) -> Path:
             index.append(block.entry | {"offset": file.tell()})
             file.write(block.frame)
         trailer = TRAILER_START + file.tell().to_bytes(8, "little")
-        file.write(_frame({"type": "footer", "coverage": {}, "index": index}) + trailer)
+        file.write(_frame({"type": "footer", "coverage": coverage or {}, "index": index}) + trailer)
     return folder / name

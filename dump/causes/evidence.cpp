@@ -50,9 +50,9 @@ std::string tally_text(const Examination& found, Track<Named> Thread::*track, st
       fmt::format("{} took {}", counted(std::lround(slow.count), noun), format_ms(slow.ms));
   if (found.subject.peers.empty()) return text;
   const Tally usual = tally(*found.scene, track, found.subject.peers, name);
-  return text + (usual.count == 0
-                     ? "; its peers have none"
-                     : fmt::format("; its peers average {:.3g}, in {}", usual.count, format_ms(usual.ms)));
+  return text + (usual.count == 0 ? "; its peers have none"
+                                  : fmt::format("; its peers average {:.3g}, in {}", usual.count,
+                                                format_ms(usual.ms)));
 }
 
 double value_at(const std::vector<Reading>& readings, std::int64_t ns) {

@@ -78,11 +78,13 @@ void absorb_side_effects(std::vector<Share>& shares) {
   const double most_ms = main.ms / 4;
   for (Share& other : std::span(shares).subspan(1)) {
     const Cause cause = other.blame.cause;
-    const bool can_be_one = cause == Cause::kOp || cause == Cause::kPython || cause == Cause::kGil || cause == Cause::kCpuStarved;
+    const bool can_be_one = cause == Cause::kOp || cause == Cause::kPython ||
+                            cause == Cause::kGil || cause == Cause::kCpuStarved;
     if (!can_be_one || other.ms > most_ms) continue;
     double amid_ms = 0;
     for (const Stretch& one : other.times.items) amid_ms += contended.ms_within(one.time);
-    if (amid_ms >= 0.7 * other.times.ms_within(other.times.whole())) main.ms += std::exchange(other.ms, 0);
+    if (amid_ms >= 0.7 * other.times.ms_within(other.times.whole()))
+      main.ms += std::exchange(other.ms, 0);
   }
 }
 

@@ -10,13 +10,16 @@ constexpr std::size_t kDeepestCall = 256;
 
 // torch.profiler leaves out the folder that a file was imported from.
 std::string_view with_folder(Stacks& stacks, std::string_view file) {
-  constexpr std::array kStandard{"threading.py", "queue.py",       "socket.py",   "selectors.py",
-                                 "ssl.py",       "subprocess.py",  "contextlib.py", "asyncio/",
-                                 "concurrent/",  "multiprocessing/", "logging/",  "json/", "re/"};
+  constexpr std::array kStandard{
+      "threading.py",  "queue.py",      "socket.py", "selectors.py", "ssl.py",
+      "subprocess.py", "contextlib.py", "asyncio/",  "concurrent/",  "multiprocessing/",
+      "logging/",      "json/",         "re/"};
   constexpr std::array kPackages{"torch/", "torchvision/", "numpy/", "transformers/"};
   const auto is_of = [file](std::string_view start) { return file.starts_with(start); };
-  if (std::ranges::any_of(kStandard, is_of)) return stacks.keep("/lib/python3/" + std::string(file));
-  if (std::ranges::any_of(kPackages, is_of)) return stacks.keep("/site-packages/" + std::string(file));
+  if (std::ranges::any_of(kStandard, is_of))
+    return stacks.keep("/lib/python3/" + std::string(file));
+  if (std::ranges::any_of(kPackages, is_of))
+    return stacks.keep("/site-packages/" + std::string(file));
   return file;
 }
 
@@ -31,9 +34,11 @@ std::optional<Frame> frame_named(Stacks& stacks, std::string_view name) {
 }
 
 bool is_waiting_call(std::string_view name) {
-  constexpr std::array kWaits{" sleep>", " acquire of", " recv", " select", " poll of", " read", " wait", " connect of"};
-  return name.starts_with("<built-in") &&
-         std::ranges::any_of(kWaits, [name](const char* word) { return name.find(word) != name.npos; });
+  constexpr std::array kWaits{" sleep>",  " acquire of", " recv", " select",
+                              " poll of", " read",       " wait", " connect of"};
+  return name.starts_with("<built-in") && std::ranges::any_of(kWaits, [name](const char* word) {
+           return name.find(word) != name.npos;
+         });
 }
 
 }  // namespace
@@ -64,7 +69,8 @@ void add_samples_from_calls(Stacks& stacks, std::uint32_t tid, Thread& thread) {
   for (const Named& call : thread.python_calls) {
     advance(call.time.begin_ns);
     if (levels.size() == kDeepestCall) continue;
-    if (const std::optional<Frame> frame = frame_named(stacks, call.label->name)) frames.push_back(*frame);
+    if (const std::optional<Frame> frame = frame_named(stacks, call.label->name))
+      frames.push_back(*frame);
     const Flags flags = is_waiting_call(call.label->name) ? 0 : kOnCpu;
     levels.push_back({call.time.end_ns, frames.size(), {{}, stacks.keep(frames), {}, tid, flags}});
   }

@@ -84,8 +84,9 @@ Explanation explain_older(const std::string& folder, const Arguments& arguments)
 void explain(const std::vector<std::string>& inputs, const Arguments& arguments) {
   const bool has_range = arguments.range.is_given();
   std::vector<std::string> witnesses = inputs;
-  std::erase_if(witnesses,
-                [](const std::string& input) { return is_dump(input) ? !is_whole_dump(input) : is_trace(input); });
+  std::erase_if(witnesses, [](const std::string& input) {
+    return is_dump(input) ? !is_whole_dump(input) : is_trace(input);
+  });
   Inquiry inquiry;
   std::vector<std::string> read = add_inputs(inquiry, witnesses);
   Explanation explanation = inquiry.explain();

@@ -26,7 +26,11 @@ def explain(box, *services, flags=()):
 
 def blamed(explanation):
     return [
-        (found["cause"], pytest.approx(found["ms"], rel=0.06), (found["where"] or {}).get("function"))
+        (
+            found["cause"],
+            pytest.approx(found["ms"], rel=0.06),
+            (found["where"] or {}).get("function"),
+        )
         for found in explanation["findings"]
     ]
 
@@ -326,7 +330,9 @@ def test_a_wait_is_followed_into_the_late_rank_whatever_its_clock(box, triggerin
     ranks[1].wait(700)
     for rank, service in enumerate(ranks):
         for n in range(1, 30):
-            with service.span("iteration", limit_ms=100 if n == 20 and rank in triggering else None):
+            with service.span(
+                "iteration", limit_ms=100 if n == 20 and rank in triggering else None
+            ):
                 usual_work(service)
                 if (n, rank) == (20, 1):
                     collects(service)

@@ -58,6 +58,7 @@ contprof_layer(contprof_runtime FOLDERS runtime USES contprof_triggers)
 contprof_layer(contprof_views FOLDERS dump/analysis dump/causes dump/cut dump/explain dump/export
                dump/gpu dump/html dump/import dump/select dump/spill dump/tables dump/views
                USES contprof_dump ${SQLITE_LIBRARY} ${ZLIB_LIBRARY})
+include(cmake/report_page.cmake)
 
 # GCC 12 mistakes a matched pair in msgpack's zone for a mismatch.
 target_compile_options(contprof_dump PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)

@@ -15,9 +15,9 @@ namespace {
 // Of more processes than this in a distributed job, the text tells of only a few.
 constexpr std::size_t kMostInFull = 8;
 
-Summary summary_of(Process& process) {
+Summary summary_of(Process& process, bool with_views = false) {
   Summary summary;
-  process.with_source([&summary](StoredSource& source) { summary = summarize(source); });
+  process.with_source([&](StoredSource& source) { summary = summarize(source, with_views); });
   return summary;
 }
 
@@ -96,7 +96,7 @@ void write_json_report(std::span<Process> processes, const ReportContext& contex
   std::string text;
   Json json(text);
   Process& first = processes.front();
-  const Summary of_first = summary_of(first);
+  const Summary of_first = summary_of(first, /*with_views=*/true);
   add_process(json.open('{'), first, of_first);
   if (!context.rest_of_incident.empty()) {
     json.key("rest_of_incident").open('[');
@@ -110,7 +110,8 @@ void write_json_report(std::span<Process> processes, const ReportContext& contex
   if (processes.size() > 1) {
     json.key("processes").open('[');
     for (Process& process : processes) {
-      const Summary summary = &process == &first ? of_first : summary_of(process);
+      const Summary summary =
+          &process == &first ? of_first : summary_of(process, /*with_views=*/true);
       add_process(json.open('{'), process, summary);
       json.close('}');
       output.write(std::exchange(text, {}));

@@ -7,6 +7,7 @@
 #include "dump/gpu/gpu_links.h"
 #include "dump/gpu/kernel_names.h"
 #include "dump/string_map.h"
+#include "dump/views/views.h"
 
 namespace contprof {
 namespace {
@@ -68,7 +69,8 @@ void keep_oldest(std::vector<OpenWork>& open) {
 
 class Summarizer final : public EventSink {
  public:
-  Summarizer(const GpuLinks& links, ThreadCollector& threads) : links_(links), threads_(threads) {}
+  Summarizer(const GpuLinks& links, ThreadCollector& threads, EventSink* views)
+      : links_(links), threads_(threads), views_(views) {}
 
   void begin(const RecordingInfo& info) override { summary_.info = info; }
   void event(const Event& event) override;
@@ -82,6 +84,7 @@ class Summarizer final : public EventSink {
 
   const GpuLinks& links_;
   ThreadCollector& threads_;
+  EventSink* views_;  // may be null
   Ordinal ordinal_ = 0;
   KernelNames kernel_names_;
   Summary summary_;
@@ -99,6 +102,7 @@ void Summarizer::event(const Event& event) {
   ++ordinal_;
   ++counts_[index_of(event.category)];
   threads_.add(event);
+  if (views_ != nullptr) views_->event(event);
   if (event.category == Category::kSample) return add_sample(event);
   if (event.category == Category::kGpuPending) return add_pending(event);
   if (event.category == Category::kGap) return add_to(gaps_, describe_args(event.args), event);
@@ -194,12 +198,15 @@ void Summarizer::end(const RecordingInfo& info) {
 
 }  // namespace
 
-Summary summarize(StoredSource& source) {
+Summary summarize(StoredSource& source, bool with_views) {
   const GpuLinks links(source);
   ThreadCollector threads(source.info(), moment_of_trouble(source));
-  Summarizer summarizer(links, threads);
+  const auto builder = with_views ? std::make_unique<views::ViewsBuilder>(source, "") : nullptr;
+  Summarizer summarizer(links, threads, builder.get());
   source.read(summarizer);
-  return summarizer.summary();
+  Summary summary = summarizer.summary();
+  if (builder) summary.views = std::make_shared<const views::Views>(builder->finish());
+  return summary;
 }
 
 }  // namespace contprof

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,10 @@
 #include "dump/recording.h"
 
 namespace contprof {
+
+namespace views {
+struct Views;
+}
 
 struct NameTotals {
   std::string name;
@@ -50,12 +55,13 @@ struct Summary {
   std::vector<NameTotals> gaps;      // by reason
   std::vector<PendingWork> pending;  // the first on each stream
   std::uint64_t pending_launches = 0;
-  std::vector<StackTotals> stacks;          // by time on a CPU, then by time
-  std::vector<StackTotals> subject_stacks;  // of the slow range's thread, while it lasted
+  std::vector<StackTotals> stacks;            // by time on a CPU, then by time
+  std::vector<StackTotals> subject_stacks;    // of the slow range's thread, while it lasted
+  std::shared_ptr<const views::Views> views;  // if they were asked for
 };
 
-// Reads the source several times.
-Summary summarize(StoredSource& source);
+// Reads the source several times. Only the JSON shows the views, which take a sort of all ops.
+Summary summarize(StoredSource& source, bool with_views = false);
 
 std::string summary_text(const Summary& summary, const std::string& path);
 void add_fields(Json& json, const Summary& summary, const std::string& path,

@@ -1,6 +1,7 @@
 #include "dump/analysis/summary.h"
 #include "dump/export/tracks.h"
 #include "dump/info_json.h"
+#include "dump/views/views_json.h"
 
 namespace contprof {
 namespace {
@@ -67,6 +68,13 @@ void add_threads(Json& json, const ThreadsAtMoment& moment) {
   json.close(']');
 }
 
+void add_op_and_gpu_views(Json& json, const views::Views& all) {
+  constexpr std::size_t kMostRows = 20;
+  views::BoundedJson bounded(json, 1);
+  bounded.object("operators", [&] { views::add_operators(bounded, all, kMostRows); });
+  bounded.object("gpu", [&] { views::add_gpu(bounded, all, kMostRows); });
+}
+
 }  // namespace
 
 void add_fields(Json& json, const Summary& summary, const std::string& path,
@@ -80,6 +88,7 @@ void add_fields(Json& json, const Summary& summary, const std::string& path,
   add_names(json, "top_ops", summary.ops);
   add_names(json, "top_kernels", summary.kernels);
   add_names(json, "gaps", summary.gaps);
+  if (summary.views) add_op_and_gpu_views(json, *summary.views);
   json.field("pending_launches", summary.pending_launches).key("pending").open('[');
   for (const PendingWork& work : summary.pending) {
     json.open('{').field("name", work.name).field("launched_by", work.launched_by);

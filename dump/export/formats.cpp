@@ -7,6 +7,7 @@
 #include "dump/export/frd.h"
 #include "dump/export/perfetto.h"
 #include "dump/export/pprof.h"
+#include "dump/html/html.h"
 #include "dump/tables/csv.h"
 #include "dump/tables/sqlite.h"
 
@@ -23,6 +24,7 @@ std::span<const ExportFormat> export_formats() {
       ExportFormat{"sqlite", ".sqlite .db .sqlite3", write_sqlite, "query it with sqlite3"},
       ExportFormat{"csv", ".csv", write_csv, "read it with pandas, DuckDB or a spreadsheet"},
       ExportFormat{"csv-excel", "", write_csv_for_excel, "open it with Excel"},
+      ExportFormat{"html", ".html .htm", write_html, "open it in a browser"},
       ExportFormat{"frd", ".frd", write_frd, "read it with fr-dump", false},
   };
   return kFormats;

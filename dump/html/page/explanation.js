@@ -1,0 +1,71 @@
+// The top of the page: what happened, and why.
+
+// A stream or an imported trace has none, and its times count from its end.
+function hasTrigger(report) {
+  return !["", "stream", "import", "imported"].includes(report.trigger.kind);
+}
+
+function explanationView(report) {
+  const { explanation, trigger } = report;
+  const process = report.processes.rows[0];
+  const findings = explanation.findings.rows;
+  const lost = sum(report.ranks.rows.map((row) => row.lost));
+  const facts = [
+    [process.program, process.host && `on ${process.host}`].filter(Boolean).join(" "),
+    process.rank === undefined ? `pid ${process.pid}` : `rank ${process.rank}`,
+    report.processes.of > 1 && `${count(report.processes.of)} processes`,
+    trigger.time,
+  ];
+  return [
+    el("p.facts", facts.filter(Boolean).join(" · ")),
+    el("h1", explanation.summary || "Nothing stands out."),
+    hasTrigger(report) && note(`Trigger: ${trigger.kind}`, trigger.reason && ` (${trigger.reason})`),
+    explanation.comparison && findings.length > 0 && excessBar(explanation.comparison, findings),
+    el("ol.findings", findings.map((finding, index) => findingCard(finding, index, explanation))),
+    explanation.findings.of > findings.length &&
+      note(prose(`${count(explanation.findings.of - findings.length)} more findings are in \`fr-dump --explain --json\`.`)),
+    explanation.notes.rows.map((line) => note(line.text)),
+    process.left_out.rows.length > 0 && el("p.warning", "This is of a selection, and what that left out counts as idle or as self time. ",
+      el("a", { href: "#recording" }, "See what.")),
+    process.warnings.rows.map((warning) => el("p.warning", `Warning: ${warning.text}`)),
+    lost > 0 && note(`The recorder counted ${count(lost)} lost events. `,
+      el("a", { href: "#recording" }, "See which.")),
+  ];
+}
+
+function findingColour(finding, index) {
+  return finding.cause === "unknown" ? "unrecorded" : ["alarm", "data", "communication", "extra1", "extra2"][index % 5];
+}
+
+function excessBar(comparison, findings) {
+  const parts = findings.map((finding, index) =>
+    ({ label: finding.cause, ms: finding.ms, colour: findingColour(finding, index) }));
+  const usual = { label: "usual", ms: comparison.usual_ms, colour: "idle" };
+  const all = [usual, ...parts].filter((part) => part.ms > 0);
+  return [
+    stackedBar(all, Math.max(comparison.ms, sum(all.map((part) => part.ms)))),
+    el("p.legend", all.map((part) => el("span", swatch(part.colour), `${part.label} ${duration(part.ms)}`))),
+  ];
+}
+
+function codeLine(at) {
+  const place = at.file ? ` ${at.file}${at.line ? `:${at.line}` : ""}` : "";
+  return el("code", el("b", at.function), place);
+}
+
+function findingCard(finding, index, explanation) {
+  const places = [
+    finding.where && el("div", "in ", codeLine(finding.where)),
+    finding.callers.rows.map((caller) => el("div", "from ", codeLine(caller))),
+    finding.via && el("div", "while it waited in ", codeLine(finding.via)),
+    finding.op && el("div", "op ", el("code", finding.op)),
+  ];
+  return el("li", { style: { borderLeftColor: `var(--${findingColour(finding, index)})` } },
+    el("div.amount", duration(finding.ms)),
+    el("div.body",
+      el("p", el("span.tag", finding.cause),
+        finding.rank !== undefined && el("span.tag", `rank ${finding.rank}`),
+        finding.summary !== explanation.summary && finding.summary),
+      el("div.places", places),
+      el("ul", finding.evidence.rows.map((line) => el("li", line.text)))));
+}

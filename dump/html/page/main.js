@@ -1,0 +1,59 @@
+// Puts the page together.
+
+function main() {
+  const report = JSON.parse(document.getElementById("report-data").textContent);
+  const processes = report.processes.rows;
+  const page = {
+    process: processes[0],
+    showInTimeline(begin, end) {
+      this.timeline?.showAround(begin, end);
+      document.getElementById("timeline").scrollIntoView();
+    },
+  };
+  const views = [
+    ["latency", "Latency", latencyView],
+    ["timeline", "Timeline", () => timelineView(report, page)],
+    ["flame", "Flame graph", flameView],
+    ["overview", "Step time", overviewView],
+    ["recommendations", "Recommendations", recommendationsView],
+    ["operators", "Operators", operatorsView],
+    ["kernels", "GPU kernels", kernelsView],
+    ["memory", "Memory", memoryView],
+    ["input", "Input pipeline", inputView],
+    ["ranks", "Ranks", ranksView],
+    ["counters", "Counters", countersView],
+    ["recording", "Recording", recordingView],
+  ];
+
+  // A fault in one view should not cost the others.
+  const contentOf = (view) => {
+    try {
+      return view(report, page.process, page);
+    } catch (error) {
+      console.error(error);
+      return el("p.warning", `This view could not be drawn: ${error.message}`);
+    }
+  };
+  const section = ([id, title, view]) => {
+    const isOfOne = report.processes.of > 1 && !["timeline", "ranks"].includes(id);
+    return el("section", { id }, el("h2", title, isOfOne && el("small", processName(page.process))), contentOf(view));
+  };
+  const render = () => {
+    document.querySelector("main").replaceChildren(
+      el("section", { id: "explanation" }, contentOf(explanationView)), ...views.map(section));
+    tidyCharts();
+    page.timeline?.draw();
+  };
+
+  const choose = (event) => {
+    page.process = processes[event.target.selectedIndex];
+    render();
+  };
+  document.querySelector("nav").append(el("div",
+    processes.length > 1 && el("select", { onchange: choose, "aria-label": "Process" },
+      processes.map((process) => el("option", clipped(processName(process), 40)))),
+    el("a", { href: "#explanation" }, el("b", "contprof")),
+    views.map(([id, title]) => el("a", { href: `#${id}` }, title))));
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", render);
+  render();
+}

@@ -1,0 +1,66 @@
+// Where a step's time goes, and what would shorten it.
+
+const STEP_PARTS = [
+  { key: "compute_ms", label: "Compute", colour: "compute" },
+  { key: "communication_ms", label: "Communication", colour: "communication" },
+  { key: "data_ms", label: "Data", colour: "data" },
+  { key: "idle_ms", label: "Idle", colour: "idle" },
+  { key: "unrecorded_ms", label: "Not recorded", colour: "unrecorded" },
+];
+
+function stepTotal(time) {
+  return sum(STEP_PARTS.map((part) => time[part.key]));
+}
+
+function stepMean(time, key) {
+  return (key ? time[key] : stepTotal(time)) / Math.max(time.count, 1);
+}
+
+// The parts that any of these times has. The first four always count.
+function stepPartsOf(times) {
+  return STEP_PARTS.filter((part, index) => index < 4 || times.some((time) => time[part.key] > 0));
+}
+
+function stepBars(description, labels, times, onPick) {
+  const parts = stepPartsOf(times).map((part) =>
+    ({ ...part, values: times.map((time) => stepMean(time, part.key)) }));
+  return barChart(description, labels, parts, onPick);
+}
+
+function overviewView(report, process, page) {
+  const { unit, typical, all, is_of_gpu: isOfGpu } = process.steps;
+  const bars = process.steps.bars.rows;
+  const howToGetSteps = "For time by step, call `contprof.step()` in the loop, or put each request in a " +
+    "`contprof.span`. Optimizer steps count by themselves.";
+  if (!unit && typical.idle_ms + typical.unrecorded_ms >= stepTotal(typical)) {
+    return missing(`There are no steps. ${howToGetSteps}`);
+  }
+  const parts = stepPartsOf([typical]).map((part) => ({ ...part, ms: stepMean(typical, part.key) }));
+  const spacing = bars.length > 1 ? (bars.at(-1).at_ms - bars[0].at_ms) / bars.length : 1;
+  const showBar = (index) => page.showInTimeline(bars[index].at_ms, bars[index].at_ms + stepTotal(bars[index]));
+  return [
+    figures([unit ? `Mean ${clipped(unit, 30)}` : "Recording", duration(stepMean(typical))],
+      ...parts.map((part) =>
+        [part.label, [duration(part.ms), el("small", percent(part.ms, stepMean(typical)))], part.colour])),
+    stackedBar(parts),
+    bars.length > 1 && stepBars("Time of each step", bars.map((bar) => offset(bar.at_ms, spacing)), bars, showBar),
+    note(unit ? ["Of ", el("b", clipped(unit, 80)), `, which ran ${counted(all.count, "time")} on one thread. `]
+      : prose(`This is the whole recording. ${howToGetSteps} `),
+    typical.count < all.count && `The means are of the ${count(typical.count)} that were recorded whole. `,
+    bars[0]?.count > 1 && `Each bar is the mean of ${bars[0].count}. `,
+    isOfGpu
+      ? "Compute is kernels. Communication and data (a DataLoader, copies) count only while no kernel " +
+        "computes. Idle is the rest, in which the GPU waits for the CPU."
+      : "Compute is torch's ops. Data is waiting for a DataLoader. Communication counts only while no op " +
+        "runs. Idle is the rest: Python code, and any other waiting."),
+  ];
+}
+
+function recommendationsView(report, process) {
+  const { rows } = process.recommendations;
+  if (rows.length === 0) {
+    return missing("Nothing stands out in what was recorded of loading, communication, the GPU, garbage " +
+      "collection and recompiling.");
+  }
+  return el("ol.advice", rows.map((row) => el("li", el("b", row.advice), el("div", row.evidence))));
+}

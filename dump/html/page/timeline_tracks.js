@@ -1,0 +1,74 @@
+// Unpacks the timeline's slices, and gives each a row in its track.
+
+const MOST_ROWS = 64;
+
+function trackLabel(track) {
+  if (track.role === "stream") return `GPU ${track.device}, stream ${track.tid}`;
+  if (track.role === "collectives") return "collectives";
+  if (track.role === "gaps") return "gaps in the GPU's recording";
+  const suffix = { steps: ": steps", overlapping: ": overlapping", state: ": state", stack: ": Python stack" };
+  return `${track.thread ?? track.tid}${suffix[track.role] ?? ""}`;
+}
+
+function sliceColour(category, name) {
+  if (category === "sample") {
+    const states = { "holding the GIL": "extra1", "running without the GIL": "compute", waiting: "idle" };
+    return name.startsWith("waiting for") ? "alarm" : Object.hasOwn(states, name) ? states[name] : "frame";
+  }
+  if (category === "collective" || /^(void )?nccl|^gloo:/.test(name)) return "communication";
+  if (["memcpy", "memset"].includes(category) || name.startsWith("enumerate(DataLoader)")) return "data";
+  if (["gc", "compile", "gpu_pending", "mark"].includes(category)) return "alarm";
+  const others = { op: "compute", kernel: "compute", cuda_call: "extra2", gap: "idle", python_call: "frame" };
+  return others[category] ?? "extra3";
+}
+
+// Each row is in order, and its slices do not overlap.
+function rowsOf(track, kinds, args) {
+  const rows = [];
+  let startNs = 0;
+  let hidden = 0;
+  for (let i = 0; i < track.slices.length; i += 4) {
+    startNs += track.slices[i];
+    const slice = {
+      start: startNs / 1e6, end: (startNs + track.slices[i + 1]) / 1e6,
+      kind: kinds[track.slices[i + 2]], args: args[track.slices[i + 3]],
+    };
+    // Rounding can make neighbours overlap by a tick of the recorder's clock.
+    let row = rows.find((slices) => slices.at(-1).end <= slice.start + 2e-5);
+    if (!row && rows.length < MOST_ROWS) rows.push((row = []));
+    if (row) row.push(slice);
+    else hidden += 1;
+  }
+  return { rows, hidden };
+}
+
+function timelineTracks(report) {
+  const { timeline, subject } = report;
+  const kinds = timeline.kinds.map(([category, name, unfinished]) =>
+    ({ category, name, unfinished, colour: sliceColour(category, name) }));
+  const tracks = timeline.tracks.rows.map((track) => {
+    const process = report.processes.rows[track.process];
+    const isShared = ["collectives", "stream", "gaps"].includes(track.role);
+    const isMain = !isShared && track.tid === (track.process === 0 && subject ? subject.tid : process?.pid);
+    const prefix = report.processes.of > 1 && process ? `${processName(process)} · ` : "";
+    const { rows, hidden } = rowsOf(track, kinds, timeline.args);
+    return {
+      label: prefix + trackLabel(track), rows, hidden, process: track.process,
+      // Stacks are deep, so they come after what they would push out of sight.
+      place: isMain ? (track.role === "stack" ? 2 : 0) : isShared ? 1 : 3,
+      isOpen: track.role === "stack" ? isMain && report.processes.of === 1 : isMain || isShared || rows.length <= 3,
+    };
+  });
+  return tracks.sort((a, b) => a.process - b.process || a.place - b.place);
+}
+
+// The index of the first slice of a row that ends at or after `ms`.
+function firstFrom(row, ms) {
+  let [low, high] = [0, row.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (row[middle].end < ms) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

@@ -1,0 +1,48 @@
+// GPU work by name.
+#pragma once
+
+#include "dump/gpu/kernel_names.h"
+#include "dump/views/covered_time.h"
+#include "dump/views/named_rows.h"
+#include "dump/views/pieces.h"
+
+namespace contprof::views {
+
+struct KernelRow : Timing {
+  bool uses_tensor_cores = false;
+  bool is_matrix_work = false;  // a matrix product or a convolution, which could use them
+};
+
+struct TransferRow : Timing {
+  double bytes = 0;
+};
+
+struct Kernels {
+  std::uint64_t count = 0;
+  double total_ms = 0;
+  double communication_ms = 0;
+  double tensor_core_ms = 0;
+  double plain_matrix_ms = 0;  // matrix work without Tensor Cores
+  TopRows<KernelRow> by_name;
+  TopRows<TransferRow> transfers;
+};
+
+class KernelTable {
+ public:
+  explicit KernelTable(const CoveredTime& covered) : covered_(covered) {}
+
+  // A kernel, copy or memset.
+  void add(const Event& work, PieceSorter& sorter);
+  Kernels finish();
+
+ private:
+  void add_kernel(std::string_view name, Piece& piece);
+
+  const CoveredTime& covered_;
+  KernelNames names_;
+  NamedRows<KernelRow> by_name_;
+  NamedRows<TransferRow> transfers_;
+  Kernels kernels_;
+};
+
+}  // namespace contprof::views

@@ -1,0 +1,59 @@
+// Nesting and overlap can only be worked out in the order of time, and events come by lane and by
+// thread. So each is boiled down to a piece, and the pieces are sorted.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "recorder/file.h"
+
+namespace contprof::views {
+
+struct Piece {
+  // Of pieces with equal times, an earlier kind is around a later one.
+  enum class Kind : std::uint8_t {
+    kHole,    // short events are missing
+    kGpuGap,  // the GPU was not recorded
+    kUnit,    // a step, or a span that could stand for one
+    kLoaderWait,
+    kCollective,
+    kOp,
+    kLooseOp,  // one that need not nest
+    kCudaCall,
+    kComputeKernel,
+    kCommunicationKernel,
+    kTransfer,  // a copy or memset
+  };
+
+  std::int64_t start_ns = 0;
+  std::int64_t end_ns = 0;
+  Kind kind = Kind::kOp;
+  bool uses_tensor_cores = false;
+  std::uint32_t place = 0;  // its thread or device
+  std::uint32_t row = 0;    // in the table of its kind
+  std::uint32_t link = 0;   // a correlation id; for an op, its place in the stream
+
+  bool is_gpu_work() const { return kind >= Kind::kComputeKernel; }
+};
+
+// Holds a fixed number of pieces in memory, and the rest in a nameless temporary file.
+class PieceSorter {
+ public:
+  explicit PieceSorter(std::size_t most_in_memory = 1 << 20) : most_(most_in_memory) {}
+
+  void add(const Piece& piece);
+  // Gives all of them by their start, the outer before the inner.
+  void drain(const std::function<void(const Piece&)>& visit);
+
+ private:
+  void spill();
+  void merge_runs(const std::function<void(const Piece&)>& visit);
+
+  std::size_t most_;
+  std::vector<Piece> pieces_;
+  FileDescriptor file_;
+  std::vector<std::uint64_t> run_ends_;  // in pieces
+};
+
+}  // namespace contprof::views

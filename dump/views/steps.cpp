@@ -1,0 +1,122 @@
+#include "dump/views/steps.h"
+
+#include <tuple>
+
+namespace contprof::views {
+
+void StepTime::add(const StepTime& other) {
+  if (count == 0) start_ns = other.start_ns;
+  count += other.count;
+  compute_ms += other.compute_ms;
+  communication_ms += other.communication_ms;
+  data_ms += other.data_ms;
+  idle_ms += other.idle_ms;
+  unrecorded_ms += other.unrecorded_ms;
+  loader_ms += other.loader_ms;
+}
+
+bool is_step(const Event& event) {
+  return event.category == Category::kStep ||
+         (event.category == Category::kAnnotation && event.name.starts_with("ProfilerStep#"));
+}
+
+void StepTable::add(const Event& range, PieceSorter& sorter) {
+  constexpr std::size_t kMostUnits = 1 << 16;
+  const bool steps = is_step(range);
+  // The step left open when a loop ends is no step, and spans that overlap share their thread.
+  if ((range.flags & (steps ? kUnfinished : kOverlapping)) != 0) return;
+  const double ms = in_ms(range.end_ns - range.start_ns);
+  const Unit unit{steps ? kStepRow : names_.index_of(range.name, ms), range.tid};
+  if (ms_by_unit_.size() >= (steps ? 2 : 1) * kMostUnits && !ms_by_unit_.contains(unit)) return;
+  ms_by_unit_[unit] += ms;
+  sorter.add({range.start_ns, range.end_ns, Piece::Kind::kUnit, false, range.tid, unit.first});
+}
+
+void StepTable::begin_sweep(const CoveredTime& covered, bool has_gpu_work) {
+  steps_.is_of_gpu = has_gpu_work;
+  std::tuple<bool, bool, double> best;
+  for (const auto& [unit, ms] : ms_by_unit_) {
+    const bool steps = unit.first == kStepRow;
+    const std::string_view name = steps ? "step" : std::string_view(names_[unit.first].name);
+    const std::tuple rank(steps, name == preferred_span_, ms);
+    if (name == kFurtherNames || rank <= best) continue;
+    best = rank;
+    unit_ = unit;
+    steps_.unit = name;
+    steps_.tid = unit.second;
+  }
+  if (unit_) return;
+  step_ = covered.window;
+  time_ = {step_.begin_ns, 1};
+}
+
+void StepTable::sweep(const Piece& piece) {
+  using Kind = Piece::Kind;
+  const bool is_op = piece.kind == Kind::kOp || piece.kind == Kind::kLooseOp;
+  if (piece.kind == Kind::kCudaCall || (is_op && steps_.is_of_gpu)) return;
+  if ((is_op || piece.kind == Kind::kLoaderWait) && unit_ && piece.place != unit_->second) return;
+  advance(piece.start_ns);
+  if (piece.kind != Kind::kUnit) return sweep_.add(piece);
+  if (unit_ != Unit{piece.row, piece.place} || piece.end_ns <= step_.end_ns) return;
+  // Rounding can make a step begin a little before the last one ends.
+  advance(step_.end_ns);
+  close_step();
+  step_ = {piece.start_ns, piece.end_ns};
+  time_ = {piece.start_ns, 1};
+}
+
+void StepTable::advance(std::int64_t ns) {
+  sweep_.advance(ns, [this](std::int64_t begin_ns, std::int64_t end_ns) {
+    const std::int64_t inside = std::min(end_ns, step_.end_ns) - std::max(begin_ns, step_.begin_ns);
+    if (inside > 0) count(in_ms(inside));
+  });
+}
+
+void StepTable::count(double ms) {
+  using Kind = Piece::Kind;
+  const bool loads = sweep_.is_on(Kind::kLoaderWait);
+  // Ops inside a DataLoader's call prepare the batch.
+  const bool computes = steps_.is_of_gpu
+                            ? sweep_.is_on(Kind::kComputeKernel)
+                            : !loads && (sweep_.is_on(Kind::kOp) || sweep_.is_on(Kind::kLooseOp));
+  if (computes) {
+    time_.compute_ms += ms;
+  } else if (sweep_.is_on(Kind::kCommunicationKernel) ||
+             (!loads && sweep_.is_on(Kind::kCollective))) {
+    time_.communication_ms += ms;
+  } else if (loads || sweep_.is_on(Kind::kTransfer)) {
+    time_.data_ms += ms;
+    if (loads) time_.loader_ms += ms;
+  } else if (sweep_.is_on(Kind::kHole) || (steps_.is_of_gpu && sweep_.is_on(Kind::kGpuGap))) {
+    time_.unrecorded_ms += ms;
+  } else {
+    time_.idle_ms += ms;
+  }
+}
+
+void StepTable::close_step() {
+  constexpr std::size_t kMostBars = 256;
+  if (time_.count == 0) return;
+  steps_.all.add(time_);
+  if (time_.unrecorded_ms == 0) steps_.typical.add(time_);
+  std::vector<StepTime>& bars = steps_.bars;
+  if (bars.size() == kMostBars && bars.back().count == steps_per_bar_) {
+    for (std::size_t i = 0; i < kMostBars / 2; ++i) {
+      bars[i] = bars[2 * i];
+      bars[i].add(bars[2 * i + 1]);
+    }
+    bars.resize(kMostBars / 2);
+    steps_per_bar_ *= 2;
+  }
+  if (bars.empty() || bars.back().count == steps_per_bar_) bars.emplace_back();
+  bars.back().add(time_);
+}
+
+Steps StepTable::finish() {
+  advance(step_.end_ns);
+  close_step();
+  if (steps_.typical.count == 0) steps_.typical = steps_.all;
+  return std::move(steps_);
+}
+
+}  // namespace contprof::views

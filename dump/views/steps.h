@@ -1,0 +1,73 @@
+// Where the time of a step goes.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "dump/views/covered_time.h"
+#include "dump/views/named_rows.h"
+#include "dump/views/sweep.h"
+
+namespace contprof::views {
+
+// Of one step, or of several together. Each moment counts for one part.
+struct StepTime {
+  std::int64_t start_ns = 0;
+  std::uint64_t count = 0;
+  double compute_ms = 0;
+  double communication_ms = 0;
+  double data_ms = 0;
+  double idle_ms = 0;
+  double unrecorded_ms = 0;
+  double loader_ms = 0;  // the part of `data_ms` that is not copying
+
+  double total_ms() const {
+    return compute_ms + communication_ms + data_ms + idle_ms + unrecorded_ms;
+  }
+  void add(const StepTime& other);
+};
+
+struct Steps {
+  std::string unit;  // "step", or the span that stands in; empty if it is all the recording
+  std::uint32_t tid = 0;
+  bool is_of_gpu = false;  // compute means kernels, not ops
+  StepTime all;
+  StepTime typical;            // those that were recorded whole, if any were; else all
+  std::vector<StepTime> bars;  // in order; of many steps, each has several
+};
+
+// torch.profiler's steps can come as annotations.
+bool is_step(const Event& event);
+
+class StepTable {
+ public:
+  // Without steps, spans of this name stand in for them, or else those that take the most time.
+  explicit StepTable(std::string preferred_span) : preferred_span_(std::move(preferred_span)) {}
+
+  // A step or a span.
+  void add(const Event& range, PieceSorter& sorter);
+  void begin_sweep(const CoveredTime& covered, bool has_gpu_work);
+  void sweep(const Piece& piece);
+  Steps finish();
+
+ private:
+  static constexpr std::uint32_t kStepRow = UINT32_MAX;
+  using Unit = std::pair<std::uint32_t, std::uint32_t>;  // a row of the names, and a thread
+
+  void advance(std::int64_t ns);
+  void count(double ms);
+  void close_step();
+
+  std::string preferred_span_;
+  NamedRows<Timing> names_;
+  std::map<Unit, double> ms_by_unit_;
+  std::optional<Unit> unit_;
+  Sweep sweep_;
+  Period step_;
+  StepTime time_;
+  std::uint64_t steps_per_bar_ = 1;
+  Steps steps_;
+};
+
+}  // namespace contprof::views

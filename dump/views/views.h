@@ -1,0 +1,54 @@
+// The analyses of one process, as plain data. They take one pass, and bounded memory.
+#pragma once
+
+#include <memory>
+
+#include "dump/views/gpu_time.h"
+#include "dump/views/kernels.h"
+#include "dump/views/operators.h"
+#include "dump/views/steps.h"
+#include "dump/views/trend.h"
+
+namespace contprof::views {
+
+struct InputPipeline {
+  Trend waits;               // for a DataLoader, in ms
+  double in_process_ms = 0;  // the part in which it had no workers
+};
+
+struct Views {
+  CoveredTime covered;
+  Steps steps;
+  Operators operators;
+  Kernels kernels;
+  std::vector<DeviceTime> devices;
+  TopRows<Timing> gaps;  // by reason
+  TopRows<Trend> counters;
+  InputPipeline input;
+  TopRows<TransferRow> collectives;
+  std::uint64_t collective_count = 0;
+  double collective_ms = 0;
+  TopRows<Timing> ranges;          // steps, spans, annotations, observations and NVTX ranges
+  Timing collections;              // of garbage
+  TopRows<Timing> recompilations;  // by function
+};
+
+// The name under which a range is listed.
+std::string_view range_name(const Event& range);
+
+// Takes all of a source's events, in any order.
+class ViewsBuilder final : public EventSink {
+ public:
+  // See StepTable for the span.
+  ViewsBuilder(const StoredSource& source, const std::string& preferred_span);
+  ~ViewsBuilder() override;
+
+  void event(const Event& event) override;
+  Views finish();
+
+ private:
+  struct Tables;
+  std::unique_ptr<Tables> tables_;
+};
+
+}  // namespace contprof::views

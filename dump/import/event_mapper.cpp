@@ -74,7 +74,7 @@ std::uint64_t hash_of(std::initializer_list<std::string_view> parts) {
 
 bool EventMapper::add(const RawEvent& event) {
   const RawEvent::Fields& fields = event.fields;
-  if (fields.ph.raw.size() != 1) return false;
+  if (fields.ph.raw.size() != 1) return event.is_empty;  // some writers end the list with {}
   const char phase = fields.ph.raw.front();
   cat_ = cut_utf8(text_of(fields.cat, cat_space_), kLongestLabel);
   record_ = {};

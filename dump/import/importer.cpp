@@ -49,7 +49,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kOtherFor
   if (tally.lost.contains("bad_time")) {
     cause = "none of its events has a usable ts; that must be a number of microseconds";
   } else if (damage.unreadable != 0) {
-    cause = fmt::format("what it lists are not events with a ph, from byte {} on; {}",
+    cause = fmt::format("its events are malformed or have no ph, from byte {} on; {}",
                         damage.first_unreadable, kWhatToGive);
   } else if (damage.is_unclosed) {
     cause = (text_damage.empty() ? "it is cut short or malformed" : text_damage) +

@@ -39,8 +39,10 @@ bool can_follow_a_string(std::string_view rest, Scanner::Place place) {
 
 // Then a string has lost its end, and must not swallow the next event's beginning.
 bool begins_a_field(std::string_view rest) {
-  constexpr std::array<std::string_view, 5> kKeys{"ph\":", "ts\":", "dur\":", "pid\":", "tid\":"};
-  return std::ranges::any_of(kKeys, [rest](std::string_view key) { return rest.starts_with(key); });
+  constexpr std::array<std::string_view, 5> kKeys{"ph\"", "ts\"", "dur\"", "pid\"", "tid\""};
+  return std::ranges::any_of(kKeys, [rest](std::string_view key) {
+    return rest.starts_with(key) && Scanner(rest.substr(key.size()), Quotes::kStrict).take(':');
+  });
 }
 
 }  // namespace

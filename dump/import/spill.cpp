@@ -1,12 +1,8 @@
 #include "dump/import/spill.h"
 
-#include <fcntl.h>
 #include <lz4.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
 #include <stdexcept>
 #include <utility>
 
@@ -15,42 +11,15 @@ namespace {
 
 constexpr std::size_t kBlockBytes = 64 << 10;
 
-std::string temporary_folder() {
-  const char* configured = std::getenv("TMPDIR");
-  return configured != nullptr && *configured != 0 ? configured : "/tmp";
-}
-
-[[noreturn]] void fail_to_spill(const std::string& cause) {
-  throw std::runtime_error("cannot use a temporary file in " + temporary_folder() + " (" + cause +
-                           "); set TMPDIR to a folder with room for a third of the JSON");
-}
-
-FileDescriptor nameless_file() {
-  FileDescriptor file(open(temporary_folder().c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
-  if (file) return file;
-  std::string path = temporary_folder() + "/fr-dump-XXXXXX";  // NFS has no O_TMPFILE
-  file = FileDescriptor(mkostemp(path.data(), O_CLOEXEC));
-  if (!file) fail_to_spill(error_text(errno));
-  unlink(path.c_str());
-  return file;
-}
-
 }  // namespace
 
 void SpillFile::append(std::string_view bytes) {
-  if (!file_) file_ = nameless_file();
-  if (!write_all(file_.get(), bytes)) fail_to_spill(error_text(errno));
+  (file_ ? *file_ : file_.emplace()).append(bytes);
   size_ += bytes.size();
 }
 
 void SpillFile::read(std::uint64_t offset, char* space, std::size_t size) const {
-  for (std::size_t done = 0; done < size;) {
-    const ssize_t more =
-        pread(file_.get(), space + done, size - done, static_cast<off_t>(offset + done));
-    if (more < 0 && errno == EINTR) continue;
-    if (more <= 0) fail_to_spill(more < 0 ? error_text(errno) : "it was cut short");
-    done += static_cast<std::size_t>(more);
-  }
+  file_.value().read(offset, {space, size});
 }
 
 void RunWriter::add(const Record& record) {
@@ -97,7 +66,7 @@ bool RunReader::read_block() {
     const int bytes = static_cast<int>(head.bytes);
     if (LZ4_decompress_safe(stored.data(), block_.data(), static_cast<int>(stored.size()), bytes) !=
         bytes) {
-      fail_to_spill("it was damaged");
+      throw std::runtime_error("a temporary file was damaged; set TMPDIR to another folder");
     }
     at_ = 0;
     return true;

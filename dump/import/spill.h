@@ -3,22 +3,23 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "dump/import/record.h"
-#include "recorder/file.h"
+#include "dump/spill/scratch_file.h"
 
 namespace contprof::kineto {
 
 class SpillFile {
  public:
   std::uint64_t size() const { return size_; }
-  // The first call makes the file, in $TMPDIR.
+  // The first call makes the file.
   void append(std::string_view bytes);
   void read(std::uint64_t offset, char* space, std::size_t size) const;
 
  private:
-  FileDescriptor file_;
+  std::optional<ScratchFile> file_;
   std::uint64_t size_ = 0;
 };
 

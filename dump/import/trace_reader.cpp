@@ -14,12 +14,19 @@ namespace {
 constexpr std::size_t kLookahead = 512;
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
-// These two are given the text from the character at which reading could go on.
-bool is_between_events(std::string_view text) {
+// These three are given the text from the character at which reading could go on.
+bool is_before_an_event(std::string_view text) {
   Scanner next(text.substr(1), Quotes::kStrict);
   Value key;
   next.take(',');
-  if (next.take('{')) return next.key(key) && is_event_key(key.raw);
+  return next.take('{') && next.key(key) && is_event_key(key.raw);
+}
+
+bool is_between_events(std::string_view text) {
+  if (is_before_an_event(text)) return true;
+  Scanner next(text.substr(1), Quotes::kStrict);
+  Value key;
+  next.take(',');
   return next.take(']') && (next.take(',') ? next.key(key) : next.take('}') || next.peek() == 0);
 }
 
@@ -69,7 +76,7 @@ TraceReader::TraceReader(TraceText& text, std::size_t event_bytes)
 
 // Shorter only at the end of the text.
 std::string_view TraceReader::window(std::size_t size) {
-  if (begin_ + size > capacity_ && !has_ended_) {
+  if (end_ - begin_ < size && end_ - begin_ <= begin_ && !has_ended_) {
     std::memmove(buffer_.get(), buffer_.get() + begin_, end_ - begin_);
     discarded_ += begin_;
     end_ -= begin_;
@@ -131,6 +138,7 @@ TraceReader::Outcome TraceReader::scan(Scan scan_one) {
 bool TraceReader::scan_event(Scanner& scanner) {
   event_.fields = {};
   event_.args.clear();
+  event_.is_empty = true;
   std::string space;
   Value unused;
   const auto take_arg = [&](const Value& key) {
@@ -139,6 +147,7 @@ bool TraceReader::scan_event(Scanner& scanner) {
                          Scanner::Place::kMember);
   };
   const bool is_whole = scanner.members([&](const Value& key) {
+    event_.is_empty = false;
     const std::string_view name = text_of(key, space);
     if (name == "args" && scanner.peek() == '{') return scanner.members(take_arg);
     Value* const field = field_named(event_.fields, name);
@@ -163,17 +172,27 @@ void TraceReader::note_unreadable(std::uint64_t offset) {
   if (damage_.unreadable++ == 0) damage_.first_unreadable = offset;
 }
 
+// False at the end of the list.
+bool TraceReader::find_event() {
+  for (;; ++begin_) {
+    const std::string_view text = upcoming();
+    if (text.starts_with('{')) return true;
+    if (text.starts_with(',')) continue;
+    const bool closes = text.starts_with(']') || text.starts_with('}');
+    if (closes && is_before_an_event(text)) continue;
+    if (text.starts_with(']')) {
+      ++begin_;
+      return false;
+    }
+    if (!closes && !text.empty() && !is_needed_key(text)) return true;
+    damage_.is_unclosed = true;
+    return false;
+  }
+}
+
 void TraceReader::read_events(TraceVisitor& visitor) {
   damage_.has_list = true;
-  for (char next = peek(); next != ']' && next != '}'; next = peek()) {
-    if (next == ',') {
-      ++begin_;
-      continue;
-    }
-    if (begin_ == end_) {
-      damage_.is_unclosed = true;
-      return;
-    }
+  while (find_event()) {
     const std::uint64_t offset = discarded_ + begin_;
     const Outcome outcome = scan([this](Scanner& scanner) {
       Value other;
@@ -197,7 +216,6 @@ void TraceReader::read_events(TraceVisitor& visitor) {
     ++begin_;
     note_unreadable(offset);
   }
-  if (peek() == ']') ++begin_;
 }
 
 void TraceReader::read_object(TraceVisitor& visitor) {
@@ -221,7 +239,10 @@ void TraceReader::read_object(TraceVisitor& visitor) {
       is_list ? read_events(visitor) : visitor.field(text_of(key, space), value);
       continue;
     }
-    // Users' own metadata is written as it comes, and can be huge or malformed.
+    // Users' own metadata is written as it comes, and can be huge or malformed. What has no key
+    // may have been events.
+    const bool has_key = Scanner(window(kLookahead), Quotes::kStrict).key(key);
+    if (!has_key && outcome == Outcome::kMalformed) note_unreadable(discarded_ + begin_);
     begin_ = std::min(begin_ + 1, end_);
     if (!skip_to('"', is_needed_key)) {
       damage_.is_unclosed = true;

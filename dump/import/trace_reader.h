@@ -22,6 +22,7 @@ struct RawEvent {
 
   Fields fields;
   std::vector<Arg> args;  // the first kMostArgs + 1
+  bool is_empty = false;
 
   Value arg(std::string_view key) const;
 };
@@ -60,6 +61,7 @@ class TraceReader {
   template <typename Scan>
   Outcome scan(Scan scan_one);
   bool scan_event(Scanner& scanner);
+  bool find_event();
   void read_events(TraceVisitor& visitor);
   void read_object(TraceVisitor& visitor);
   template <typename Test>

@@ -73,7 +73,8 @@ def test_nccl_collectives_end_with_their_kernels(box):
     kernels = [kernel for kernel in dump.select("kernel") if kernel.name.startswith("nccl")]
     ranges = [piece for piece in dump.select("annotation") if piece.name.startswith("nccl:")]
     assert [(c.start_ns, c.end_ns) for c in calls] == [
-        (piece.start_ns, kernel.end_ns) for piece, kernel in zip(ranges, kernels, strict=True)
+        (piece.start_ns, max(piece.end_ns, kernel.end_ns))
+        for piece, kernel in zip(ranges, kernels, strict=True)
     ]
     assert [call.number for call in calls] == list(range(1, 22))
     assert collections.Counter(call.name for call in calls) == {"all_reduce": 15, "broadcast": 6}
@@ -271,14 +272,15 @@ def test_a_folder_of_ranks(box):
     assert [one["rank"] for one in json.loads(result.stdout)["processes"]] == list(range(11))
     assert result.stderr.count("\n") == 1 and "rank11.pt.trace.json" in result.stderr
     box.fr_dump("logs", "--per-rank", "-o", "each")
-    assert box.summary("each/rank-10.json.gz")["ops"][0]["total_ms"] == 0.02
+    assert box.summary("each/rank-10.json.gz")["top_ops"][0]["total_ms"] == 0.02
 
     # Merged, the ranks' pids and GPUs are told apart again.
     box.fr_dump("logs", "-o", "merged.json")
     save(box, rank_trace(3) + rank_trace(4), "joined.json")
     for name, ranks in [("merged.json", range(11)), ("joined.json", [3, 4])]:
         found = [
-            (p["rank"], p["pid"], p["kernels"][0]["name"]) for p in box.summary(name)["processes"]
+            (p["rank"], p["pid"], p["top_kernels"][0]["name"])
+            for p in box.summary(name)["processes"]
         ]
         assert found == [(rank, PID, f"kernel {rank}") for rank in ranks]
 
@@ -339,5 +341,5 @@ def test_a_real_recording_keeps_its_counts_and_losses_through_a_trace(box):
     )
     before, after = box.summary(), box.summary(first)
     assert before["lost"]["bad_value"] == 1
-    for key in ("lost", "held_s", "trigger", "spans", "open", "pid"):
+    for key in ("lost", "held_s", "trigger", "top_spans", "open", "pid"):
         assert after[key] == before[key]

@@ -30,6 +30,7 @@ _REASON_FINDERS = (
     "get_and_maybe_log_recompilation_reasons",
 )
 _COMPILE_ID = re.compile(r"^[!\d/_-]+: ")
+_AFTER_A_BREAK = re.compile(r"^torch_dynamo_resume_in_(.+)_at_\d+$")
 # A guard on a string spells it out, and it may be a prompt. Only a name or a key is kept.
 _NAME_OR_TEXT = re.compile(
     r"""((?<=[\w\])])\['\w{1,40}'\]|tensor '(?:[\w.\[\]()]|(?<=\[)'\w{1,40}'(?=\]))*')|b?['"].*"""
@@ -83,8 +84,12 @@ def _forward_fields(caller: FrameType, context: Any) -> Fields | None:
         return None
     _finish_hooks(caller.f_globals)
     code = caller.f_locals["code"]
+    if code.co_filename.endswith("external_utils.py"):  # torch's stand-in for what it would skip
+        with contextlib.suppress(Exception):
+            inner = caller.f_locals["locals"]["fn"]
+            code = getattr(inner, "forward", inner).__code__
     fields: Fields = [
-        ("function", utf8(code.co_name)),
+        ("function", utf8(_AFTER_A_BREAK.sub(r"\1", code.co_name))),
         ("file", utf8(code.co_filename)),
         ("line", code.co_firstlineno),
     ]

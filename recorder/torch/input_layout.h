@@ -41,13 +41,12 @@ struct TensorFields {
   std::int64_t storage_offset;
   std::int64_t elements;
   std::uint16_t type;
-  std::array<std::uint8_t, 3> device;
+  std::uint16_t device;
+  std::uint8_t has_device;
   std::uint8_t contiguity_flags;
   std::uint8_t size_flags;
-  std::uint8_t other_flags;
-  std::uint64_t dispatch_keys;
 
-  bool is_defined() const { return dispatch_keys != 0; }
+  bool is_defined() const { return has_device != 0; }
   // Not so for a nested tensor or one with symbolic sizes.
   bool has_plain_sizes() const { return (size_flags & 0x18) == 0; }
   std::span<const std::int64_t> sizes() const {

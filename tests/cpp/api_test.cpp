@@ -27,6 +27,7 @@ struct Recorder {
 
   void start(Settings settings = {}) const {
     settings.insert({{"buffer", "1MiB"}, {"ring_dir", folder.path()}, {"dump_dir", folder.path()}});
+    settings.insert({"counters", "off"});  // most tests count every event
     contprof::start(settings);
   }
   std::vector<std::string> dumps() const { return folder.files(".frd"); }
@@ -229,7 +230,7 @@ TEST_CASE_FIXTURE(Recorder, "lifecycle: starts and stops while threads write, du
       std::this_thread::yield();
     });
     for (int round = 0; round < 20; ++round) {
-      start({{"window", round % 2 == 0 ? "1m" : "2m"}});
+      start({{"window", round % 2 == 0 ? "1m" : "2m"}, {"counters", "on"}});
       if (round % 5 == 0) {
         const Recording recording = dump_now();
         CHECK(recording.lost("no_thread_slot") == 0);

@@ -61,7 +61,8 @@ def skip_if_installed(library):
 def counters(dump):
     series = collections.defaultdict(list)
     for event in dump.select("counter"):
-        series[event.name].append(event.args["value"])
+        if event.name.startswith("GPU "):
+            series[event.name].append(event.args["value"])
     return series
 
 

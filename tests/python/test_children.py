@@ -5,9 +5,12 @@ import sys
 
 import pytest
 
+from support.sandbox import NO_EVENTS_OF_ITS_OWN
+
 
 def test_a_forked_child_takes_a_ring_only_once_it_does_work(box):
-    result = box.run("""
+    result = box.run(
+        """
         import signal
 
         def tasks():
@@ -26,7 +29,9 @@ def test_a_forked_child_takes_a_ring_only_once_it_does_work(box):
             os._exit(0)
         report(status=os.waitpid(child, 0)[1], pid=child, rings=len(os.listdir("rings")))
         wait_for_dumps(1)
-    """)
+    """,
+        env=NO_EVENTS_OF_ITS_OWN,
+    )
     values = result.values
     assert (values["status"], values["idle"], values["rings"]) == (0, [False, 1, 1], 1)
     dumps = {dump.trigger["kind"]: dump for dump in map(box.read, box.dumps())}

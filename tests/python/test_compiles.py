@@ -1,6 +1,7 @@
 """torch.compile and DataLoader, in one process, since importing dynamo is slow."""
 
 import importlib.util
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +10,7 @@ from support.chrome_trace import assert_strictly_nested
 from support.dump_file import UNFINISHED
 
 PROGRAM = """
-    import logging, traceback
+    import logging, traceback, warnings
     contprof.start()
     import torch
 
@@ -96,6 +97,20 @@ PROGRAM = """
                 result.backward()
 
     @scene
+    def whole_epoch():
+        def epoch(loader, weight):
+            batch = next(iter(loader))
+            (weight * batch).sum().backward()
+            return weight.grad.neg()
+
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            compiled = torch.compile(epoch, backend="aot_eager")
+            compiled(torch.utils.data.DataLoader([1.0]), torch.ones(2, requires_grad=True))
+            torch.compile(torch.nn.ReLU(), backend="eager")(torch.ones(2))
+        report(warned=[str(warning.message) for warning in caught])
+
+    @scene
     def failing():
         try:
             torch.compile(lambda x: x + 1, backend=lambda *_: 1 / 0)(torch.ones(2))
@@ -158,6 +173,14 @@ def test_a_backward_pass_that_is_compiled_late_is_recorded(scene):
     forward, backward = dump.select("compile")
     assert backward.args == forward.args | {"phase": "backward"}
     assert within(backward, dump.select("span")[0])
+
+
+def test_dynamo_passes_over_our_hooks_and_functions_keep_their_names(played, scene):
+    places = {(e.args["function"], e.args["file"]) for e in scene("whole_epoch").select("compile")}
+    assert {function for function, file in places if file == played.values["file"]} == {"epoch"}
+    assert any(function == "forward" and "activation.py" in file for function, file in places)
+    assert not any(Path(file).parent.name == "contprof" for _, file in places)
+    assert not any("contprof" in warning for warning in played.values["warned"])
 
 
 def test_a_failed_compilation_ends(played, scene):

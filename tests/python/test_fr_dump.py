@@ -120,7 +120,11 @@ def test_perfetto_imports_every_slice(box, dump):
         counts = perfetto.query("""select
             (select count(*) from slice) as slices, (select count(*) from counter) as counters,
             (select count(*) from slice where name = 'trigger: latency') as triggers""")
-    assert counts == [{"slices": len(slices(trace)) + len(instants), "counters": 20, "triggers": 1}]
+    counters = len(read_dump(dump).select("counter"))
+    assert counters > 20  # the program's, and the recorder's own
+    assert counts == [
+        {"slices": len(slices(trace)) + len(instants), "counters": counters, "triggers": 1}
+    ]
 
 
 def test_the_timeline_has_the_times_of_the_file(box, dump):

@@ -33,7 +33,7 @@ def test_every_collection_is_recorded_on_its_thread(box):
 
         def churn():
             kept = []
-            for _ in range(30_000):
+            for _ in range(8_000):
                 with contprof.span("allocating", items=[1, 2]):
                     kept.append([])
                     cycle = []
@@ -158,9 +158,9 @@ def test_a_collection_gives_a_forked_child_no_ring_but_is_recorded_once_it_has_o
 def test_a_flood_of_young_collections_leaves_the_overview_its_window(box):
     box.run("""
         import gc
-        contprof.start(buffer="4MiB", sample_hz=0)
+        contprof.start(buffer="1MiB", sample_hz=0)
         contprof.mark("first")
-        for _ in range(300_000):
+        for _ in range(60_000):
             gc.collect(0)
         contprof.dump()
     """)

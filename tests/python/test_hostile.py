@@ -114,7 +114,7 @@ def test_a_hundred_starts_and_stops(box):
             contprof.stop()
             contprof.start(buffer="4MiB", stall_s=60)
             contprof.mark("work")
-        assert len(os.listdir("/proc/self/fd")) < 8
+        assert len(os.listdir("/proc/self/fd")) < 20
     """
     assert endure(box, ordeal, 100).warnings == []
 

@@ -5,6 +5,13 @@ import pytest
 
 from support.chrome_trace import assert_strictly_nested, nest, slices
 from support.dump_file import UNFINISHED
+from support.sandbox import NO_EVENTS_OF_ITS_OWN
+
+
+@pytest.fixture
+def box(box):
+    box.environment |= NO_EVENTS_OF_ITS_OWN
+    return box
 
 
 def record(box, code, **options):

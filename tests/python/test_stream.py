@@ -15,6 +15,7 @@ import pytest
 from support.child import wait_for
 from support.chrome_trace import assert_strictly_nested, slices
 from support.perfetto_import import Perfetto
+from support.sandbox import NO_EVENTS_OF_ITS_OWN
 
 TESTS = Path(__file__).parents[1]
 HELPERS = """
@@ -49,6 +50,7 @@ def faults(tmp_path_factory):
 @pytest.fixture
 def folder(box):
     box.environment["CONTPROF_STREAM_DIR"] = str(box.folder / "stream")
+    box.environment |= NO_EVENTS_OF_ITS_OWN
     return box.folder / "stream"
 
 

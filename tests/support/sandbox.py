@@ -19,6 +19,8 @@ from support.dump_file import Dump, read_dump
 
 FR_DUMP = Path(sys.executable).with_name("fr-dump")
 CONTPROF = Path(sys.executable).with_name("contprof")
+# For tests that count every event.
+NO_EVENTS_OF_ITS_OWN = {"CONTPROF_GC": "off", "CONTPROF_COUNTERS": "off"}
 _PRELUDE = (
     "import os, sys, threading, time, contprof; "
     "from support.child import dump_when, report, wait_for, wait_for_dumps\n"

@@ -235,6 +235,24 @@ def starting_leaves_cuda_alone():
 
 
 @case()
+def allocator_counters_equal_torchs():
+    contprof.start(memory_by_op=True)
+    cached = torch.empty(torch.cuda.mem_get_info()[0] // 10 * 6, dtype=torch.int8, device="cuda")
+    size = cached.numel() // 6 * 7
+    del cached
+    kept = torch.empty(size, dtype=torch.int8, device="cuda")  # it fits only after a retry
+    for _ in range(50):
+        time.sleep(0.01)
+    events = events_of(contprof.dump())
+    last = {e["name"]: next(iter(e["args"].values())) for e in events if e["ph"] == "C"}
+    theirs = torch.cuda.memory_stats()
+    assert last["GPU 0 allocated_bytes"] == theirs["allocated_bytes.all.current"]
+    assert last["GPU 0 reserved_bytes"] == theirs["reserved_bytes.all.current"]
+    assert last["GPU 0 alloc_retries"] == theirs["num_alloc_retries"] == 1
+    assert max(e["args"].get("allocated_bytes", 0) for e in of(events, "cpu_op")) >= kept.numel()
+
+
+@case()
 def injection_records_an_unmodified_program():
     program = SCRATCH / "unmodified"
     source = Path(__file__).with_name("unmodified.cu")

@@ -104,20 +104,21 @@ bool served_others(const Examination& found, std::uint32_t worker, const Times& 
   const std::string_view job = std::ranges::max_element(job_ms, {}, by_ms)->first;
   const Frame& function = std::ranges::max_element(stack_ms, {}, by_ms)->first->line();
 
-  bool peers_have_jobs = false;
-  bool peers_have_job = false;
-  bool peers_have_function = false;
+  double usual_ms = 0;  // that workers spend in the peers' time
+  double usual_job_ms = 0;
+  double usual_function_ms = 0;
   for (const Range& peer : found.subject.peers) {
     for (const auto& [tid, other] : scene.threads) {
-      other.samples.each(peer.time, [&, &tid = tid](Period, const Sample& sample) {
+      other.samples.each(peer.time, [&, &tid = tid](Period part, const Sample& sample) {
         if (!is_at_work(sample) || (tid != worker && !sample.stack->in_pool)) return;
-        peers_have_jobs = true;
-        peers_have_job |= job_of(*sample.stack) == job;
-        peers_have_function |= is_same_function(sample.stack->line(), function);
+        usual_ms += ms_of(part);
+        usual_job_ms += job_of(*sample.stack) == job ? ms_of(part) : 0;
+        usual_function_ms += is_same_function(sample.stack->line(), function) ? ms_of(part) : 0;
       });
     }
   }
-  if (peers_have_jobs && !peers_have_job) return true;
+  // The peers next to the trouble may have seen a little of it.
+  if (usual_job_ms < usual_ms / 4) return true;
 
   const auto count_spans = [](const Thread& of, auto counts) {
     return std::ranges::count_if(of.spans, counts);
@@ -134,7 +135,7 @@ bool served_others(const Examination& found, std::uint32_t worker, const Times& 
   const Sample* earlier = thread.samples.at(earlier_ns);
   const bool was_at_it = earlier != nullptr && is_at_work(*earlier) &&
                          is_same_function(earlier->stack->line(), function);
-  if (peers_have_jobs && !peers_have_function) return was_at_it;
+  if (usual_function_ms < usual_ms / 10) return was_at_it;
 
   // It did the usual thing for longer: one long job, or many?
   const auto is_backlog = [wait](const auto& counter) {

@@ -30,7 +30,7 @@ PROGRAM = """
     with contprof.span("everything", id="all"):
         for n in itertools.count():
             serve(n)
-            if n % 500 == 499 and contprof.stats()["lost"]["overwritten_detail"]:
+            if n % 500 == 499 and contprof.stats()["lost"].get("detail_overwritten"):
                 break
         serve("slow", stall)
     report(path=str(contprof.dump()))

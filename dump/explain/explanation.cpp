@@ -58,6 +58,20 @@ void add_time_shares(Page& page, const Explanation& explanation, const Compariso
   }
 }
 
+void add_verdict(Page& page, const Explanation& explanation) {
+  constexpr std::size_t kMostShown = 5;
+  page.row("Verdict", explanation.summary);
+  for (std::size_t i = 0; i < std::min(explanation.findings.size(), kMostShown); ++i) {
+    const Finding& finding = explanation.findings[i];
+    if (i != 0) page.row("Also", finding.summary);
+    for (const std::string& line : finding.evidence) page.row("", "- " + line);
+  }
+  if (explanation.findings.size() > kMostShown) {
+    page.row("Also", counted(explanation.findings.size() - kMostShown, "more finding") +
+                         ", which --json lists");
+  }
+}
+
 void add_finding(Json& json, const Finding& finding) {
   json.open('{').field("cause", finding.cause).field("verdict", finding.verdict);
   json.field("summary", finding.summary).field("ms", finding.ms).key("rank");
@@ -79,22 +93,11 @@ void add_finding(Json& json, const Finding& finding) {
 }  // namespace
 
 std::string explanation_text(const Explanation& explanation) {
-  constexpr std::size_t kMostShown = 5;
   Page page;
   if (explanation.comparison && explanation.verdict == "slow") {
     add_time_shares(page, explanation, *explanation.comparison, true);
-    for (const std::string& note : explanation.notes) page.line("Note: " + note);
-    return page.take();
-  }
-  page.row("Verdict", explanation.summary);
-  for (std::size_t i = 0; i < std::min(explanation.findings.size(), kMostShown); ++i) {
-    const Finding& finding = explanation.findings[i];
-    if (i != 0) page.row("Also", finding.summary);
-    for (const std::string& line : finding.evidence) page.row("", "- " + line);
-  }
-  if (explanation.findings.size() > kMostShown) {
-    page.row("Also", counted(explanation.findings.size() - kMostShown, "more finding") +
-                         ", which --json lists");
+  } else {
+    add_verdict(page, explanation);
   }
   std::string_view label = explanation.used.empty() ? "Note" : "Used";
   for (const std::string& note : explanation.notes) page.row(std::exchange(label, ""), note);

@@ -18,7 +18,8 @@ const char* contprof_describe_interpreter(struct InterpreterLayout* layout) {
 #include <frameobject.h>
 #if PY_MINOR_VERSION >= 14
 #include <internal/pycore_interpframe_structs.h>
-#elif PY_MINOR_VERSION >= 11
+#endif
+#if PY_MINOR_VERSION >= 11
 #include <internal/pycore_frame.h>
 #endif
 
@@ -58,13 +59,45 @@ static void describe_frames(struct InterpreterLayout* layout) {
 #endif
 }
 
+static void describe_generators(struct InterpreterLayout* layout) {
+  layout->generator_type = &PyGen_Type;
+  layout->coroutine_type = &PyCoro_Type;
+  layout->async_generator_type = &PyAsyncGen_Type;
+  layout->state_executing = FRAME_EXECUTING;
+  layout->state_yielded = FRAME_SUSPENDED;
+#if PY_MINOR_VERSION >= 13
+  layout->state_awaiting = FRAME_SUSPENDED_YIELD_FROM;
+#else
+  layout->state_awaiting = FRAME_SUSPENDED;
+#endif
+#if PY_MINOR_VERSION == 10
+  layout->generator_frame = offsetof(PyGenObject, gi_frame);
+  layout->generator_state = offsetof(PyFrameObject, f_state);
+  layout->frame_values = offsetof(PyFrameObject, f_valuestack);
+  layout->frame_top = offsetof(PyFrameObject, f_stackdepth);
+#else
+  layout->generator_frame = offsetof(PyGenObject, gi_iframe);
+  layout->generator_state = offsetof(PyGenObject, gi_frame_state);
+  layout->frame_values = offsetof(_PyInterpreterFrame, localsplus);
+  layout->code_variables = offsetof(PyCodeObject, co_nlocalsplus);
+#if PY_MINOR_VERSION >= 14
+  layout->frame_top = offsetof(_PyInterpreterFrame, stackpointer);
+#else
+  layout->frame_top = offsetof(_PyInterpreterFrame, stacktop);
+#endif
+#endif
+}
+
 const char* contprof_describe_interpreter(struct InterpreterLayout* layout) {
   *layout = (struct InterpreterLayout){
       .minor_version = PY_MINOR_VERSION,
       .thread_next = offsetof(PyThreadState, next),
       .thread_serial = offsetof(PyThreadState, id),
       .thread_pthread = offsetof(PyThreadState, thread_id),
+      .thread_context = offsetof(PyThreadState, context),
       .object_type = offsetof(PyObject, ob_type),
+      .type_name = offsetof(PyTypeObject, tp_name),
+      .weak_target = offsetof(PyWeakReference, wr_object),
       .code_file = offsetof(PyCodeObject, co_filename),
       .code_line_table = offsetof(PyCodeObject, co_linetable),
       .code_first_line = offsetof(PyCodeObject, co_firstlineno),
@@ -80,6 +113,7 @@ const char* contprof_describe_interpreter(struct InterpreterLayout* layout) {
       .first_thread = first_thread,
   };
   describe_frames(layout);
+  describe_generators(layout);
 #if PY_MINOR_VERSION < 12
   layout->gil_area = _PyRuntime;
   layout->gil_area_size = 4096;

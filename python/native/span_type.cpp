@@ -6,6 +6,7 @@
 
 #include "python/native/events.h"
 #include "python/native/merged_args.h"
+#include "python/native/task_ids.h"
 #include "python/native/tasks.h"
 #include "python/native/values.h"
 #include "recorder/ring/current.h"
@@ -21,17 +22,18 @@ struct SpanLabel {
 
 struct SpanEntry {
   OpenSpan span;
+  TaskTicket task;
   std::unique_ptr<SpanLabel> label;  // only if it was changed while open
 };
 
 // One object can be entered again before it has been left: by recursion, or by other tasks.
 class Entries {
  public:
-  void push(const OpenSpan& span) {
+  void push(const OpenSpan& span, const TaskTicket& task) {
     if (first_ || !later_.empty()) {
-      later_.push_back({{span, nullptr}, PyEval_GetFrame()});
+      later_.push_back({{span, task, nullptr}, PyEval_GetFrame()});
     } else {
-      first_ = {span, nullptr};
+      first_ = {span, task, nullptr};
     }
   }
 
@@ -134,7 +136,7 @@ void destroy(PyObject* self) {
   // Left open, it would pass for a hang.
   while (const auto entry = state.entries.pop()) {
     const SpanLabel& label = state.label_of(*entry);
-    end_span(entry->span, label.name, label.args, Category::kSpan, kUnfinished);
+    end_span_of_task(entry->task, entry->span, label.name, label.args, kUnfinished);
   }
   state.~SpanState();
   PyTypeObject* type = Py_TYPE(self);
@@ -148,7 +150,7 @@ PyObject* enter(PyObject* self, PyObject* /*unused*/) {
     SpanState& state = state_of(self);
     if (state.args_cut) count_loss(Loss::kTextCut);
     const OpenSpan span = begin_span_in_task(state.name, state.args);
-    state.entries.push(span);
+    state.entries.push(span, join_running_task(span));
     return Py_NewRef(self);
   });
 }
@@ -165,10 +167,10 @@ PyObject* leave(PyObject* self, PyObject* const* args, Py_ssize_t count) {
       // Only the type: an exception's message can hold a user's data.
       const std::string_view error = reinterpret_cast<PyTypeObject*>(args[0])->tp_name;
       ArgsBuilder extra;
-      end_span(entry->span, label.name,
-               label.args + std::string(extra.add("raised", error).bytes()));
+      end_span_of_task(entry->task, entry->span, label.name,
+                       label.args + std::string(extra.add("raised", error).bytes()));
     } else {
-      end_span(entry->span, label.name, label.args);
+      end_span_of_task(entry->task, entry->span, label.name, label.args);
     }
     Py_RETURN_NONE;
   });

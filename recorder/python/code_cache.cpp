@@ -20,6 +20,8 @@ std::size_t length_offset(const InterpreterLayout& layout) {
 
 bool CodeCache::resolve(std::span<const Address> addresses,
                         std::vector<std::shared_ptr<const Code>>& codes) {
+  if (header_size() > sizeof(Header)) return false;
+  if (confirm_known(addresses, codes)) return true;
   codes.clear();
   if (!read_headers(addresses)) return false;
   if (known_bytes_ > kMaxCacheBytes) {
@@ -44,11 +46,43 @@ bool CodeCache::resolve(std::span<const Address> addresses,
   return true;
 }
 
+std::size_t CodeCache::header_size() const {
+  return sizeof(Address) + std::max({layout_.code_name, layout_.code_file, layout_.code_line_table,
+                                     layout_.code_first_line, layout_.code_version});
+}
+
+// The usual case, in one cheap system call: all were seen before, and are still the same.
+bool CodeCache::confirm_known(std::span<const Address> addresses,
+                              std::vector<std::shared_ptr<const Code>>& codes) {
+  const std::size_t size = header_size();
+  const std::size_t hash_size = layout_.minor_version < 12 ? sizeof(Code::name_hash) : 0;
+  codes.clear();
+  places_.clear();
+  for (const Address address : addresses) {
+    const auto known = known_.find(address);
+    if (known == known_.end()) return false;
+    codes.push_back(known->second);
+    places_.push_back({address, size});
+    if (hash_size != 0)
+      places_.push_back({known->second->identity.name + layout_.string_hash, hash_size});
+  }
+  if (!memory_.gather(places_, gathered_)) return false;
+  const char* next = gathered_.data();
+  Header header;
+  for (const std::shared_ptr<const Code>& code : codes) {
+    std::memcpy(header.bytes.data(), next, size);
+    if (header.field<const void*>(layout_.object_type) != layout_.code_type ||
+        identity_of(header) != code->identity ||
+        std::memcmp(next + size, &code->name_hash, hash_size) != 0) {
+      return false;
+    }
+    next += size + hash_size;
+  }
+  return true;
+}
+
 bool CodeCache::read_headers(std::span<const Address> addresses) {
-  const std::size_t size =
-      sizeof(Address) + std::max({layout_.code_name, layout_.code_file, layout_.code_line_table,
-                                  layout_.code_first_line, layout_.code_version});
-  if (size > sizeof(Header)) return false;
+  const std::size_t size = header_size();
   headers_.resize(addresses.size());
   name_hashes_.assign(addresses.size(), 0);
   pieces_.clear();

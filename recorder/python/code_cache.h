@@ -32,6 +32,9 @@ struct Code {
   std::string function;
   std::string file;
   std::string line_table;
+  // A caller's frame seldom moves, and finding a line means reading the table from its start.
+  mutable std::int64_t last_position = -2;
+  mutable std::uint32_t last_line = 0;
 };
 
 class CodeCache {
@@ -45,6 +48,9 @@ class CodeCache {
  private:
   using Header = StructCopy<208>;
 
+  std::size_t header_size() const;
+  bool confirm_known(std::span<const Address> addresses,
+                     std::vector<std::shared_ptr<const Code>>& codes);
   bool read_headers(std::span<const Address> addresses);
   Code::Identity identity_of(const Header& header) const;
   std::shared_ptr<const Code> load(const Code::Identity& identity, std::int64_t name_hash) const;
@@ -59,6 +65,8 @@ class CodeCache {
   std::vector<Header> headers_;
   std::vector<std::int64_t> name_hashes_;
   std::vector<OwnMemory::Piece> pieces_;
+  std::vector<OwnMemory::Place> places_;
+  std::string gathered_;
 };
 
 }  // namespace contprof

@@ -13,19 +13,32 @@ struct InterpreterLayout {
   size_t thread_pthread;
   size_t thread_frame;  // in 3.11 and 3.12, a pointer to the holder of the frame pointer
   size_t holder_frame;
+  size_t thread_context;
 
   size_t frame_previous;
   size_t frame_code;
   size_t frame_position;  // in 3.10 an index, later a pointer
   size_t frame_owner;     // from 3.11
+  size_t frame_values;    // in 3.10, a pointer to them
+  size_t frame_top;       // a number of values, or from 3.14 a pointer
+
+  // Generators, coroutines and asynchronous generators are laid out alike.
+  size_t generator_frame;  // in 3.10, a pointer to it
+  size_t generator_state;  // in 3.10, within the frame
+  int state_executing;     // values of that
+  int state_yielded;
+  int state_awaiting;
 
   size_t object_type;
+  size_t type_name;
+  size_t weak_target;
   size_t code_name;
   size_t code_file;
   size_t code_line_table;
   size_t code_first_line;
   size_t code_version;       // from 3.12
   size_t code_instructions;  // from 3.11
+  size_t code_variables;     // from 3.11
 
   size_t bytes_data;
   size_t string_hash;
@@ -36,6 +49,9 @@ struct InterpreterLayout {
   const void* code_type;
   const void* string_type;
   const void* bytes_type;
+  const void* generator_type;
+  const void* coroutine_type;
+  const void* async_generator_type;
 
   // The GIL's state is somewhere in here. Its place differs between patch releases.
   const void* gil_area;

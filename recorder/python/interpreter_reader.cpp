@@ -126,53 +126,64 @@ bool InterpreterReader::read_stack(const PythonThread& thread, PythonStack& stac
   if ((layout_.minor_version == 11 || layout_.minor_version == 12) && top != 0) {
     top = memory_.read<Address>(*top + layout_.holder_frame);
   }
-  if (!top || !walk_frames(*top, stack.cut) || !code_cache_.resolve(code_addresses_, codes_)) {
-    return false;
-  }
+  return top && walk_frames(*top, stack.cut) && name_frames(frames_, stack);
+}
+
+bool InterpreterReader::name_frames(std::span<const RawFrame> frames, PythonStack& stack) {
+  code_addresses_.clear();
+  for (const RawFrame& frame : frames) code_addresses_.push_back(frame.code);
+  if (!code_cache_.resolve(code_addresses_, codes_)) return false;
   for (std::size_t i = codes_.size(); i-- > 0;) {
     const Code& code = *codes_[i];
     if (code.file == "__init__" && code.function == "__init__") continue;  // a shim, from 3.13
     // A position outside the code means that the frame was half rewritten.
-    if (positions_[i] < -1 || (code.identity.size != 0 && positions_[i] >= code.identity.size)) {
-      return false;
+    const std::int64_t position = frames[i].position;
+    if (position < -1 || (code.identity.size != 0 && position >= code.identity.size)) return false;
+    if (position != code.last_position) {
+      code.last_position = position;
+      code.last_line =
+          line_of(layout_.minor_version, code.line_table, code.identity.first_line, position);
     }
-    const std::uint32_t line =
-        line_of(layout_.minor_version, code.line_table, code.identity.first_line, positions_[i]);
-    stack.frames.push_back({std::move(codes_[i]), line});
+    stack.frames.push_back({std::move(codes_[i]), code.last_line});
   }
   return true;
 }
 
-bool InterpreterReader::walk_frames(Address frame, bool& cut) {
-  code_addresses_.clear();
-  positions_.clear();
-  pages_.clear();
+bool InterpreterReader::read_frame(PageCache& pages, Address address, RawFrame& frame) const {
   StructCopy<128> copy;
   const std::size_t size =
       std::max({layout_.frame_previous + sizeof(Address), layout_.frame_code + sizeof(Address),
                 layout_.frame_position + sizeof(Address), layout_.frame_owner + 1});
+  if (size > sizeof copy || !pages.read(address, copy.bytes.data(), size)) return false;
+  frame.previous = copy.field<Address>(layout_.frame_previous);
+  // From 3.14 the low bits are tags.
+  frame.code = copy.field<Address>(layout_.frame_code) & ~Address{7};
+  if (layout_.minor_version == 10) {
+    frame.position = copy.field<std::int32_t>(layout_.frame_position);
+  } else {
+    const Address bytes =
+        copy.field<Address>(layout_.frame_position) - frame.code - layout_.code_instructions;
+    frame.position = static_cast<std::int64_t>(bytes) / 2;
+    frame.is_internal = copy.field<std::uint8_t>(layout_.frame_owner) >= kFirstInternalOwner;
+  }
+  return true;
+}
+
+bool InterpreterReader::walk_frames(Address address, bool& cut) {
+  frames_.clear();
+  pages_.clear();
   std::array<Address, 2 * PythonStack::kMaxFrames + 1> visited;  // NOLINT(*-member-init)
   std::size_t steps = 0;
-  for (; frame != 0; frame = copy.field<Address>(layout_.frame_previous)) {
-    if (code_addresses_.size() == PythonStack::kMaxFrames || steps == visited.size()) {
+  for (RawFrame frame; address != 0; address = frame.previous) {
+    if (frames_.size() == PythonStack::kMaxFrames || steps == visited.size()) {
       // Either a deep stack, or stale links that go round in a circle.
       cut = true;
-      return std::find(visited.begin(), visited.begin() + steps, frame) == visited.begin() + steps;
+      return std::find(visited.begin(), visited.begin() + steps, address) ==
+             visited.begin() + steps;
     }
-    visited[steps++] = frame;
-    if (size > sizeof copy || !pages_.read(frame, copy.bytes.data(), size)) return false;
-    // From 3.14 the low bits are tags.
-    const Address code = copy.field<Address>(layout_.frame_code) & ~Address{7};
-    if (layout_.minor_version == 10) {
-      positions_.push_back(copy.field<std::int32_t>(layout_.frame_position));
-    } else if (copy.field<std::uint8_t>(layout_.frame_owner) < kFirstInternalOwner) {
-      const Address bytes =
-          copy.field<Address>(layout_.frame_position) - code - layout_.code_instructions;
-      positions_.push_back(static_cast<std::int64_t>(bytes) / 2);
-    } else {
-      continue;
-    }
-    code_addresses_.push_back(code);
+    visited[steps++] = address;
+    if (!read_frame(pages_, address, frame)) return false;
+    if (!frame.is_internal) frames_.push_back(frame);
   }
   return true;
 }

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "recorder/python/code_cache.h"
@@ -40,6 +41,14 @@ struct PythonStack {
   bool cut = false;                 // only the innermost kMaxFrames are there
 
   bool operator==(const PythonStack&) const = default;
+};
+
+// A frame as the interpreter has it.
+struct RawFrame {
+  Address previous = 0;
+  Address code = 0;
+  std::int64_t position = 0;
+  bool is_internal = false;  // the interpreter's own, which runs no Python code
 };
 
 // The GIL at one instant.
@@ -76,12 +85,19 @@ class InterpreterReader {
   // False if the stack changed under us. A thread that has gone has no frames.
   bool read_stack(const PythonThread& thread, PythonStack& stack);
 
+  // For readers of other frames than a thread's.
+  const InterpreterLayout& layout() const { return layout_; }
+  const OwnMemory& memory() const { return memory_; }
+  bool read_frame(PageCache& pages, Address address, RawFrame& frame) const;
+  // Appends frames that are given innermost first. False if they make no sense.
+  bool name_frames(std::span<const RawFrame> frames, PythonStack& stack);
+
  private:
   using ThreadCopy = StructCopy<320>;
 
   Address first_thread() const;
   bool read_thread(Address state, ThreadCopy& copy) const;
-  bool walk_frames(Address frame, bool& cut);
+  bool walk_frames(Address address, bool& cut);
 
   InterpreterLayout layout_;
   OwnMemory memory_;
@@ -91,7 +107,7 @@ class InterpreterReader {
   std::size_t tid_in_pthread_ = 0;
   // Reused between calls. Innermost first.
   std::vector<Address> code_addresses_;
-  std::vector<std::int64_t> positions_;
+  std::vector<RawFrame> frames_;
   std::vector<std::shared_ptr<const Code>> codes_;
 };
 

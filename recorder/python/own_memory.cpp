@@ -1,6 +1,7 @@
 #include "recorder/python/own_memory.h"
 
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -15,7 +16,14 @@ std::optional<OwnMemory> OwnMemory::open() {
     static const int probe = 1;
     return memory.read<int>(reinterpret_cast<Address>(&probe)) == probe;
   };
-  if (!works()) memory.proc_mem_ = FileDescriptor(::open("/proc/self/mem", O_RDONLY | O_CLOEXEC));
+  if (works()) {
+    std::string bytes;
+    memory.can_gather_ = true;
+    memory.can_gather_ =
+        memory.gather(std::array{Place{reinterpret_cast<Address>(&memory), 1}}, bytes);
+  } else {
+    memory.proc_mem_ = FileDescriptor(::open("/proc/self/mem", O_RDONLY | O_CLOEXEC));
+  }
   return works() ? std::optional(std::move(memory)) : std::nullopt;
 }
 
@@ -44,6 +52,33 @@ bool OwnMemory::read(std::span<const Piece> pieces) const {
       return false;
     }
     pieces = pieces.subspan(count);
+  }
+  return true;
+}
+
+// The kernel pins each page on the far side of such a call, and simply copies on the near side.
+// So the many places are the near side of a write, and our own buffer is the far side.
+bool OwnMemory::gather(std::span<const Place> places, std::string& bytes) const {
+  std::size_t total = 0;
+  for (const Place& place : places) total += place.size;
+  bytes.resize(total);
+  constexpr std::size_t kBatch = 256;
+  std::array<iovec, kBatch> from;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  for (char* next = bytes.data(); !places.empty();) {
+    const std::size_t count = std::min(places.size(), can_gather_ ? kBatch : 1);
+    iovec to{next, 0};
+    for (std::size_t i = 0; i < count; ++i) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      from[i] = {reinterpret_cast<void*>(places[i].from), places[i].size};
+      to.iov_len += places[i].size;
+    }
+    // Not libc's wrapper, in which a sanitizer would object to reading what has been freed.
+    const bool copied = can_gather_ ? syscall(SYS_process_vm_writev, pid_, from.data(), count, &to,
+                                              1UL, 0UL) == static_cast<long>(to.iov_len)
+                                    : read(places[0].from, next, to.iov_len);
+    if (!copied) return false;
+    next += to.iov_len;
+    places = places.subspan(count);
   }
   return true;
 }

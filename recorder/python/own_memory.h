@@ -7,6 +7,7 @@
 #include <cstring>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "recorder/file.h"
 
@@ -19,6 +20,11 @@ class OwnMemory {
   struct Piece {
     Address from;
     void* to;
+    std::size_t size;
+  };
+
+  struct Place {
+    Address from;
     std::size_t size;
   };
 
@@ -35,8 +41,13 @@ class OwnMemory {
     return read(from, &value, sizeof value) ? std::optional(value) : std::nullopt;
   }
 
+  // Puts their bytes in a row, at a tenth of the cost of reading each. Only for places that have
+  // held Python's objects: unlike read(), it would also touch a device's memory.
+  bool gather(std::span<const Place> places, std::string& bytes) const;
+
  private:
   int pid_ = 0;
+  bool can_gather_ = false;
   FileDescriptor proc_mem_;  // only if process_vm_readv fails
 };
 

@@ -8,6 +8,7 @@
 #include "recorder/log.h"
 #include "recorder/own_stack.h"
 #include "recorder/python/stack_writer.h"
+#include "recorder/python/task_watcher.h"
 #include "recorder/python/thread_list.h"
 #include "recorder/ring/current.h"
 
@@ -39,12 +40,14 @@ void PythonSource::start() {
 
 void PythonSource::run(Ticks period) {
   std::optional<ThreadList> threads;  // once there is a slot to write in
+  std::optional<TaskWatcher> tasks;
   Ticks previous = now();
   const auto sample = [&](bool flush) {
     Writer* writer = current_writer();
     if (writer == nullptr) return;
     const std::lock_guard lock(reader_mutex_);
     if (!threads) threads.emplace(*reader_, *writer);
+    if (!tasks) tasks.emplace(*reader_, *threads, writer->ring());
     Round round{std::max(now(), previous + 1), period, reader_->gil()};
     if (round.is_long_after(previous)) {
       writer->ring().count(Loss::kSampleLate, (round.time - previous) / period - 1);
@@ -52,6 +55,7 @@ void PythonSource::run(Ticks period) {
     previous = round.time;
     threads->sample(round, /*look_at_all=*/flush);
     if (flush) threads->flush();
+    tasks->sample(round, /*for_dump=*/flush && dump_is_near_.exchange(false));
   };
   for (Ticks due = previous + period; !thread_.stopping();) {
     thread_.sleep_until(due);
@@ -61,6 +65,7 @@ void PythonSource::run(Ticks period) {
     if (previous < due) sample(/*flush=*/false);
     due += ((time - due) / period + 1) * period;
   }
+  dump_is_near_.store(true);
   sample(/*flush=*/true);  // for the stream's last round
 }
 
@@ -99,6 +104,11 @@ void PythonSource::stop(bool /*exiting*/) {
 }
 
 void PythonSource::flush(Ticks deadline) {
+  dump_is_near_.store(true);
+  release_held(deadline);
+}
+
+void PythonSource::release_held(Ticks deadline) {
   if (running_.load()) flush_request_.ask(thread_, deadline);
 }
 

@@ -31,7 +31,7 @@ class PythonSource final : public Source {
   void start() override;
   void stop(bool exiting) override;
   void flush(Ticks deadline) override;
-  void release_held(Ticks deadline) override { flush(deadline); }
+  void release_held(Ticks deadline) override;
   void after_fork() override;
 
  private:
@@ -45,6 +45,7 @@ class PythonSource final : public Source {
   std::string refusal_;
   double hz_ = 0;
   std::atomic<bool> running_{false};
+  std::atomic<bool> dump_is_near_{false};
   BackgroundThread thread_;
   FlushRequest flush_request_;
   StatusText status_{"off: stopped"};

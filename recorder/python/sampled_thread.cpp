@@ -24,8 +24,7 @@ void SampledThread::sample(const Round& round, const KernelThread& kernel, const
 
   // Some sandboxes have coarse CPU clocks, so look anyway at a thread that may be at work.
   const bool may_have_changed = !is_unchanged || must_look_ || round.gil.holder == thread_.state ||
-                                (flags_ & (kHoldsGil | kOnCpu)) != 0 ||
-                                (flags_ == kWaitsForGil && round.gil.holder == 0);
+                                (flags_ & (kHoldsGil | kOnCpu | kWaitsForGil)) != 0;
   if (may_have_changed) {
     must_look_ = !look(round, start, kernel, progress, reader, output);
     if (must_look_) return output.writer.ring().count(Loss::kSampleUnreadable);
@@ -65,6 +64,7 @@ bool SampledThread::look(const Round& round, Ticks start, const KernelThread& ke
                           ? 0
                           : judge_.judge({.state = kernel.state(round.gil),
                                           .progress = progress,
+                                          .time = round.time,
                                           .elapsed = round.time - start,
                                           .holds_gil = holds_gil,
                                           .another_holds_gil = !holds_gil && round.gil.holder != 0,

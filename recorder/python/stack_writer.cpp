@@ -20,7 +20,6 @@ std::vector<RecordFrame> record_frames(const PythonStack& stack, const Writer& w
 }
 
 std::size_t StackWriter::add(Writer& writer, Record record, const PythonStack& stack) {
-  constexpr std::size_t kUsualRecordBytes = 18;
   constexpr std::size_t kUsualFrameBytes = 6;
   const std::size_t shared =
       std::mismatch(last_.begin(), last_.end(), stack.frames.begin(), stack.frames.end()).first -

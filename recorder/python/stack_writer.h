@@ -15,6 +15,8 @@ std::vector<RecordFrame> record_frames(const PythonStack& stack, const Writer& w
 // for each tid in a chunk, so all of one Writer's stacks with one tid must go through one of these.
 class StackWriter {
  public:
+  static constexpr std::size_t kUsualRecordBytes = 18;
+
   // Returns about how many bytes it took.
   std::size_t add(Writer& writer, Record record, const PythonStack& stack);
 

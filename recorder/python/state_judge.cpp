@@ -15,7 +15,7 @@ Flags StateJudge::judge(const Sighting& sighting) {
   if (last_ == kOnCpu) cpu_owed_ -= elapsed;
   if (last_ == kWaitsForCpu) queue_owed_ -= elapsed;
   if (sighting.holds_gil) last_ |= kHoldsGil;
-  had_run_ = sighting.progress.has_run;
+  if (sighting.progress.has_run) ran_at_ = sighting.time;
   return last_;
 }
 
@@ -28,7 +28,9 @@ bool StateJudge::waits_for_gil(const Sighting& sighting) {
   // A waiter wakes every 5 ms, asks for the GIL, and sleeps again.
   const bool only_polled = sighting.same_stack && sighting.progress.cpu < sighting.elapsed / 10;
   if (sighting.state == ThreadState::kAsleep) {
-    if (only_polled && sighting.progress.has_run && had_run_) return true;
+    const bool ran_lately = sighting.time - ran_at_ <= sighting.elapsed + ticks_from_ms(6);
+    if (only_polled && ran_lately && (sighting.progress.has_run || last_ == kWaitsForGil))
+      return true;
   } else if (only_polled && last_ == kWaitsForGil) {
     return true;
   }

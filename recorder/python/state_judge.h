@@ -9,6 +9,7 @@ namespace contprof {
 struct Sighting {
   ThreadState state = ThreadState::kAsleep;
   Progress progress;
+  Ticks time = 0;
   Ticks elapsed = 0;  // the time that the sample stands for
   bool holds_gil = false;
   bool another_holds_gil = false;
@@ -30,7 +31,7 @@ class StateJudge {
   Flags cpu_flag(const Sighting& sighting) const;
 
   Flags last_ = 0;
-  bool had_run_ = false;
+  Ticks ran_at_ = 0;
   bool wait_was_a_guess_ = false;
   // What the kernel has counted and samples have not yet shown.
   Ticks cpu_owed_ = 0;

@@ -24,10 +24,14 @@ void UsageMeter::add(const Round& round, Ticks since, const Progress& progress,
                      bool knows_run_queue, UsageOutput& output) {
   knows_run_queue_ = knows_run_queue;
   if (since == 0) {
-    written_until_ = round.time;
+    written_until_ = ran_at_ = round.time;
   } else if (progress.has_run) {
-    append({std::min(since, round.time - progress.cpu - progress.queued), round.time, progress.cpu,
-            progress.queued, progress.queued >= kNotableQueueing || round.is_long_after(since)},
+    Ticks start = std::min(since, round.time - progress.cpu - progress.queued);
+    // The wait may have ended as early as the last look, and so begun where the last stretch ends.
+    if (since - progress.queued <= ran_at_) start = std::min(start, ran_at_);
+    ran_at_ = round.time;
+    append({start, round.time, progress.cpu, progress.queued,
+            progress.queued >= kNotableQueueing || round.is_long_after(since)},
            output);
   } else if (open_ && round.time - open_->end > std::max(kCalmStretch, output.shortest)) {
     flush(output);

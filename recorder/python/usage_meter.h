@@ -48,6 +48,7 @@ class UsageMeter {
 
   std::uint32_t tid_;
   bool knows_run_queue_ = false;
+  Ticks ran_at_ = 0;
   Ticks written_until_ = 0;
   std::optional<Stretch> open_;
   std::optional<Stretch> lull_;  // what follows a troubled `open_`, while more trouble may come

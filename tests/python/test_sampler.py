@@ -5,7 +5,7 @@ import sysconfig
 import pytest
 
 from support.chrome_trace import assert_strictly_nested, slices, track_names
-from support.dump_file import HOLDS_GIL, ON_CPU, STACK_CUT, Frame
+from support.dump_file import HOLDS_GIL, ON_CPU, STACK_CUT, WAITS_FOR_CPU, Frame
 
 READABLE = sys.version_info < (3, 15) and not sysconfig.get_config_var("Py_GIL_DISABLED")
 needs_sampler = pytest.mark.usefixtures("sampler")
@@ -205,7 +205,7 @@ def test_samples_tell_the_gil_and_the_cpu(box, work, state):
     counts = collections.Counter()
     for sample in box.read().samples_in("work"):
         # On a busy machine, a thread that has work to do may rightly be seen off the CPU.
-        counts[sample.flags | state & ON_CPU] += sample.number
+        counts[sample.flags & ~WAITS_FOR_CPU | state & ON_CPU] += sample.number
     assert counts[state] >= 0.7 * counts.total(), counts
 
 

@@ -13,6 +13,7 @@ import msgpack
 TIME_UNIT_NS = 16
 TRAILER_START = bytes.fromhex("502a4d18 08000000")
 UNFINISHED, OVERLAPPING, HOLDS_GIL, ON_CPU, STACK_CUT = 1, 2, 4, 8, 16
+WAITS_FOR_GIL, WAITS_FOR_CPU = 64, 128
 
 
 class Frame(NamedTuple):

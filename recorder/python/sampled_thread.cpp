@@ -19,14 +19,14 @@ void SampledThread::sample(const Round& round, const KernelThread& kernel, const
   // A thread that has not run cannot have changed its stack, however long ago the last round was.
   const bool is_unchanged = !progress.has_run && seen_until_ != 0;
   const Ticks start = is_unchanged ? seen_until_ : round.start_after(seen_until_);
-  seen_until_ = round.time;
+  const Ticks before = std::exchange(seen_until_, round.time);
   if (progress.has_run) flag_late_start(round, progress, output);
 
   // Some sandboxes have coarse CPU clocks, so look anyway at a thread that may be at work.
   const bool may_have_changed = !is_unchanged || must_look_ || round.gil.holder == thread_.state ||
                                 (flags_ & (kHoldsGil | kOnCpu | kWaitsForGil)) != 0;
   if (may_have_changed) {
-    must_look_ = !look(round, start, kernel, progress, reader, output);
+    must_look_ = !look(round, before, start, kernel, progress, reader, output);
     if (must_look_) return output.writer.ring().count(Loss::kSampleUnreadable);
   } else if (flags_ == kWaitsForCpu) {
     judge_.count_queueing(round.time - start);
@@ -48,7 +48,7 @@ void SampledThread::sample(const Round& round, const KernelThread& kernel, const
   longest_run_ = std::min(4 * longest_run_, kLongestRun);
 }
 
-bool SampledThread::look(const Round& round, Ticks start, const KernelThread& kernel,
+bool SampledThread::look(const Round& round, Ticks before, Ticks start, const KernelThread& kernel,
                          const Progress& progress, InterpreterReader& reader, SampleOutput output) {
   PythonStack stack;
   stack.frames.reserve(stack_.frames.size());
@@ -65,6 +65,7 @@ bool SampledThread::look(const Round& round, Ticks start, const KernelThread& ke
                           : judge_.judge({.state = kernel.state(round.gil),
                                           .progress = progress,
                                           .time = round.time,
+                                          .time_before = before,
                                           .elapsed = round.time - start,
                                           .holds_gil = holds_gil,
                                           .another_holds_gil = !holds_gil && round.gil.holder != 0,

@@ -35,8 +35,8 @@ class SampledThread {
   void flush(SampleOutput output);
 
  private:
-  bool look(const Round& round, Ticks start, const KernelThread& kernel, const Progress& progress,
-            InterpreterReader& reader, SampleOutput output);
+  bool look(const Round& round, Ticks before, Ticks start, const KernelThread& kernel,
+            const Progress& progress, InterpreterReader& reader, SampleOutput output);
   void flag_late_start(const Round& round, const Progress& progress, SampleOutput output);
 
   PythonThread thread_;

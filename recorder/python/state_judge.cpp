@@ -28,7 +28,7 @@ bool StateJudge::waits_for_gil(const Sighting& sighting) {
   // A waiter wakes every 5 ms, asks for the GIL, and sleeps again.
   const bool only_polled = sighting.same_stack && sighting.progress.cpu < sighting.elapsed / 10;
   if (sighting.state == ThreadState::kAsleep) {
-    const bool ran_lately = sighting.time - ran_at_ <= sighting.elapsed + ticks_from_ms(6);
+    const bool ran_lately = sighting.time_before - ran_at_ <= ticks_from_ms(6);
     if (only_polled && ran_lately && (sighting.progress.has_run || last_ == kWaitsForGil))
       return true;
   } else if (only_polled && last_ == kWaitsForGil) {

@@ -10,7 +10,8 @@ struct Sighting {
   ThreadState state = ThreadState::kAsleep;
   Progress progress;
   Ticks time = 0;
-  Ticks elapsed = 0;  // the time that the sample stands for
+  Ticks time_before = 0;  // of the last round
+  Ticks elapsed = 0;      // the time that the sample stands for
   bool holds_gil = false;
   bool another_holds_gil = false;
   bool gil_changed_hands = false;

@@ -267,17 +267,21 @@ def test_many_starved_threads_stay_within_their_share_of_the_ring(box):
         import hashlib
 
         data = bytes(1 << 20)
-        end = time.monotonic() + 2.5
+        begin, end = threading.Event(), threading.Event()
 
         def work():
+            begin.wait()
             os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-            while time.monotonic() < end:
+            while not end.is_set():
                 hashlib.sha256(data)
 
         contprof.start(buffer="2MiB", window="60s")
         threads = [threading.Thread(target=work) for _ in range(32)]
         for thread in threads:
             thread.start()
+        begin.set()
+        time.sleep(2)
+        end.set()
         for thread in threads:
             thread.join()
         contprof.dump()

@@ -201,7 +201,7 @@ void Summarizer::end(const RecordingInfo& info) {
 Summary summarize(StoredSource& source, bool with_views) {
   const GpuLinks links(source);
   ThreadCollector threads(source.info(), moment_of_trouble(source));
-  const auto builder = with_views ? std::make_unique<views::ViewsBuilder>(source, "") : nullptr;
+  const auto builder = with_views ? std::make_unique<views::ViewsBuilder>(source) : nullptr;
   Summarizer summarizer(links, threads, builder.get());
   source.read(summarizer);
   Summary summary = summarizer.summary();

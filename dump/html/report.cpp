@@ -85,6 +85,12 @@ Period focus_of(const Report& report, const RecordingInfo& info) {
   return {info.end_ns - static_cast<std::int64_t>(seconds * 1e9), info.end_ns};
 }
 
+// On the clock of the process with that shift.
+std::optional<Period> incident_in(const Report& report, std::int64_t shift_ns) {
+  if (report.explanation.verdict != "slow") return std::nullopt;
+  return Period{report.focus.begin_ns - shift_ns, report.focus.end_ns - shift_ns};
+}
+
 views::FlameBuilder flame_builder(const Report& report, const RecordingInfo& info) {
   if (!report.subject || !report.shown.empty()) return {info, std::nullopt, {}};
   const Subject& slow = *report.subject;
@@ -99,7 +105,11 @@ views::FlameBuilder flame_builder(const Report& report, const RecordingInfo& inf
 }
 
 RankRow rank_row(const Process& process, const views::Views& views) {
-  RankRow row{&process, views.steps.unit, views.steps.typical, views.collective_count,
+  RankRow row{&process,
+              views.steps.unit,
+              views.steps.usual,
+              views.steps.incident,
+              views.collective_count,
               views.collective_ms};
   for (const views::DeviceTime& device : views.devices) {
     row.gpu_busy_ms += device.busy_ms;
@@ -140,7 +150,7 @@ Report gather_report(std::span<Process> processes, const std::string& request) {
       const RecordingInfo& info = source.info();
       ProcessReport one{&process, clock.shift_of(info).ns, clock.note_on(info), {}, {}, {}};
       {
-        views::ViewsBuilder builder(source, name);
+        views::ViewsBuilder builder(source, {name, incident_in(report, one.shift_ns)});
         source.read(builder);
         one.views = builder.finish();
       }

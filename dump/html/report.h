@@ -21,7 +21,8 @@ struct ProcessReport {
 struct RankRow {
   const Process* process = nullptr;
   std::string unit;
-  views::StepTime steps;
+  views::StepTime usual;
+  views::StepTime incident;
   std::uint64_t collective_count = 0;
   double collective_ms = 0;
   double gpu_busy_ms = 0;

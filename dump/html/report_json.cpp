@@ -101,7 +101,9 @@ void add_process(BoundedJson& json, const ProcessReport& one, bool is_first,
 void add_rank(BoundedJson& json, const RankRow& row) {
   const RecordingInfo& info = row.process->info();
   add_identity(json, info);
-  views::add_step_time(json.text("unit", row.unit, 100), row.steps);
+  json.text("unit", row.unit, 100);
+  json.object("usual", [&] { views::add_step_time(json, row.usual); });
+  json.object("incident", [&] { views::add_step_time(json, row.incident); });
   json.number("collective_count", row.collective_count).number("collective_ms", row.collective_ms);
   json.number("gpu_busy_ms", row.gpu_busy_ms).number("gpu_span_ms", row.gpu_span_ms);
   double lost = 0;

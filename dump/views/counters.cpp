@@ -6,7 +6,7 @@ namespace contprof::views {
 namespace {
 
 bool tells_of_memory(std::string_view name) {
-  return name == "rss_bytes" ||
+  return name == "rss_bytes" || name == "CPU allocated_bytes" ||
          (name.starts_with("GPU ") && (name.ends_with("_bytes") || name.ends_with("_retries") ||
                                        name.ends_with("memory used (MiB)")));
 }

@@ -16,10 +16,10 @@ std::string duration(double ms) { return format_seconds(ms / 1e3); }
 
 // "40% of a step's time (8 ms of 20 ms)"
 std::string part_of_step(const Steps& steps, double ms) {
-  const auto count = static_cast<double>(steps.typical.count);
-  return percent(share_of(ms, steps.typical.total_ms())) +
-         (steps.unit.empty() ? " of the recording (" : " of the mean " + steps.unit + " (") +
-         duration(ms / count) + " of " + duration(steps.typical.total_ms() / count) + ")";
+  const auto count = static_cast<double>(steps.usual.count);
+  return percent(share_of(ms, steps.usual.total_ms())) +
+         (steps.unit.empty() ? " of the recording (" : " of the usual " + steps.unit + " (") +
+         duration(ms / count) + " of " + duration(steps.usual.total_ms() / count) + ")";
 }
 
 DeviceTime all_devices(const Views& views) {
@@ -32,7 +32,7 @@ DeviceTime all_devices(const Views& views) {
 }
 
 Advice on_loading(const Views& views) {
-  const StepTime& time = views.steps.typical;
+  const StepTime& time = views.steps.usual;
   const double share = share_of(time.loader_ms, time.total_ms());
   if (share < 0.1) return std::nullopt;
   const bool has_workers = views.input.in_process_ms < views.input.waits.sum / 2;
@@ -47,7 +47,7 @@ Advice on_loading(const Views& views) {
 }
 
 Advice on_communication(const Views& views) {
-  const StepTime& time = views.steps.typical;
+  const StepTime& time = views.steps.usual;
   const double share = share_of(time.communication_ms, time.total_ms());
   if (share < 0.15) return std::nullopt;
   return Recommendation{"communication",
@@ -60,7 +60,7 @@ Advice on_communication(const Views& views) {
 }
 
 Advice on_idle_gpu(const Views& views) {
-  const StepTime& time = views.steps.typical;
+  const StepTime& time = views.steps.usual;
   const Kernels& kernels = views.kernels;
   // Between a server's requests, an idle GPU is no fault.
   if (!views.steps.is_of_gpu || views.steps.unit.empty() || kernels.count == 0) return std::nullopt;

@@ -3,6 +3,15 @@
 #include <tuple>
 
 namespace contprof::views {
+namespace {
+
+// Whether they share most of the shorter one.
+bool mostly_coincide(const Period& a, const Period& b) {
+  const Period shared{std::max(a.begin_ns, b.begin_ns), std::min(a.end_ns, b.end_ns)};
+  return 2 * shared.seconds() > std::min(a.seconds(), b.seconds());
+}
+
+}  // namespace
 
 void StepTime::add(const StepTime& other) {
   if (count == 0) start_ns = other.start_ns;
@@ -38,7 +47,7 @@ void StepTable::begin_sweep(const CoveredTime& covered, bool has_gpu_work) {
   for (const auto& [unit, ms] : ms_by_unit_) {
     const bool steps = unit.first == kStepRow;
     const std::string_view name = steps ? "step" : std::string_view(names_[unit.first].name);
-    const std::tuple rank(steps, name == preferred_span_, ms);
+    const std::tuple rank(steps, name == interest_.span, ms);
     if (name == kFurtherNames || rank <= best) continue;
     best = rank;
     unit_ = unit;
@@ -98,7 +107,12 @@ void StepTable::close_step() {
   constexpr std::size_t kMostBars = 256;
   if (time_.count == 0) return;
   steps_.all.add(time_);
-  if (time_.unrecorded_ms == 0) steps_.typical.add(time_);
+  if (interest_.incident && mostly_coincide(step_, *interest_.incident)) {
+    steps_.incident.add(time_);
+  } else {
+    outside_incident_.add(time_);
+    if (time_.unrecorded_ms == 0) steps_.usual.add(time_);
+  }
   std::vector<StepTime>& bars = steps_.bars;
   if (bars.size() == kMostBars && bars.back().count == steps_per_bar_) {
     for (std::size_t i = 0; i < kMostBars / 2; ++i) {
@@ -115,7 +129,9 @@ void StepTable::close_step() {
 Steps StepTable::finish() {
   advance(step_.end_ns);
   close_step();
-  if (steps_.typical.count == 0) steps_.typical = steps_.all;
+  if (steps_.usual.count == 0) {
+    steps_.usual = outside_incident_.count != 0 ? outside_incident_ : steps_.all;
+  }
   return std::move(steps_);
 }
 

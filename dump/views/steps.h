@@ -33,8 +33,15 @@ struct Steps {
   std::uint32_t tid = 0;
   bool is_of_gpu = false;  // compute means kernels, not ops
   StepTime all;
-  StepTime typical;            // those that were recorded whole, if any were; else all
+  StepTime incident;
+  StepTime usual;  // the others, and of those only the ones recorded whole, as far as there are any
   std::vector<StepTime> bars;  // in order; of many steps, each has several
+};
+
+struct Interest {
+  // Without steps, spans of this name stand in for them, or else those that take the most time.
+  std::string span;
+  std::optional<Period> incident;
 };
 
 // torch.profiler's steps can come as annotations.
@@ -42,8 +49,7 @@ bool is_step(const Event& event);
 
 class StepTable {
  public:
-  // Without steps, spans of this name stand in for them, or else those that take the most time.
-  explicit StepTable(std::string preferred_span) : preferred_span_(std::move(preferred_span)) {}
+  explicit StepTable(Interest interest) : interest_(std::move(interest)) {}
 
   // A step or a span.
   void add(const Event& range, PieceSorter& sorter);
@@ -59,13 +65,14 @@ class StepTable {
   void count(double ms);
   void close_step();
 
-  std::string preferred_span_;
+  Interest interest_;
   NamedRows<Timing> names_;
   std::map<Unit, double> ms_by_unit_;
   std::optional<Unit> unit_;
   Sweep sweep_;
   Period step_;
   StepTime time_;
+  StepTime outside_incident_;
   std::uint64_t steps_per_bar_ = 1;
   Steps steps_;
 };

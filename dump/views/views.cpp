@@ -8,8 +8,8 @@ namespace contprof::views {
 std::string_view range_name(const Event& range) { return is_step(range) ? "step" : range.name; }
 
 struct ViewsBuilder::Tables {
-  Tables(const StoredSource& source, const std::string& preferred_span)
-      : covered(CoveredTime::of(source)), steps(preferred_span) {}
+  Tables(const StoredSource& source, const Interest& interest)
+      : covered(CoveredTime::of(source)), steps(interest) {}
 
   void add_piece(const Event& event, Piece::Kind kind) {
     sorter.add({event.start_ns, event.end_ns, kind, false, event.tid, 0,
@@ -20,15 +20,15 @@ struct ViewsBuilder::Tables {
     if (is_step(range) || range.category == Category::kSpan) steps.add(range, sorter);
     if (is_step(range) && (range.flags & kUnfinished) != 0) return;
     ranges.at(range_name(range), ms).add(ms);
-    if (range.category != Category::kAnnotation) return;
-    if (range.name.starts_with("enumerate(DataLoader)#")) {
-      add_piece(range, Piece::Kind::kLoaderWait);
-      loader_waits.add(range.start_ns, ms);
-      if (range.name.find("#_SingleProcess") != std::string_view::npos) {
-        views.input.in_process_ms += ms;
-      }
-    } else if (range.name.starts_with("gloo:")) {  // all that torch.profiler has of a collective
-      add_piece(range, Piece::Kind::kCollective);
+    add_if_loader_wait(range, ms);
+  }
+
+  void add_if_loader_wait(const Event& range, double ms) {
+    if (!range.name.starts_with("enumerate(DataLoader)#")) return;
+    add_piece(range, Piece::Kind::kLoaderWait);
+    loader_waits.add(range.end_ns, ms);
+    if (range.name.find("#_SingleProcess") != std::string_view::npos) {
+      views.input.in_process_ms += ms;
     }
   }
 
@@ -57,8 +57,8 @@ struct ViewsBuilder::Tables {
   Views views;
 };
 
-ViewsBuilder::ViewsBuilder(const StoredSource& source, const std::string& preferred_span)
-    : tables_(std::make_unique<Tables>(source, preferred_span)) {}
+ViewsBuilder::ViewsBuilder(const StoredSource& source, const Interest& interest)
+    : tables_(std::make_unique<Tables>(source, interest)) {}
 
 ViewsBuilder::~ViewsBuilder() = default;
 

@@ -39,8 +39,7 @@ std::string_view range_name(const Event& range);
 // Takes all of a source's events, in any order.
 class ViewsBuilder final : public EventSink {
  public:
-  // See StepTable for the span.
-  ViewsBuilder(const StoredSource& source, const std::string& preferred_span);
+  explicit ViewsBuilder(const StoredSource& source, const Interest& interest = {});
   ~ViewsBuilder() override;
 
   void event(const Event& event) override;

@@ -41,7 +41,8 @@ void add_covered(BoundedJson& json, const CoveredTime& covered) {
 void add_steps(BoundedJson& json, const Steps& steps, std::int64_t origin_ns) {
   json.text("unit", steps.unit).flag("is_of_gpu", steps.is_of_gpu);
   json.object("all", [&] { add_step_time(json, steps.all); });
-  json.object("typical", [&] { add_step_time(json, steps.typical); });
+  json.object("incident", [&] { add_step_time(json, steps.incident); });
+  json.object("usual", [&] { add_step_time(json, steps.usual); });
   json.rows("bars", steps.bars, steps.bars.size(), 1000, [&](const StepTime& bar) {
     add_step_time(json.number("at_ms", in_ms(bar.start_ns - origin_ns)), bar);
   });

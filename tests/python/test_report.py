@@ -147,7 +147,7 @@ def test_training_on_two_ranks(box, browser):
             "Idle": "2 ms",
         }
         assert "num_workers" in page.inner_text("#recommendations")
-        assert figures(page, "input")["Share of a step"] == "30%"
+        assert figures(page, "input")["Share of a usual step"] == "30%"
         assert figures(page, "memory") == {"Resident (RSS), peak": "109 MiB"}
         assert table(page, "memory")[0]["Allocated"] == "20 KiB"
         first = table(page, "operators")[0]

@@ -149,7 +149,7 @@ def test_training_on_a_cpu(box):
     views = views_of(box, [*training(), left_open, other_thread])
     steps = views["steps"]
     assert (steps["unit"], steps["all"]["count"], len(steps["bars"]["rows"])) == ("step", 10, 10)
-    assert [steps["typical"][part] for part in PARTS] == [80, 40, 60, 20, 0]
+    assert [steps["usual"][part] for part in PARTS] == [80, 40, 60, 20, 0]
     assert (views["input"]["count"], views["input"]["median"]) == (10, 6)
     shapes = views["operators"]["by_shape"]["rows"]
     assert sorted((row["name"], row["shapes"], row["self_ms"]) for row in shapes) == [
@@ -160,8 +160,18 @@ def test_training_on_a_cpu(box):
     assert (addmm["count"], addmm["self_ms"], addmm["allocated_bytes"]) == (10, 55, 20480)
     loading, communicating = views["recommendations"]["rows"]
     assert "num_workers" in loading["advice"]
-    assert "30% of the mean step (6 ms of 20 ms)" in loading["evidence"]
+    assert "30% of the usual step (6 ms of 20 ms)" in loading["evidence"]
     assert communicating["topic"] == "communication"
+
+
+def test_the_incident_is_kept_out_of_the_usual_step(box):
+    slow = event("step", "step", 200, 900, number=10)
+    events = [*each_step("step", "step", 20), slow, event("annotation", LOADER, 200, 880)]
+    views = views_of(box, events + each_step("op", "aten::mm", 18), slow=slow)
+    steps = views["steps"]
+    assert [steps["usual"][key] for key in ("count", "data_ms")] == [10, 0]
+    assert [steps["incident"][key] for key in ("count", "data_ms")] == [1, 680]
+    assert views["recommendations"]["rows"] == []
 
 
 def test_many_steps_share_bars_and_lose_no_time(box):

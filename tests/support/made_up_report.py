@@ -38,7 +38,7 @@ def header_for(end_ns: int, slow: Event | None = None, **fields) -> dict:
 def dump_of(folder: Path, events: list[Event], slow: Event | None = None, **fields) -> Path:
     ordered = sorted(events, key=lambda one: (LANES.index(one.lane), one.end_ns, -one.start_ns))
     header = header_for(max(one.end_ns for one in events), slow, **fields)
-    return write_dump(folder, header, pack_blocks(ordered))
+    return write_dump(folder, header, pack_blocks(ordered), fields.get("coverage"))
 
 
 def report_of(box, *inputs) -> Path:

@@ -78,11 +78,13 @@ function trendChart(report, process, trends, { show, isLine = false, limitMs, on
   const datasets = trends.map((trend, index) => {
     const colour = themeColour(SERIES_COLOURS[index % SERIES_COLOURS.length]);
     const data = trend.points.map(([x, y, args]) => ({ x, y: (y * (trend.scale ?? 1)) / unit, args }));
-    const radius = isLine ? (data.length > 1 ? 0 : 3) : data.length > 400 ? 1.5 : 3;
+    // A counter keeps its value until it is recorded again.
+    if (isLine) data.push({ x: process.end_ms, y: (trend.last * (trend.scale ?? 1)) / unit });
+    const radius = isLine ? 0 : data.length > 400 ? 1.5 : 3;
     const isMarked = (context) => Boolean(context.raw && highlight?.(context.raw));
     const paint = highlight ? (context) => (isMarked(context) ? themeColour("alarm") : colour) : colour;
     return {
-      label: clipped(trend.name, 60), data, showLine: isLine, borderWidth: isLine ? 1.5 : 0,
+      label: clipped(trend.name, 60), data, showLine: isLine, stepped: true, borderWidth: isLine ? 1.5 : 0,
       borderColor: colour, backgroundColor: paint, clip: false, pointHoverRadius: 6,
       pointRadius: (context) => (isMarked(context) ? 6 : radius),
     };

@@ -2,7 +2,7 @@
 
 // A stream or an imported trace has none, and its times count from its end.
 function hasTrigger(report) {
-  return !["", "stream", "import", "imported"].includes(report.trigger.kind);
+  return !["stream", "import"].includes(report.trigger.kind);
 }
 
 function explanationView(report) {
@@ -20,7 +20,7 @@ function explanationView(report) {
     el("p.facts", facts.filter(Boolean).join(" · ")),
     el("h1", explanation.summary || "Nothing stands out."),
     hasTrigger(report) && note(`Trigger: ${trigger.kind}`, trigger.reason && ` (${trigger.reason})`),
-    explanation.comparison && findings.length > 0 && excessBar(explanation.comparison, findings),
+    explanation.verdict === "slow" && excessBar(explanation.comparison, findings),
     el("ol.findings", findings.map((finding, index) => findingCard(finding, index, explanation))),
     explanation.findings.of > findings.length &&
       note(prose(`${count(explanation.findings.of - findings.length)} more findings are in \`fr-dump --explain --json\`.`)),
@@ -28,7 +28,7 @@ function explanationView(report) {
     process.left_out.rows.length > 0 && el("p.warning", "This is of a selection, and what that left out counts as idle or as self time. ",
       el("a", { href: "#recording" }, "See what.")),
     process.warnings.rows.map((warning) => el("p.warning", `Warning: ${warning.text}`)),
-    lost > 0 && note(`The recorder counted ${count(lost)} lost events. `,
+    lost > 0 && note(`The recorder counted ${counted(lost, "lost event")}. `,
       el("a", { href: "#recording" }, "See which.")),
   ];
 }

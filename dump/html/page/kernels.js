@@ -32,7 +32,7 @@ function kernelsView(report, process) {
   const gaps = gpu.gaps.rows.map((gap) =>
     note(`The GPU was not recorded for ${duration(gap.total_ms)}`, gap.name ? `: ${gap.name}.` : "."));
   if (gpu.kernel_count === 0 && gpu.transfers.rows.length === 0) {
-    return [missing("No GPU work was recorded. Kernels are, in a process that uses CUDA, unless `gpu=\"off\"`.",
+    return [missing("No GPU work was recorded. contprof records it in any process that uses CUDA, unless `gpu=\"off\"`.",
       sourceStatus(process, "gpu")), gaps];
   }
   const computeMs = gpu.kernel_ms - gpu.communication_kernel_ms;

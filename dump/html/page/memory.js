@@ -3,7 +3,7 @@
 function memoryTrends(process) {
   return process.counters.rows.flatMap((counter) => {
     if (counter.name === "rss_bytes") return [{ ...counter, name: "Resident (RSS)", place: "Process" }];
-    const [, place, what] = counter.name.match(/^(GPU \d+) (allocated_bytes|reserved_bytes|memory used \(MiB\))$/) ?? [];
+    const [, place, what] = counter.name.match(/^(CPU|GPU \d+) (allocated_bytes|reserved_bytes|memory used \(MiB\))$/) ?? [];
     if (!place) return [];
     const name = { allocated_bytes: "Allocated by torch", reserved_bytes: "Reserved by torch" }[what];
     return [{ ...counter, place, name: name ?? "Used on the device", scale: name ? 1 : 2 ** 20 }];
@@ -30,7 +30,7 @@ function memoryView(report, process) {
   return [
     places.length === 0
       ? missing("Memory was not recorded. contprof records a process's resident memory, and the CUDA " +
-        "allocator's once torch uses a GPU.")
+        "allocator's once torch uses a GPU. `torch.profiler` needs `profile_memory=True`.")
       : tabs(places, (index) => memoryChart(report, process, trends.filter((trend) => trend.place === places[index]))),
     ops.length === 0
       ? missing("For memory by op, use `contprof.start(memory_by_op=True)`.")
@@ -43,7 +43,8 @@ function memoryView(report, process) {
 function countersView(report, process) {
   const { rows, of } = process.counters;
   if (rows.length === 0) return missing("There are none. Add your own with `contprof.counter(\"queue_depth\", 7)`.");
-  const changing = rows.filter((counter) => counter.min < counter.max && counter.name !== "rss_bytes");
+  const isUnderMemory = (counter) => memoryTrends({ counters: { rows: [counter] } }).length > 0;
+  const changing = rows.filter((counter) => counter.min < counter.max && !isUnderMemory(counter));
   const show = (counter) => (counter.name.endsWith("_bytes") ? bytes : digits);
   const column = (label, key) => ({ label, value: (row) => row[key], show: (value, row) => show(row)(value) });
   return [

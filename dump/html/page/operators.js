@@ -22,8 +22,8 @@ function operatorTable(operators, rows, isByShape) {
 function operatorsView(report, process) {
   const { operators } = process;
   if (operators.count === 0) {
-    return missing("No torch op was recorded. Ops are, whenever torch is loaded in a process that " +
-      "contprof runs in.", sourceStatus(process, "torch"));
+    return missing("No torch op was recorded. contprof records them in any process that has " +
+      "imported torch.", sourceStatus(process, "torch"));
   }
   const byShape = () => (operators.by_shape.rows.length > 0
     ? operatorTable(operators, operators.by_shape, true)

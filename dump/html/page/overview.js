@@ -27,26 +27,35 @@ function stepBars(description, labels, times, onPick) {
   return barChart(description, labels, parts, onPick);
 }
 
+function stepFigures(label, time) {
+  const parts = stepPartsOf([time]).map((part) => ({ ...part, ms: stepMean(time, part.key) }));
+  const share = (part) => [duration(part.ms), el("small", percent(part.ms, stepMean(time)))];
+  return [
+    figures([label, duration(stepMean(time))], ...parts.map((part) => [part.label, share(part), part.colour])),
+    stackedBar(parts),
+  ];
+}
+
 function overviewView(report, process, page) {
-  const { unit, typical, all, is_of_gpu: isOfGpu } = process.steps;
+  const { unit, usual, incident, all, is_of_gpu: isOfGpu } = process.steps;
   const bars = process.steps.bars.rows;
   const howToGetSteps = "For time by step, call `contprof.step()` in the loop, or put each request in a " +
     "`contprof.span`. Optimizer steps count by themselves.";
-  if (!unit && typical.idle_ms + typical.unrecorded_ms >= stepTotal(typical)) {
+  if (!unit && usual.idle_ms + usual.unrecorded_ms >= stepTotal(usual)) {
     return missing(`There are no steps. ${howToGetSteps}`);
   }
-  const parts = stepPartsOf([typical]).map((part) => ({ ...part, ms: stepMean(typical, part.key) }));
-  const spacing = bars.length > 1 ? (bars.at(-1).at_ms - bars[0].at_ms) / bars.length : 1;
+  const hasBoth = incident.count > 0 && incident.count < all.count;
+  const name = clipped(unit, 30);
+  const spacing = bars.length > 1 ? (bars.at(-1).at_ms - bars[0].at_ms) / Math.min(bars.length, 12) : 1;
   const showBar = (index) => page.showInTimeline(bars[index].at_ms, bars[index].at_ms + stepTotal(bars[index]));
   return [
-    figures([unit ? `Mean ${clipped(unit, 30)}` : "Recording", duration(stepMean(typical))],
-      ...parts.map((part) =>
-        [part.label, [duration(part.ms), el("small", percent(part.ms, stepMean(typical)))], part.colour])),
-    stackedBar(parts),
+    stepFigures(unit ? `${hasBoth ? "Usual" : "Mean"} ${name}` : "Recording", usual),
+    hasBoth && stepFigures("In the incident", incident),
     bars.length > 1 && stepBars("Time of each step", bars.map((bar) => offset(bar.at_ms, spacing)), bars, showBar),
     note(unit ? ["Of ", el("b", clipped(unit, 80)), `, which ran ${counted(all.count, "time")} on one thread. `]
       : prose(`This is the whole recording. ${howToGetSteps} `),
-    typical.count < all.count && `The means are of the ${count(typical.count)} that were recorded whole. `,
+    usual.count < all.count &&
+      `The mean is of ${count(usual.count)}, without the incident and any that were recorded only in part. `,
     bars[0]?.count > 1 && `Each bar is the mean of ${bars[0].count}. `,
     isOfGpu
       ? "Compute is kernels. Communication and data (a DataLoader, copies) count only while no kernel " +

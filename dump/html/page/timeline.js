@@ -21,7 +21,7 @@ class Timeline {
     return [
       el("div.tabs",
         button("+", () => this.zoom(0.5), "Zoom in"), button("−", () => this.zoom(2), "Zoom out"),
-        this.report.subject && button("Incident", () => this.showIncident()),
+        this.report.subject && button(this.report.explanation.verdict === "healthy" ? "Slowest" : "Incident", () => this.showIncident()),
         button("All", () => this.show(...this.whole)), this.status),
       this.frame,
       note("Drag to pan. Zoom with Ctrl and the wheel, by pinching, with W and S, or by double-clicking a ",
@@ -37,15 +37,16 @@ class Timeline {
 
   showAround(begin, end) {
     const margin = (end - begin) / 8;
-    this.show(begin - margin, end + margin);
+    this.show(begin - margin, end + margin, true);
   }
 
-  show(begin, end) {
+  show(begin, end, isJump = false) {
     const margin = Math.max((this.whole[1] - this.whole[0]) / 50, SHORTEST_VIEW_MS);
     const [first, last] = [this.whole[0] - margin, this.whole[1] + margin];
     const length = Math.min(Math.max(end - begin, SHORTEST_VIEW_MS), last - first);
     this.canvas.begin = Math.max(first, Math.min((begin + end - length) / 2, last - length));
     this.canvas.end = this.canvas.begin + length;
+    this.canvas.layOut(isJump);
     this.draw();
   }
 

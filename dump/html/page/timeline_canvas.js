@@ -13,15 +13,17 @@ class TimelineCanvas {
     this.end = 1;
     this.top = 0;
     this.width = 1;
-    this.layOut();
   }
 
-  // A closed track has all its rows in one, the deepest on top.
-  layOut() {
+  // An open track has the rows that the view needs, and a closed one all in one, the deepest on top.
+  // Tracks that shrank during a drag or a zoom would move from under the pointer.
+  layOut(mayShrink) {
+    const isInView = (row) => row[firstFrom(row, this.begin)]?.start <= this.end;
     let y = AXIS_HEIGHT;
     for (const track of this.tracks) {
+      track.depth = Math.max(mayShrink ? 1 : track.depth, track.rows.findLastIndex(isInView) + 1);
       track.y = y;
-      track.height = LABEL_HEIGHT + ROW_HEIGHT * (track.isOpen ? track.rows.length : 1) + 3;
+      track.height = LABEL_HEIGHT + ROW_HEIGHT * (track.isOpen ? track.depth : 1) + 3;
       y += track.height;
     }
     this.fullHeight = y;

@@ -1,6 +1,6 @@
 // Unpacks the timeline's slices, and gives each a row in its track.
 
-const MOST_ROWS = 64;
+const MOST_ROWS = 260;
 
 function trackLabel(track) {
   if (track.role === "stream") return `GPU ${track.device}, stream ${track.tid}`;
@@ -35,6 +35,11 @@ function rowsOf(track, kinds, args) {
     };
     // Rounding can make neighbours overlap by a tick of the recorder's clock.
     let row = rows.find((slices) => slices.at(-1).end <= slice.start + 2e-5);
+    const last = row?.at(-1);
+    if (track.role === "state" && last?.kind === slice.kind && slice.start - last.end < 2e-5) {
+      last.end = slice.end;
+      continue;
+    }
     if (!row && rows.length < MOST_ROWS) rows.push((row = []));
     if (row) row.push(slice);
     else hidden += 1;
@@ -53,7 +58,7 @@ function timelineTracks(report) {
     const prefix = report.processes.of > 1 && process ? `${processName(process)} · ` : "";
     const { rows, hidden } = rowsOf(track, kinds, timeline.args);
     return {
-      label: prefix + trackLabel(track), rows, hidden, process: track.process,
+      label: prefix + trackLabel(track), rows, hidden, process: track.process, depth: 1,
       // Stacks are deep, so they come after what they would push out of sight.
       place: isMain ? (track.role === "stack" ? 2 : 0) : isShared ? 1 : 3,
       isOpen: track.role === "stack" ? isMain && report.processes.of === 1 : isMain || isShared || rows.length <= 3,

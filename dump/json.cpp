@@ -13,10 +13,11 @@ namespace {
 template <typename T>
 void append_number(std::string& out, T number) {
   std::array<char, 32> digits{};
-  out.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
+  const char* end = std::to_chars(digits.begin(), digits.end(), number).ptr;
+  out.append(digits.data(), end - digits.data());
 }
 
-bool is_plain(char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; }
+constexpr auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
 
 }  // namespace
 
@@ -101,9 +102,16 @@ Json& Json::value(const ArgValue& any) {
 }
 
 Json& Json::microseconds(std::uint64_t ns) {
-  value(ns / 1000);
-  const auto digit = [ns](unsigned place) { return static_cast<char>('0' + ns / place % 10); };
-  out_.append({'.', digit(100), digit(10), digit(1)});
+  constexpr std::size_t kLongestWhole = 20;
+  separate();
+  std::array<char, kLongestWhole + 4> text{};
+  char* at = std::to_chars(text.data(), text.data() + kLongestWhole, ns / 1000).ptr;
+  const auto fraction = static_cast<unsigned>(ns % 1000);
+  *at++ = '.';
+  *at++ = static_cast<char>('0' + fraction / 100);
+  *at++ = static_cast<char>('0' + fraction / 10 % 10);
+  *at++ = static_cast<char>('0' + fraction % 10);
+  out_.append(text.data(), at - text.data());
   return *this;
 }
 

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <tuple>
+#include <utility>
 
+#include "dump/export/chrome_heads.h"
 #include "dump/export/trace_layout.h"
 #include "dump/json.h"
 #include "dump/spill/text_cache.h"
@@ -32,34 +33,26 @@ class ChromeWriter final : public TraceWriter {
 
   void slice(const TraceSlice& slice, const TraceArgs& args) override {
     const SlicePlace& place = slice.place;
-    const auto times = std::tuple(place.track.pid, place.track.tid, place.start_ns, place.end_ns);
-    if (times != tied_times_ || buffer_.size() - tied_from_ > kMostTiedBytes) end_tie();
+    flush_if_full();
     const std::size_t from = buffer_.size();
-    open_event('X', slice.category, slice.name, place.track, in_trace(place.start_ns));
-    after(R"(,"dur":)").microseconds(in_trace(place.end_ns) - in_trace(place.start_ns));
+    const std::int64_t start_ns = in_trace(place.start_ns);
+    open_event('X', slice.category, slice.name, place.track, start_ns);
+    after(R"(,"dur":)").microseconds(in_trace(place.end_ns) - start_ns);
     close_with(args);
-    // Of slices with the same times, viewers take the first for the outermost.
-    if (from != tied_from_ && place.order < outermost_order_) {
-      std::rotate(buffer_.data() + tied_from_, buffer_.data() + from,
-                  buffer_.data() + buffer_.size());
-    }
-    outermost_order_ = from == tied_from_ ? place.order : std::min(outermost_order_, place.order);
-    tied_times_ = times;
-    if (!slice.arrow) return;
-    arrow_end('s', slice.arrow->id, slice.arrow->from);
-    arrow_end('f', slice.arrow->id, place);
+    move_before_inner(place, from);
+    if (slice.arrow) write_arrow(*slice.arrow, place);
   }
 
   void instant(const TracePoint& point, TraceScope scope, const TraceArgs& args) override {
     constexpr std::array kScopes{R"(,"s":"t")", R"(,"s":"p")", R"(,"s":"g")"};
-    end_tie();
+    flush_if_full();
     open_event('i', point.category, point.name, point.track, in_trace(point.ns));
     buffer_ += kScopes[index_of(scope)];
     close_with(args);
   }
 
   void counter(const TracePoint& point, const TraceArgs& args) override {
-    end_tie();
+    flush_if_full();
     open_event('C', point.category, point.name, point.track, in_trace(point.ns));
     close_with(args);
   }
@@ -79,17 +72,52 @@ class ChromeWriter final : public TraceWriter {
   }
 
  private:
-  static constexpr std::size_t kFlushAt = std::size_t{256} << 10;
-  static constexpr std::size_t kMostTiedBytes = std::size_t{16} << 10;
+  // A slice in the buffer, or the first of several with the same track and times.
+  struct Recent {
+    SlicePlace place;
+    std::size_t offset = kWritten;
+  };
+  static constexpr std::size_t kWritten = SIZE_MAX;
+  static constexpr std::size_t kMostMovedBytes = std::size_t{32} << 10;
 
-  // What is in the buffer now stays in its place.
-  void end_tie() {
-    if (buffer_.size() >= kFlushAt) {
-      output_.write(buffer_);
-      buffer_.clear();
+  // Of slices with the same times, viewers take the first for the outermost. That one ended last,
+  // so it comes right after the others, or after a few that ended at the same moment.
+  void move_before_inner(const SlicePlace& place, std::size_t from) {
+    const auto is_tied = [&place, from](const Recent& recent) {
+      const SlicePlace& other = recent.place;
+      return other.start_ns == place.start_ns && other.end_ns == place.end_ns &&
+             other.track.tid == place.track.tid && other.track.pid == place.track.pid &&
+             recent.offset != kWritten && from - recent.offset <= kMostMovedBytes;
+    };
+    const auto tied = std::find_if(recent_.begin(), recent_.end(), is_tied);
+    if (tied == recent_.end()) {
+      recent_[slices_++ % recent_.size()] = {place, from};
+    } else if (place.order < tied->place.order) {
+      char* const text = buffer_.data();
+      std::rotate(text + tied->offset, text + from, text + buffer_.size());
+      tied->place.order = place.order;
+      for (Recent& later : recent_) {
+        if (later.offset != kWritten && later.offset > tied->offset) {
+          later.offset += buffer_.size() - from;
+        }
+      }
     }
-    tied_from_ = buffer_.size();
-    tied_times_.reset();
+  }
+
+  // Keeps what may still be moved.
+  void flush_if_full() {
+    constexpr std::size_t kFlushAt = std::size_t{256} << 10;
+    if (buffer_.size() < kFlushAt) return;
+    std::size_t done = buffer_.size();
+    for (Recent& recent : recent_) {
+      if (recent.offset < buffer_.size() - kMostMovedBytes) recent.offset = kWritten;
+      done = std::min(done, recent.offset);
+    }
+    output_.write({buffer_.data(), done});
+    buffer_.erase(0, done);
+    for (Recent& recent : recent_) {
+      if (recent.offset != kWritten) recent.offset -= done;
+    }
   }
 
   // For the value that follows this text. Most of an event is such text, which needs no escapes.
@@ -98,13 +126,7 @@ class ChromeWriter final : public TraceWriter {
   void open_event(char phase, std::string_view category, std::string_view name, TraceTrack track,
                   std::int64_t ns) {
     if (std::exchange(has_events_, true)) buffer_ += ',';
-    Json(buffer_).open_line('{');
-    buffer_.append({'"', 'p', 'h', '"', ':', '"', phase, '"'});
-    if (!category.empty()) after(R"(,"cat":)").value(category);
-    after(R"(,"name":)").value(name);
-    after(R"(,"pid":)").value(track.pid);
-    after(R"(,"tid":)").value(track.tid);
-    after(R"(,"ts":)").microseconds(ns);
+    after(heads_.of(phase, category, name, track)).microseconds(ns);
   }
 
   static std::string render_recorded(const TraceArgs& args) {
@@ -116,6 +138,10 @@ class ChromeWriter final : public TraceWriter {
   }
 
   void close_with(const TraceArgs& args) {
+    if (args.recorded.empty() && args.added.empty() && args.json_object.empty()) {
+      buffer_ += R"(,"args":{}})";
+      return;
+    }
     buffer_ += R"(,"args":{)";
     Json json(buffer_);
     const auto put_fields = [&json](std::string_view fields) {
@@ -132,8 +158,18 @@ class ChromeWriter final : public TraceWriter {
     buffer_ += "}}";
   }
 
+  // Older viewers take equal times in the order of the file, and would find no slice there yet.
+  void write_arrow(const TraceArrow& arrow, const SlicePlace& to) {
+    SlicePlace from = arrow.from;
+    if (arrow.from_comes_later && from.start_ns + 1 < std::min(from.end_ns, to.start_ns)) {
+      ++from.start_ns;
+    }
+    arrow_end('s', arrow.id, from);
+    arrow_end('f', arrow.id, to);
+  }
+
   void arrow_end(char phase, std::uint64_t id, const SlicePlace& at) {
-    end_tie();
+    flush_if_full();
     open_event(phase, "ac2g", "ac2g", at.track, in_trace(at.start_ns));
     after(R"(,"id":)").value(id);
     buffer_ += phase == 'f' ? R"(,"bp":"e"})" : "}";
@@ -141,7 +177,7 @@ class ChromeWriter final : public TraceWriter {
 
   template <typename T>
   void metadata(std::string_view name, TraceTrack track, std::string_view key, const T& value) {
-    end_tie();
+    flush_if_full();
     open_event('M', {}, name, track, 0);
     after(R"(,"args":)").open('{').field(key, value).close('}').close('}');
   }
@@ -149,11 +185,10 @@ class ChromeWriter final : public TraceWriter {
   Output& output_;
   std::string buffer_;
   bool has_events_ = false;
+  ChromeHeads heads_;
   TextCache<std::string> rendered_;
-  // The latest slices, which all have this track and these times, begin here in the buffer.
-  std::optional<std::tuple<std::uint32_t, std::uint32_t, std::int64_t, std::int64_t>> tied_times_;
-  std::size_t tied_from_ = 0;
-  std::int64_t outermost_order_ = 0;
+  std::array<Recent, 8> recent_{};
+  std::size_t slices_ = 0;
 };
 
 void write_chrome_on(const JobClock& clock, std::span<Process> processes, Output& output) {

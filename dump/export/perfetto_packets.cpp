@@ -87,7 +87,7 @@ void Packets::add_packet() {
 
 void Packets::compress() {
   if (batch_.empty()) return;
-  constexpr int kLevel = 2;
+  constexpr int kLevel = 1;
   uLongf size = compressBound(batch_.size());
   std::string deflated(size, '\0');
   if (compress2(reinterpret_cast<Bytef*>(deflated.data()), &size,

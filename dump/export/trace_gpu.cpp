@@ -79,7 +79,8 @@ std::optional<TraceArrow> TraceGpu::arrow_to(const GpuLinks::Work& work) const {
   if (work.start_ns < call->start_ns) return std::nullopt;
   // An id serves one arrow, and all the kernels of a graph's replay share a correlation id.
   const std::uint64_t id = work.is_first ? work.correlation : std::uint64_t{1} << 32 | work.ordinal;
-  return TraceArrow{process_.flow_id(id), place_of_call(*call, {pid_, call->tid})};
+  return TraceArrow{process_.flow_id(id), place_of_call(*call, {pid_, call->tid}),
+                    call->ordinal > work.ordinal};
 }
 
 TraceTrack TraceGpu::track_for(const GpuLinks::Work& work) {

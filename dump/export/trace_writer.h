@@ -34,7 +34,8 @@ inline std::int64_t nesting_order(const Event& event, std::int64_t ordinal) {
 
 struct TraceArrow {
   std::uint64_t id = 0;
-  SlicePlace from;  // written before or after, and starting no later than the arrow's target
+  SlicePlace from;                // it starts no later than the arrow's target
+  bool from_comes_later = false;  // than the target, among the writer's calls
 };
 
 struct TraceSlice {

@@ -17,9 +17,9 @@ from typing import NamedTuple
 import lz4.frame
 import msgpack
 import torch
+from bench.ops import decode
 
 import contprof
-from bench.ops import decode
 from support.dump_file import TIME_UNIT_NS, Event, read_values
 from support.dump_writer import Block, pack_block, write_dump
 from support.sandbox import FR_DUMP

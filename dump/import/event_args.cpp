@@ -51,14 +51,14 @@ void ArgsPacker::add(std::string_view key, const ArgValue& value) {
   cut_ = true;
 }
 
-bool ArgsPacker::read_integers(const Value& array) {
+bool ArgsPacker::read_integers(const Value& array, bool is_of_sizes) {
   integers_.clear();
   Scanner scanner(array.raw, array.quotes);
   return scanner.list('[', ']', [&] {
     Value item;
     if (scanner.peek() == '[' || !scanner.value(item, Scanner::Place::kItem)) return false;
-    const std::optional<std::int64_t> integer = plain_integer(item.raw);
-    if (!integer || item.kind != Value::Kind::kWord) return false;
+    const auto integer = is_of_sizes ? integer_of(item) : plain_integer(item.raw);
+    if (!integer || (item.kind != Value::Kind::kWord && !is_of_sizes)) return false;
     integers_.push_back(*integer);
     return integers_.size() <= kLongestText;
   });
@@ -71,7 +71,8 @@ void ArgsPacker::add_json(std::string_view key, const Value& value) {
     if (value.raw == "null" || !value) return add(key, {});
     if (const std::optional<double> real = real_of(value)) return add(key, *real);
   }
-  if (value.kind == Value::Kind::kArray && !key.starts_with("Input ") && read_integers(value)) {
+  if (value.kind == Value::Kind::kArray && !key.starts_with("Input ") &&
+      read_integers(value, key == "grid" || key == "block")) {
     return add(key, std::span<const std::int64_t>(integers_));
   }
   add(key, text_of(value, text_space_));
@@ -83,9 +84,10 @@ void ArgsPacker::add_all(const RawEvent& event, Category category) {
     std::string_view key = text_of(raw_key, key_space_);
     if (key == "Input dims") key = "Input Dims";  // as torch 1.8 had it
     if (!is_kept(key, category)) continue;
-    const bool is_size = is_on_device(category) && key == "bytes";
-    const std::optional<std::int64_t> size = is_size ? integer_of(value) : std::nullopt;
-    size ? add(key, *size) : add_json(key, value);
+    const bool is_count =
+        key == "bytes" ? is_on_device(category) : key == "In msg nelems" || key == "Seq";
+    const std::optional<std::int64_t> count = is_count ? integer_of(value) : std::nullopt;
+    count ? add(key, *count) : add_json(key, value);
   }
 }
 

@@ -26,7 +26,7 @@ class ArgsPacker {
   bool cut() const { return cut_; }
 
  private:
-  bool read_integers(const Value& array);
+  bool read_integers(const Value& array, bool is_of_sizes);
 
   std::string bytes_;
   bool cut_ = false;

@@ -50,12 +50,13 @@ def saved_again(chance, events):
             members = [f'"{k}"{space}:{space}{write(value[k], k)}' for k in keys]
             return f"{{{space}{f'{space},{space}'.join(members)}{last_comma}{space}}}"
         if isinstance(value, list):
-            items = f",{space}".join(write(item) for item in value)
+            items = f",{space}".join(write(item, key) for item in value)
             return f"[{space}{items}{last_comma * bool(value)}]"
         text = json.dumps(value, ensure_ascii=is_ascii)
         if key in ("ts", "dur") and has_exponents:
             text = f"{round(value * 1000)}E-3"
         is_number = key in (
+            "grid",
             "ts",
             "dur",
             "pid",

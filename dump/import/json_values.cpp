@@ -59,19 +59,9 @@ bool unescape(std::string_view text, std::string& out) {
   return true;
 }
 
-void write_compact(const Value& value, Json& json) {
+void write_scalar(const Value& value, Json& json) {
   std::string space;
-  if (value.kind == Value::Kind::kArray) {
-    json.open('[');
-    for_each_item(value, [&json](const Value& item) { write_compact(item, json); });
-    json.close(']');
-  } else if (value.kind == Value::Kind::kObject) {
-    json.open('{');
-    for_each_member(value, [&](const Value& key, const Value& member) {
-      write_compact(member, json.key(text_of(key, space)));
-    });
-    json.close('}');
-  } else if (value.kind == Value::Kind::kString) {
+  if (value.kind == Value::Kind::kString) {
     json.value(text_of(value, space));
   } else if (const std::optional<std::int64_t> integer = plain_integer(value.raw)) {
     json.value(*integer);
@@ -84,6 +74,27 @@ void write_compact(const Value& value, Json& json) {
   }
 }
 
+// One scanner goes through all levels, so that depth costs nothing.
+bool write_compact(Scanner& scanner, Scanner::Place place, Json& json) {
+  const char first = scanner.peek();
+  if (first != '[' && first != '{') {
+    Value value;
+    const bool is_read = scanner.value(value, place);
+    write_scalar(value, json);
+    return is_read;
+  }
+  std::string space;
+  const auto write_item = [&] { return write_compact(scanner, Scanner::Place::kItem, json); };
+  const auto write_member = [&](const Value& key) {
+    return write_compact(scanner, Scanner::Place::kMember, json.key(text_of(key, space)));
+  };
+  json.open(first);
+  const bool is_read =
+      first == '[' ? scanner.list('[', ']', write_item) : scanner.members(write_member);
+  json.close(first == '[' ? ']' : '}');
+  return is_read;
+}
+
 }  // namespace
 
 std::string_view text_of(const Value& value, std::string& space) {
@@ -91,7 +102,8 @@ std::string_view text_of(const Value& value, std::string& space) {
   space.clear();
   if (value.kind == Value::Kind::kArray || value.kind == Value::Kind::kObject) {
     Json json(space);
-    write_compact(value, json);
+    Scanner scanner(value.raw, value.quotes);
+    write_compact(scanner, Scanner::Place::kItem, json);
   } else if (value.kind == Value::Kind::kString || value.raw != "null") {
     if (!unescape(value.raw, space)) space = value.raw;
     space = valid_utf8(space);

@@ -118,7 +118,7 @@ TraceReader::Outcome TraceReader::scan(Scan scan_one) {
       const bool is_read = scan_one(scanner);
       const auto used = static_cast<std::size_t>(scanner.position() - text.data());
       const bool is_window_short = scanner.ran_out() && text.size() == size;
-      if (is_read && !is_window_short) {
+      if (is_read && (!is_window_short || size == event_bytes_)) {
         begin_ += used;
         return Outcome::kRead;
       }

@@ -27,7 +27,7 @@ def compare(title, work, settings, rounds):
     for _ in range(rounds):
         for name in random.sample(list(settings), len(settings)):
             settings[name]()
-            work()
+            cpu_ns_per_call(work)  # a fresh start has pages to touch
             times[name].append(cpu_ns_per_call(work))
     (base_name, base), *others = times.items()
     print(f"{title}: {statistics.median(base):.0f} ns {base_name}")

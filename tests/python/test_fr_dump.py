@@ -120,8 +120,9 @@ def test_perfetto_imports_every_slice(box, dump):
         counts = perfetto.query("""select
             (select count(*) from slice) as slices, (select count(*) from counter) as counters,
             (select count(*) from slice where name = 'trigger: latency') as triggers""")
-    counters = len(read_dump(dump).select("counter"))
-    assert counters > 20  # the program's, and the recorder's own
+    points = [event for event in trace["traceEvents"] if event["ph"] == "C"]
+    assert sum(point["name"] == "depth" for point in points) == 20
+    counters = sum(len(point["args"]) for point in points)
     assert counts == [
         {"slices": len(slices(trace)) + len(instants), "counters": counters, "triggers": 1}
     ]

@@ -61,14 +61,13 @@ bool unescape(std::string_view text, std::string& out) {
 
 void write_scalar(const Value& value, Json& json) {
   std::string space;
-  if (value.kind == Value::Kind::kString) {
-    json.value(text_of(value, space));
-  } else if (const std::optional<std::int64_t> integer = plain_integer(value.raw)) {
+  const std::string_view word = value.kind == Value::Kind::kWord ? value.raw : "";
+  if (const std::optional<std::int64_t> integer = plain_integer(word)) {
     json.value(*integer);
-  } else if (const std::optional<double> real = real_of(value)) {
+  } else if (const std::optional<double> real = whole_text_as<double>(word)) {
     json.value(*real);
-  } else if (value.raw == "true" || value.raw == "false" || value.raw == "null" || !value) {
-    json.raw(value ? value.raw : "null");
+  } else if (word == "true" || word == "false" || word == "null" || !value) {
+    json.raw(value ? word : "null");
   } else {
     json.value(text_of(value, space));
   }

@@ -78,9 +78,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("megabytes", type=int, nargs="?", default=2000)
     largest = parser.parse_args().megabytes
-    print(
-        f"{'trace':>9} {'events':>10} {'to':>8} {'wall':>8} {'CPU':>8} {'per GB':>8} {'RSS':>9}"
-    )
+    print(f"{'trace':>9} {'events':>10} {'to':>8} {'wall':>8} {'CPU':>8} {'per GB':>8} {'RSS':>9}")
     with tempfile.TemporaryDirectory() as name:
         trace, out = Path(name, "trace.json"), Path(name, "out")
         for megabytes in (largest / 4, largest):

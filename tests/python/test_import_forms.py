@@ -198,6 +198,10 @@ def test_a_pipe(box):
             [FR_DUMP, name, "--json"], input=data, capture_output=True, check=True
         )
         assert json.loads(done.stdout)["events"] == {"op": 1}
+    # --explain also takes logs, so it must look at the pipe without taking from it.
+    data = trace_text([event(f"ProfilerStep#{i}", 100 * i, 90) for i in range(5)]).encode()
+    done = subprocess.run([FR_DUMP, "-", "--explain"], input=data, capture_output=True, check=True)
+    assert b"step" in done.stdout
 
 
 REFUSED = {

@@ -55,8 +55,8 @@ contprof_layer(contprof_recorder FOLDERS recorder recorder/* USES contprof_depen
 contprof_layer(contprof_dump FOLDERS dump dump/digest dump/frd dump/stream USES contprof_recorder ${LZ4_LIBRARY})
 contprof_layer(contprof_triggers FOLDERS triggers USES contprof_dump)
 contprof_layer(contprof_runtime FOLDERS runtime USES contprof_triggers)
-contprof_layer(contprof_views FOLDERS dump/analysis dump/causes dump/cut dump/explain dump/export
-               dump/gpu dump/html dump/import dump/select dump/spill dump/tables dump/views
+contprof_layer(contprof_views FOLDERS dump/analysis dump/causes dump/cut dump/diff dump/explain
+               dump/export dump/gpu dump/html dump/import dump/select dump/spill dump/tables dump/views
                USES contprof_dump ${SQLITE_LIBRARY} ${ZLIB_LIBRARY})
 include(cmake/report_page.cmake)
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -7,6 +8,7 @@
 
 #include "dump/cut/typed_range.h"
 #include "dump/export/formats.h"
+#include "dump/select/selection.h"
 
 namespace contprof::cli {
 
@@ -20,15 +22,24 @@ struct Arguments {
   const ExportFormat* format = nullptr;  // null for the summary
   std::string output;                    // empty or "-" for stdout
   TypedRange range;
+  selecting::Selection selection;
+  std::string max_size;         // as typed
+  std::uint64_t max_bytes = 0;  // 0 for no limit
   ExportOptions options;
   bool json = false;
   bool explain = false;
   bool per_rank = false;
+  bool diff = false;
+  bool open = false;
+  std::optional<std::uint16_t> port;
   int pid = 0;
   bool whole_job = false;
   bool list = false;
   std::string ring_dir;
   std::optional<std::string> attachment;
+
+  // Then --request names the span to explain, and cuts nothing.
+  bool explains_request() const { return explain || (format != nullptr && format->name == "html"); }
 };
 
 // Nothing if it has printed the help or the version.

@@ -101,6 +101,7 @@ Cut::Cut(const std::vector<StoredFile>& files, Period range) {
     }
     whole.add(*reader, extent_);
     add_info(*reader);
+    expected_events_ += reader->events_in(range);
     const auto lane = reader->checkpoint() ? lane_named(reader->checkpoint()->lane) : std::nullopt;
     if (parts_.size() >= kFilesKeptOpen) reader.reset();
     parts_.push_back({file, lane, std::move(reader)});
@@ -139,6 +140,12 @@ void Cut::settle_info(Period range) {
   for (const Lane lane : kLanes) {
     info_.coverage.held_s[std::string(name_of(lane))] = extent_.seconds_of(lane);
   }
+}
+
+// Only a dump has any, and it is the only part.
+std::map<std::string, std::string> Cut::attachments() const {
+  if (parts_.size() != 1) return {};
+  return parts_.front().reader->attachments();
 }
 
 void Cut::read_part(const Part& part, Section section, Period time,

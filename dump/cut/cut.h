@@ -30,6 +30,8 @@ class Cut final : public StoredSource {
   const RecordingInfo& info() const override { return info_; }
   const std::vector<std::string>& warnings() const override { return warnings_; }
   std::optional<Extent> extent() const override { return extent_; }
+  std::map<std::string, std::string> attachments() const override;
+  std::uint64_t expected_events() const override { return expected_events_; }
   void read(EventSink& sink) override;
 
  private:
@@ -49,6 +51,7 @@ class Cut final : public StoredSource {
   RecordingInfo info_;
   Extent extent_;
   Period edges_;
+  std::uint64_t expected_events_ = 0;
   std::vector<std::string> warnings_;
   std::size_t warnings_on_opening_ = 0;
 };

@@ -15,17 +15,20 @@ namespace contprof {
 
 std::span<const ExportFormat> export_formats() {
   static constexpr std::array kFormats{
-      ExportFormat{"chrome", ".json", write_chrome, "open it at https://ui.perfetto.dev"},
-      // Before Perfetto's .pb, which would take .pb.gz too.
-      ExportFormat{"pprof", ".pprof .pb.gz", write_pprof, "open it with go tool pprof -http :"},
+      ExportFormat{"chrome", ".json", write_chrome, "open it at https://ui.perfetto.dev",
+                   kListsEvents},
+      ExportFormat{"pprof", ".pprof .pb.gz", write_pprof,
+                   "open it with go tool pprof -http :", kBinary},
       ExportFormat{"perfetto", ".pftrace .perfetto-trace .pb", write_perfetto,
-                   "open it at https://ui.perfetto.dev"},
+                   "open it at https://ui.perfetto.dev", kBinary | kListsEvents},
       ExportFormat{"folded", ".folded", write_folded, "open it at https://speedscope.app"},
-      ExportFormat{"sqlite", ".sqlite .db .sqlite3", write_sqlite, "query it with sqlite3"},
-      ExportFormat{"csv", ".csv", write_csv, "read it with pandas, DuckDB or a spreadsheet"},
-      ExportFormat{"csv-excel", "", write_csv_for_excel, "open it with Excel"},
+      ExportFormat{"sqlite", ".sqlite .db .sqlite3", write_sqlite, "query it with sqlite3",
+                   kBinary | kListsEvents},
+      ExportFormat{"csv", ".csv", write_csv, "read it with pandas, DuckDB or a spreadsheet",
+                   kListsEvents},
+      ExportFormat{"csv-excel", "", write_csv_for_excel, "open it with Excel", kListsEvents},
       ExportFormat{"html", ".html .htm", write_html, "open it in a browser"},
-      ExportFormat{"frd", ".frd", write_frd, "read it with fr-dump", false},
+      ExportFormat{"frd", ".frd", write_frd, "read it with fr-dump", kBinary | kListsEvents},
   };
   return kFormats;
 }

@@ -10,12 +10,20 @@
 
 namespace contprof {
 
+using FormatTraits = unsigned;
+// A terminal is refused it.
+inline constexpr FormatTraits kBinary = 1;
+// It lists events, and adds none up, so --max-size may drop some.
+inline constexpr FormatTraits kListsEvents = 2;
+
 struct ExportFormat {
   std::string_view name;
   std::string_view extensions;  // with spaces between them: ".sqlite .db"
   void (*write)(std::span<Process> processes, const ExportOptions& options, Output& output);
   std::string_view how_to_open;
-  bool takes_several = true;  // processes
+  FormatTraits traits = 0;
+
+  bool has(FormatTraits trait) const { return (traits & trait) != 0; }
 };
 
 std::span<const ExportFormat> export_formats();

@@ -8,7 +8,7 @@
 
 namespace contprof {
 
-// One process as a dump again, which is how a cut is saved.
+// A dump again, which is how a cut is saved. Several processes give a merged file.
 void write_frd(std::span<Process> processes, const ExportOptions& options, Output& output);
 
 }  // namespace contprof

@@ -49,17 +49,24 @@ std::string trailer(std::uint64_t footer_offset) {
   return std::string(kTrailerStart).append(offset.data(), offset.size());
 }
 
-FrameReader::FrameReader(int file, std::uint64_t limit) : file_(file) {
+FileIdentity FileIdentity::of(int file) {
   struct stat status {};
-  if (fstat(file, &status) == 0)
-    size_ = std::min(static_cast<std::uint64_t>(status.st_size), limit);
+  if (fstat(file, &status) != 0) return {};
+  return {status.st_dev, status.st_ino, status.st_size,
+          status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec};
+}
+
+FrameReader::FrameReader(int file, FilePart part) : file_(file), start_(part.offset) {
+  const auto bytes =
+      static_cast<std::uint64_t>(std::max<std::int64_t>(FileIdentity::of(file).bytes, 0));
+  size_ = std::min(bytes - std::min(bytes, start_), part.bytes);
 }
 
 std::string FrameReader::bytes_at(std::uint64_t offset, std::size_t count) const {
   if (offset >= size_) return {};
   count = std::min<std::uint64_t>(count, size_ - offset);
   std::string bytes(count, '\0');
-  const ssize_t got = pread(file_, bytes.data(), count, static_cast<off_t>(offset));
+  const ssize_t got = pread(file_, bytes.data(), count, static_cast<off_t>(start_ + offset));
   if (got < 0) throw FormatError(error_text(errno));
   bytes.resize(static_cast<std::size_t>(got));
   return bytes;

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "dump/frd/merged.h"
 #include "recorder/ring/record.h"
 
 namespace contprof::frd {
@@ -75,15 +76,17 @@ void spend_on_gpu_events(const Block& block, std::uint64_t& allowance) {
 
 template <typename Read>
 auto read_file(const std::string& path, Read read) {
-  FileDescriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  FileDescriptor file(open(file_of(path).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   struct stat status {};
   if (!file || fstat(file.get(), &status) != 0) throw_errno("cannot read " + path);
   if (!S_ISREG(status.st_mode)) {
     throw std::runtime_error("cannot read " + path + ": it is not a regular file; save it to one");
   }
   try {
-    return read(std::move(file));
+    const FilePart part = part_for(path, file.get());
+    return read(std::move(file), part);
   } catch (const NewerFormat& error) {
+    refuse_if_merged(path);
     throw std::runtime_error("cannot read " + path + ": " + error.what());
   } catch (const FormatError& error) {
     throw std::runtime_error(path + " is not a contprof dump (" + error.what() +
@@ -94,20 +97,21 @@ auto read_file(const std::string& path, Read read) {
 }  // namespace
 
 std::unique_ptr<Reader> open_dump(const std::string& path, std::uint64_t limit) {
-  return read_file(path, [limit](FileDescriptor file) {
-    return std::make_unique<Reader>(std::move(file), limit);
+  return read_file(path, [limit](FileDescriptor file, FilePart part) {
+    return std::make_unique<Reader>(std::move(file),
+                                    FilePart{part.offset, std::min(part.bytes, limit)});
   });
 }
 
 RecordingInfo read_header(const std::string& path) {
-  return read_file(path, [](const FileDescriptor& file) {
+  return read_file(path, [](const FileDescriptor& file, FilePart part) {
     std::uint64_t offset = 0;
-    return decode_header(FrameReader(file.get()).read(offset));
+    return decode_header(FrameReader(file.get(), part).read(offset));
   });
 }
 
-Reader::Reader(FileDescriptor file, std::uint64_t limit)
-    : file_(std::move(file)), frames_(file_.get(), limit) {
+Reader::Reader(FileDescriptor file, FilePart part)
+    : file_(std::move(file)), frames_(file_.get(), part) {
   if (frames_.size() == 0) throw FormatError("it is empty");
   std::uint64_t offset = 0;
   info_ = decode_header(frames_.read(offset));
@@ -136,7 +140,29 @@ bool Reader::read_footer() {
   info_.coverage = std::move(footer.coverage);
   index_ = std::move(footer.index);
   checkpoint_ = std::move(footer.checkpoint);
+  attachments_ = std::move(footer.attachments);
   return true;
+}
+
+std::map<std::string, std::string> Reader::attachments() const {
+  constexpr std::size_t kMostAttachments = 16;  // each can take 16 MiB
+  std::map<std::string, std::string> contents;
+  for (auto [name, offset] : attachments_) {
+    if (contents.size() == kMostAttachments) break;
+    try {
+      contents.emplace(name, decode_attachment(frames_.read(offset)));
+    } catch (const FormatError&) {  // NOLINT(bugprone-empty-catch)
+    }
+  }
+  return contents;
+}
+
+std::uint64_t Reader::events_in(Period time) const {
+  std::uint64_t events = 0;
+  for (const IndexEntry& entry : index_) {
+    if (time.meets({entry.begin_ns, entry.end_ns})) events += entry.count;
+  }
+  return events;
 }
 
 void Reader::rebuild_index(std::uint64_t offset) {

@@ -24,12 +24,19 @@ class Reader final : public StoredSource {
  public:
   using Visitor = std::function<void(const Event&)>;
 
-  // Throws FormatError if not even the header can be read. `limit` keeps a growing file as it was.
-  explicit Reader(FileDescriptor file, std::uint64_t limit = UINT64_MAX);
+  // Throws FormatError if not even the header can be read. `part` keeps a growing file as it was,
+  // or is a member of a merged one.
+  explicit Reader(FileDescriptor file, FilePart part = {});
 
   const RecordingInfo& info() const override { return info_; }
   void read(EventSink& sink) override;
   const std::vector<std::string>& warnings() const override { return warnings_; }
+  // Leaves out those that are damaged.
+  std::map<std::string, std::string> attachments() const override;
+  bool has_attachment(const std::string& name) const { return attachments_.contains(name); }
+  std::uint64_t expected_events() const override { return events_in({INT64_MIN, INT64_MAX}); }
+  // Of the blocks that meet it.
+  std::uint64_t events_in(Period time) const;
 
   // Of a stream file or a saved cut. Its losses, sources and threads are in info().
   const std::optional<Checkpoint>& checkpoint() const { return checkpoint_; }
@@ -49,6 +56,7 @@ class Reader final : public StoredSource {
   RecordingInfo info_;
   std::optional<Checkpoint> checkpoint_;
   std::vector<IndexEntry> index_;
+  std::map<std::string, std::uint64_t> attachments_;  // name -> offset
   std::vector<std::string> warnings_;
   std::size_t warnings_on_opening_ = 0;  // the others come from the latest read()
 };

@@ -80,9 +80,6 @@ def test_ranges_that_span_a_cut_keep_their_order_and_a_saved_cut_is_the_same(box
         assert perfetto.problems() == []
         rows = perfetto.query("select name, depth from slice where name in ('outer', 'inner')")
     assert {row["name"]: row["depth"] for row in rows} == {"outer": 0, "inner": 1}
-    assert (
-        "holds one process" in box.fr_dump(saved, recorded["dump"], "-o", "x.frd", status=2).stderr
-    )
 
 
 def test_only_the_files_of_the_range_are_read(box, recorded):

@@ -6,8 +6,8 @@
 #include "dump/causes/causes.h"
 #include "dump/cli/files.h"
 #include "dump/cli/ranks.h"
+#include "dump/cli/recordings.h"
 #include "dump/cli/terminal.h"
-#include "dump/cut/process_files.h"
 #include "dump/dump_folder.h"
 #include "dump/import/is_trace.h"
 #include "dump/incident_files.h"
@@ -46,22 +46,14 @@ bool is_whole_dump(const std::string& path) {
 
 Explanation explain_files(const std::vector<std::string>& paths, const Arguments& arguments,
                           const std::optional<Explanation>& of_job) {
-  ProcessFiles files(paths);
-  std::optional<Period> range;
-  if (arguments.range.is_given()) range = arguments.range.resolve([&] { return files.times(); });
-  std::vector<Process> processes = files.processes(range);
+  Recordings recordings(paths, arguments);
+  const std::span<Process> processes = recordings.processes();
   const auto is_rank = [](const Process& process) { return is_distributed(process.info()); };
   const std::string& request = arguments.options.request;
   Explanation explanation = of_job && std::ranges::any_of(processes, is_rank)
                                 ? explain_processes(processes, request, *of_job)
                                 : explain_processes(processes, request);
-  for (const std::string& warning : files.warnings()) tell("warning: " + warning);
-  for (const Process& process : processes) {
-    if (of_job && is_rank(process)) continue;  // the inquiry has told
-    for (const std::string& warning : process.warnings()) {
-      tell("warning: " + process.path() + ": " + warning);
-    }
-  }
+  recordings.tell_warnings(/*of_ranks=*/!of_job);  // the inquiry has told those
   return explanation;
 }
 
@@ -113,17 +105,18 @@ void explain(const std::vector<std::string>& inputs, const Arguments& arguments)
     }
   }
   read.insert(read.end(), paths.begin(), paths.end());
-  const auto output = open_output(arguments.output, read);
+  const auto output = open_report(arguments.output, read, arguments.json);
   output->write(arguments.json ? explanation_json(explanation) : explanation_text(explanation));
   output->finish();
 }
 
 std::optional<Explanation> explanation_for_summary(std::span<Process> processes,
-                                                   const Arguments& /*arguments*/) {
+                                                   const Arguments& arguments) {
   std::optional<Explanation> of_job = explanation_of(processes);
   // An earlier slow span would only distract from a crash.
   if (processes.front().info().trigger.kind == "crash") return of_job;
-  Explanation explanation = explain_processes(processes, "", of_job.value_or(Explanation()));
+  Explanation explanation =
+      explain_processes(processes, arguments.options.request, of_job.value_or(Explanation()));
   return of_job || !explanation.findings.empty() ? std::optional(std::move(explanation))
                                                  : std::nullopt;
 }

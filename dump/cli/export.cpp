@@ -7,6 +7,7 @@
 #include "dump/cli/spool.h"
 #include "dump/cli/terminal.h"
 #include "dump/export/gzip_output.h"
+#include "dump/select/left_out.h"
 #include "recorder/text.h"
 
 namespace contprof::cli {
@@ -130,10 +131,10 @@ class Fitting {
   }
 
   Trial attempt(const selecting::Thinning& thinning, std::size_t level) const {
-    const std::string dropped = thinning.dropped_at(level);
-    std::vector<Process> processes =
-        thinning.thinned(level, fmt::format("to fit --max-size {}, dropped {}",
-                                            shell_quoted(arguments_.max_size), dropped));
+    const std::string dropped =
+        fmt::format("{} {}, dropped {}", selecting::kDroppedToFit,
+                    shell_quoted(arguments_.max_size), thinning.dropped_at(level));
+    std::vector<Process> processes = thinning.thinned(level, dropped);
     Trial trial = attempt(processes, 4 * limit() + (1 << 20));
     trial.level = level;
     trial.events = static_cast<double>(thinning.kept_at(level));
@@ -165,9 +166,7 @@ void export_to(Output& output, bool gzips, Recordings& recordings, const Argumen
     fitted.trace->copy_to(output);
     output.finish();
     plain_bytes = fitted.plain_bytes;
-    if (!fitted.dropped.empty()) {
-      tell(fmt::format("to fit --max-size {}, dropped {}", arguments.max_size, fitted.dropped));
-    }
+    if (!fitted.dropped.empty()) tell(fitted.dropped);
   }
   if (arguments.format->name == "chrome" && plain_bytes > kLargestJsonForBrowsers) {
     tell(fmt::format(

@@ -12,6 +12,7 @@
 #include "dump/dump_folder.h"
 #include "dump/explain/wording.h"
 #include "dump/export/chrome.h"
+#include "dump/frd/merged.h"
 #include "dump/frd/reader.h"
 #include "dump/import/is_trace.h"
 #include "dump/stream/file_name.h"
@@ -60,7 +61,7 @@ std::optional<RecordingInfo> header_if_readable(const std::string& path) {
 // A log may be a pipe, from which nothing must be taken.
 bool is_dump(const std::string& path) {
   std::error_code error;
-  if (path.ends_with(".frd")) return true;
+  if (path.ends_with(".frd") || frd::file_of(path) != path) return true;
   if (path == "-" || !fs::is_regular_file(path, error)) return false;
   const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string magic(4, '\0');

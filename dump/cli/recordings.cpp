@@ -127,7 +127,7 @@ std::string Recordings::flags() const {
 
 void Recordings::refuse_no_match() { filter_->refuse(before_filter_); }
 
-void Recordings::tell_warnings() {
+void Recordings::tell_warnings(bool of_ranks) {
   std::set<std::string> told;
   const auto warn = [&told](const std::string& warning) {
     if (told.insert(warning).second) tell("warning: " + warning);
@@ -136,6 +136,7 @@ void Recordings::tell_warnings() {
   std::ranges::for_each(files_.warnings(), warn);
   for (const std::span<Process> group : {processes(), unfiltered()}) {
     for (const Process& process : group) {
+      if (!of_ranks && process.info().rank) continue;
       for (const std::string& warning : process.warnings()) {
         warn((unfiltered_.size() > 1 ? process.path() + ": " : "") + warning);
       }

@@ -32,7 +32,7 @@ class Recordings {
   bool matches_nothing() const { return matches_nothing_; }
   [[noreturn]] void refuse_no_match();
   // Once they have been read.
-  void tell_warnings();
+  void tell_warnings(bool of_ranks = true);
 
  private:
   std::vector<Process> cut_to(std::optional<Period> time);

@@ -2,6 +2,7 @@
 
 #include "dump/analysis/page.h"
 #include "dump/analysis/report.h"
+#include "dump/causes/causes.h"
 #include "dump/cli/commands.h"
 #include "dump/cli/explain.h"
 #include "dump/cli/files.h"
@@ -43,7 +44,10 @@ void summarise(const std::vector<std::string>& paths, const Arguments& arguments
   Recordings recordings(paths, arguments);
   ReportContext context;
   context.selection = words_for(paths, arguments) + recordings.flags();
-  context.explanation = explanation_for_summary(recordings.unfiltered(), arguments);
+  try {
+    context.explanation = explanation_for_summary(recordings.unfiltered(), arguments);
+  } catch (const NoSuchRequest&) {  // NOLINT(bugprone-empty-catch): only marks carry its id
+  }
   if (paths.size() == 1) context.rest_of_incident = rest_of_incident(paths.front());
   if (arguments.json) {
     write_json_report(recordings.processes(), context, *output);

@@ -167,7 +167,6 @@ std::vector<Process> ProcessFiles::processes(const std::optional<Period>& range)
     try {
       processes.emplace_back(
           path, [file = as_it_is_now(path), range] { return open_whole_or_cut(file, range); });
-      if (pattern_for_one_.empty()) pattern_for_one_ = shell_quoted(path);
     } catch (const NothingInRange&) {
       warnings_.push_back(path + " has nothing in that range");
     }
@@ -188,7 +187,6 @@ void ProcessFiles::add_traces(Period range, std::vector<Process>& processes) {
     processes.emplace_back(trace.path, [process = trace.process, range] {
       return kineto::open_imported(process, range);
     });
-    if (pattern_for_one_.empty()) pattern_for_one_ = shell_quoted(trace.path);
   }
 }
 
@@ -209,7 +207,6 @@ void ProcessFiles::add_streams(Period range, std::vector<Process>& processes) {
     try {
       processes.emplace_back(files.size() == 1 ? files.front().path : folder,
                              [files, range] { return std::make_unique<Cut>(files, range); });
-      if (pattern_for_one_.empty()) pattern_for_one_ = shell_quoted(folder) + "/*-" + id + "-*";
     } catch (const NothingInRange&) {  // NOLINT(bugprone-empty-catch): another stream may have it
     } catch (const std::runtime_error& error) {
       if (streams_.size() + dumps_.size() + traces_.size() == 1) throw;

@@ -28,8 +28,6 @@ class ProcessFiles {
   std::vector<Process> processes(const std::optional<Period>& range);
   // About streams and traces that had to be left out.
   const std::vector<std::string>& warnings() const { return warnings_; }
-  // For a shell, the files of the first process that was found.
-  const std::string& pattern_for_one() const { return pattern_for_one_; }
 
  private:
   struct NamedFile {
@@ -58,7 +56,6 @@ class ProcessFiles {
   std::vector<Trace> traces_;
   std::map<std::string, Stream> streams_;  // by id
   std::vector<std::string> warnings_;
-  std::string pattern_for_one_;
 };
 
 }  // namespace contprof

@@ -7,6 +7,7 @@
 #include "dump/explain/digest_parser.h"
 #include "dump/explain/log_scanner.h"
 #include "dump/explain/wording.h"
+#include "dump/frd/merged.h"
 #include "dump/frd/reader.h"
 
 namespace contprof {
@@ -90,6 +91,10 @@ void explain_job(Testimony& testimony, Explanation& explanation) {
 }  // namespace
 
 void Inquiry::add_dump(const std::string& path) {
+  if (const auto members = frd::members_of(path, warnings_); members.front() != path) {
+    for (const std::string& member : members) add_dump(member);
+    return;
+  }
   const RecordingInfo info = frd::read_header(path);
   if (!is_distributed(info)) {
     ++dumps_without_rank_;

@@ -5,6 +5,7 @@
 #include <limits>
 #include <tuple>
 
+#include "dump/select/left_out.h"
 #include "dump/spill/spill_sorter.h"
 #include "recorder/args.h"
 #include "recorder/cuda/call_kind.h"
@@ -66,24 +67,30 @@ GpuLinks::GpuLinks(EventSource& source) {
   assign_rows();
 }
 
-void GpuLinks::for_each_event(EventSource& source,
+bool GpuLinks::for_each_event(EventSource& source,
                               const std::function<void(Ordinal, const Event&)>& visit) {
   using Visit = decltype(visit);
   class Counter final : public EventSink {
    public:
     explicit Counter(Visit visit) : visit_(visit) {}
+    void begin(const RecordingInfo& info) override {
+      is_whole = !selecting::picks_among_events(info.coverage);
+    }
     void event(const Event& event) override { visit_(++ordinal_, event); }
+
+    bool is_whole = true;
 
    private:
     Visit visit_;
     Ordinal ordinal_ = 0;
   } counter(visit);
   source.read(counter);
+  return counter.is_whole;
 }
 
 void GpuLinks::collect(EventSource& source) {
   std::vector<std::pair<std::int64_t, int>> captures;  // when one began (+1) or ended (-1)
-  for_each_event(source, [&](Ordinal ordinal, const Event& event) {
+  has_all_work_ = for_each_event(source, [&](Ordinal ordinal, const Event& event) {
     const auto correlation = static_cast<std::uint32_t>(event.number);
     if (is_on_device(event.category)) {
       works_.push_back({event.start_ns, event.end_ns, ordinal, correlation, event.tid,
@@ -170,7 +177,8 @@ void GpuLinks::find_pending() {
   }
   for (std::size_t i = 0; i < calls_.size(); ++i) {
     Call& call = calls_[i];
-    if (call.expects_work && !call.has_work && call.start_ns > last_answered[call.tid]) {
+    if (has_all_work_ && call.expects_work && !call.has_work &&
+        call.start_ns > last_answered[call.tid]) {
       call.pending = true;
     }
     if (call.pending) ++pending_calls_;

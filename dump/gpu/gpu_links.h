@@ -69,7 +69,8 @@ class GpuLinks {
   std::size_t pending_calls() const { return pending_calls_; }
 
  private:
-  static void for_each_event(EventSource& source,
+  // False if a selection has left out some of the events.
+  static bool for_each_event(EventSource& source,
                              const std::function<void(Ordinal, const Event&)>& visit);
 
   void collect(EventSource& source);
@@ -83,6 +84,7 @@ class GpuLinks {
   TextStore owner_names_;
   SpillVector<std::uint64_t> owners_;  // a bit for each ordinal
   std::size_t pending_calls_ = 0;
+  bool has_all_work_ = true;
 };
 
 }  // namespace contprof

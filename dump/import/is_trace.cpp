@@ -10,6 +10,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "dump/frd/merged.h"
 #include "dump/import/trace_reader.h"
 #include "recorder/file.h"
 
@@ -101,6 +102,7 @@ bool is_trace(const std::string& path) { return is_head_of_trace(head_of(path));
 
 bool goes_to_importer(const std::string& path) {
   std::error_code error;
+  if (frd::file_of(path) != path) return false;
   if (!std::filesystem::is_regular_file(path, error)) return !path.ends_with(".frd");
   const std::string head = head_of(path);
   return path.ends_with(".frd") ? is_head_of_trace(head) : !head.starts_with("\x04\x22\x4d\x18");

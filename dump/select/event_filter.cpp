@@ -5,6 +5,7 @@
 
 #include "dump/select/criteria.h"
 #include "dump/select/inventory.h"
+#include "dump/select/left_out.h"
 #include "dump/select/stage.h"
 #include "dump/select/typed.h"
 
@@ -127,7 +128,7 @@ EventFilter::EventFilter(const Selection& selection)
 
 Process EventFilter::applied_to(const Process& process) const {
   const auto launches = std::make_shared<std::optional<Launches>>();
-  return wrapped(process, "events that do not match" + criteria_->flags,
+  return wrapped(process, std::string(kFilteredOut) + criteria_->flags,
                  [criteria = criteria_, launches](EventSink& next, StoredSource& source) {
                    if (!*launches) *launches = launches_in(source, *criteria);
                    return std::make_unique<FilterStage>(next, *criteria, source.info(), **launches);

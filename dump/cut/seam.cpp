@@ -64,7 +64,10 @@ std::optional<std::int64_t> shift_by_vote(Landmarks& landmarks, Process& later) 
     });
     return std::pair(votes, -std::abs(shift_ns));
   };
-  return *std::ranges::max_element(last->second.shifts, {}, votes_for);
+  const std::int64_t best = *std::ranges::max_element(last->second.shifts, {}, votes_for);
+  // One or two can be chance.
+  const bool is_sure = votes_for(best).first >= std::min<std::ptrdiff_t>(4, std::ssize(landmarks));
+  return is_sure ? std::optional(best) : std::nullopt;
 }
 
 class SeamSurvey final : public EventSink {

@@ -20,7 +20,9 @@ def training(steps, mm_us, relus, gemm_us, extra, with_steps=True):
         events += [event("op", "aten::relu", start, start + 10 * US) for start in starts]
         events.append(event("op", extra, at + 8 * MS, at + 8 * MS + US))
         launch = at + 9 * MS
-        events.append(event("cuda_call", "cudaLaunchKernel", launch, launch + US, number=number + 1))
+        events.append(
+            event("cuda_call", "cudaLaunchKernel", launch, launch + US, number=number + 1)
+        )
         late = at + 11 * MS  # after its step has ended
         events.append(event("kernel", "_Z4gemmv", late, late + gemm_us * US, STREAM, number + 1))
     return events
@@ -78,7 +80,10 @@ def test_without_steps_on_both_sides_totals_are_compared(box, pair):
     hanging = event("op", "aten::mm", 90 * MS, 99 * MS, flags=UNFINISHED)._replace(lane="open")
     plain = save(box.folder, [*training(2, 500, 2, 300, "old", with_steps=False), hanging])
     result = diff(box, pair[0], plain)
-    assert (result["per_step"], result["b"]["notes"]) == (False, ["leaves out 1 unfinished or clipped"])
+    assert (result["per_step"], result["b"]["notes"]) == (
+        False,
+        ["leaves out 1 unfinished or clipped"],
+    )
     assert (result["ops"][0]["name"], result["ops"][0]["change_ms"]) == ("aten::mm", ms(-1000))
 
 

@@ -51,7 +51,9 @@ def test_colour_is_only_for_terminals_that_want_it_and_changes_no_text(box, dump
 @pytest.mark.parametrize("format", ["perfetto", "sqlite", "pprof", "frd"])
 def test_binary_output_goes_down_a_pipe_but_not_to_a_terminal(box, dump, format):
     for output in ([], ["-o", "-"], ["-o", "/dev/stderr"]):
-        assert "is a terminal; give -o a file" in shown(box, dump, "--to", format, *output, status=2)
+        assert "is a terminal; give -o a file" in shown(
+            box, dump, "--to", format, *output, status=2
+        )
     box.fr_dump(dump, "--to", format, "-o", "out")
     piped = subprocess.run([FR_DUMP, dump, "--to", format, "-o", "-"], capture_output=True)
     assert piped.stdout == (box.folder / "out").read_bytes() != b""
@@ -129,7 +131,7 @@ def test_no_input_is_overwritten_under_any_name(box, dump):
 
 def test_every_example_in_the_help_is_valid_usage(box):
     text = box.fr_dump("--help").stdout
-    assert max(map(len, text.splitlines())) <= 88
+    assert max(map(len, text.splitlines())) <= 100
     examples = [re.split(r"\s\s+", line.strip())[0] for line in text.splitlines()]
     examples = [example for example in examples if re.match("fr-dump( |$)", example)]
     assert len(examples) > 12

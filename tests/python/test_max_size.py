@@ -86,14 +86,16 @@ def test_slices_that_are_all_alike_are_told_apart_by_distance(box):
 
 def test_perfetto_imports_a_fitted_trace(box, dump):
     box.fr_dump(dump, "--max-size", "40K", "-o", "t.pftrace")
-    assert b"to fit --max-size 40K, dropped" in (box.folder / "t.pftrace").read_bytes()
     with Perfetto(box.folder / "t.pftrace") as perfetto:
         assert perfetto.problems() == []
+        (about,) = perfetto.query("select str_value from metadata where name = 'cr-contprof'")
+        assert "to fit --max-size 40K, dropped" in about["str_value"]
         assert perfetto.query("select dur from slice where name = 'slow'") == [{"dur": 300 * US}]
 
 
 @pytest.mark.parametrize(
-    "flags", ["1M", "1M --to folded", "1M -o x.pprof", "1M --explain", "0 -o x.json", "big -o x.json"]
+    "flags",
+    ["1M", "1M --to folded", "1M -o x.pprof", "1M --explain", "0 -o x.json", "big -o x.json"],
 )
 def test_it_is_refused_where_it_would_falsify_totals_or_is_no_size(box, dump, flags):
     assert "--max-size" in box.fr_dump(dump, "--max-size", *flags.split(), status=2).stderr

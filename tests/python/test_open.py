@@ -25,7 +25,9 @@ def dump(tmp_path_factory):
 class Served:
     def __init__(self, box, *arguments):
         self.process = box.launch(FR_DUMP, "--open", *arguments)
-        wait_for(lambda: "ssh -L" in (now := self.process.so_far()).stdout or now.status is not None)
+        wait_for(
+            lambda: "ssh -L" in (now := self.process.so_far()).stdout or now.status is not None
+        )
         self.text = self.process.so_far().stdout
         port, self.path = re.search(r"at http://127.0.0.1:(\d+)(\S+)", self.text).groups()
         self.port = int(port)
@@ -103,6 +105,8 @@ def test_a_person_at_a_desktop_gets_a_browser(box, dump):
     assert address.startswith(ORIGIN) and f"  {address}" in text
 
 
-@pytest.mark.parametrize("flags", ["--open --to csv", "--open -o x.json", "--port 1", "--open --json"])
+@pytest.mark.parametrize(
+    "flags", ["--open --to csv", "--open -o x.json", "--port 1", "--open --json"]
+)
 def test_wrong_usage(box, dump, flags):
     assert "--open" in box.fr_dump(dump, *flags.split(), status=2).stderr

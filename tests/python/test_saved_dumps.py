@@ -37,7 +37,11 @@ def three(box):
 def test_a_merged_job_reads_as_its_dumps_did(box):
     paths = Job(4, with_fault(2, hang)).dump_all(box.dump_dir)
     box.fr_dump(box.dump_dir, "-o", "job.frd")
-    for flags in (["--json"], ["--explain", "--json"], ["--rank", "1,3", "--last", "70s", "--json"]):
+    for flags in (
+        ["--json"],
+        ["--explain", "--json"],
+        ["--rank", "1,3", "--last", "70s", "--json"],
+    ):
         apart, merged = (json.loads(box.fr_dump(*i, *flags).stdout) for i in (paths, ["job.frd"]))
         assert without_files(merged) == without_files(apart), flags
     assert box.fr_dump("job.frd", "--to", "chrome").stdout == (

@@ -73,8 +73,9 @@ def test_any_mix_of_flags_keeps_exactly_what_passes_them_all(box, dump):
         },
         {
             "--name *mm": lambda e: e.name.endswith("mm"),
-            "--name aten::????,re*": lambda e: fnmatch.fnmatch(e.name, "aten::????")
-            or e.name == "request",
+            "--name aten::????,re*": lambda e: (
+                fnmatch.fnmatch(e.name, "aten::????") or e.name == "request"
+            ),
         },
         {
             "--min-duration 10us": lambda e: e.end_ns - e.start_ns >= 10_000,
@@ -204,9 +205,7 @@ def test_the_output_says_what_was_left_out(box, dump):
         trace = parse_trace(box.fr_dump(*source, "--to", "chrome").stdout)
         assert trace["contprof"]["left_out"] == said
         assert f"Left out {said[0]}\n         {said[1]}\n" in box.fr_dump(*source).stdout
-        for format in ("perfetto", "sqlite"):
-            box.fr_dump(*source, "--to", format, "-o", "out")
-            assert said[1].encode() in (box.folder / "out").read_bytes(), format
+        assert said[1] in box.fr_dump(*source, "--sql", "select * from processes").stdout
     assert "left_out" not in box.summary(dump)
 
 

@@ -34,13 +34,15 @@ def save(folder: Path, events: Iterable[Event], subject: Event | None = None, **
     defaults = {"host": "h", "pid": MAIN, "program": "serve.py", "window_s": 300.0}
     defaults |= {"threads": [[MAIN, "MainThread"], [WORKER, "loader, 0"]]}
     header = defaults | {"end_ns": end_ns, "trigger": trigger} | header
-    return write_dump(folder, header, pack_blocks(events, 512))
+    return write_dump(folder, header, pack_blocks(events, 512), header.get("coverage"))
 
 
 def nested_ops(chance: random.Random, start: int, end: int, tid=MAIN, depth=0) -> list[Event]:
     """Ops of many lengths that fill the time, some within others."""
     ops = []
-    while (length := chance.choice([2, 3, 5, 20, 90]) * US + 16 * chance.randrange(64)) < end - start:
+    while (
+        length := chance.choice([2, 3, 5, 20, 90]) * US + 16 * chance.randrange(64)
+    ) < end - start:
         name = chance.choice(["aten::mm", "aten::addmm", "aten::relu", "aten::view"])
         ops.append(event("op", name, start, start + length, tid))
         if depth < 2:

@@ -91,17 +91,25 @@ std::optional<Period> incident_in(const Report& report, std::int64_t shift_ns) {
   return Period{report.focus.begin_ns - shift_ns, report.focus.end_ns - shift_ns};
 }
 
-views::FlameBuilder flame_builder(const Report& report, const RecordingInfo& info) {
-  if (!report.subject || !report.shown.empty()) return {info, std::nullopt, {}};
+// In another process than the explained one, it compares the same times on the thread that steps.
+views::FlameBuilder flame_builder(const Report& report, const ProcessReport& one,
+                                  const RecordingInfo& info) {
+  if (!report.subject) return {info, std::nullopt, {}};
+  const bool is_explained = report.shown.empty();
+  const std::int64_t ahead_ns = is_explained ? 0 : report.shown.front().shift_ns - one.shift_ns;
+  const std::uint32_t main_tid = one.views.steps.unit.empty() ? info.pid : one.views.steps.tid;
+  const auto here = [&](std::uint32_t tid, Period time) {
+    return views::ThreadPeriod{is_explained ? tid : main_tid,
+                               {time.begin_ns + ahead_ns, time.end_ns + ahead_ns}};
+  };
   const Subject& slow = *report.subject;
   std::vector<views::ThreadPeriod> healthy;
   if (const std::optional<Comparison>& comparison = report.explanation.comparison) {
     for (std::size_t i = 0; i < comparison->peers.size(); ++i) {
-      const bool has_tid = i < comparison->peer_tids.size();
-      healthy.push_back({has_tid ? comparison->peer_tids[i] : slow.tid, comparison->peers[i]});
+      healthy.push_back(here(comparison->peer_tids[i], comparison->peers[i]));
     }
   }
-  return {info, views::ThreadPeriod{slow.tid, {slow.start_ns, slow.end_ns}}, std::move(healthy)};
+  return {info, here(slow.tid, {slow.start_ns, slow.end_ns}), std::move(healthy)};
 }
 
 RankRow rank_row(const Process& process, const views::Views& views) {
@@ -158,7 +166,7 @@ Report gather_report(std::span<Process> processes, const std::string& request) {
       if (report.shown.size() == kMostShown) return;
 
       const std::vector<std::string> names = latency_names(name, one.views);
-      views::FlameBuilder flames = flame_builder(report, info);
+      views::FlameBuilder flames = flame_builder(report, one, info);
       DetailPass pass(names, flames, timeline);
       timeline.begin_process(one.shift_ns);
       source.read(pass);

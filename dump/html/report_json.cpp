@@ -41,6 +41,16 @@ void add_explanation(BoundedJson& json, const Explanation& explanation) {
   }
 }
 
+void add_peers(BoundedJson& json, const Report& report, std::int64_t origin_ns) {
+  const std::optional<Comparison>& comparison = report.explanation.comparison;
+  std::span<const Period> peers;
+  if (comparison) peers = comparison->peers;
+  json.rows("peers", peers, peers.size(), 64, [&](const Period& peer) {
+    json.number("begin_ms", in_ms(peer.begin_ns - origin_ns));
+    json.number("end_ms", in_ms(peer.end_ns - origin_ns));
+  });
+}
+
 void add_identity(BoundedJson& json, const RecordingInfo& info) {
   json.text("host", info.host, 100).text("program", info.program, 100).number("pid", info.pid);
   if (info.rank) json.number("rank", info.rank->rank);
@@ -84,17 +94,17 @@ void add_flame(BoundedJson& json, std::string_view key, const views::FlameTree& 
   });
 }
 
-void add_process(BoundedJson& json, const ProcessReport& one, bool is_first,
-                 std::int64_t trigger_ns) {
+void add_process(BoundedJson& json, const ProcessReport& one, std::int64_t trigger_ns) {
   const std::int64_t origin_ns = trigger_ns - one.shift_ns;
   add_recording(json.text("clock_note", one.clock_note), *one.process);
   views::add_views(json, one.views, origin_ns);
-  json.rows("latencies", one.latencies, one.latencies.size(), is_first ? 16 : 8,
+  json.rows("latencies", one.latencies, one.latencies.size(), 32,
             [&](const views::Trend& trend) { views::add_trend(json, trend, origin_ns); });
   json.object("flames", [&] {
     json.number("peer_count", one.flames.peer_count);
-    add_flame(json, "own", one.flames.own, is_first ? 3000 : 500);
-    add_flame(json, "others", one.flames.others, is_first ? 1000 : 300);
+    add_flame(json, "own", one.flames.own, 3000);
+    add_flame(json, "others", one.flames.others, 1000);
+    add_flame(json, "all", one.flames.all, 1000);
   });
 }
 
@@ -133,10 +143,12 @@ std::string report_json(const Report& report, double scale) {
       json.text("name", listed_name(subject)).text("args", subject->args);
       json.number("tid", subject->tid).number("limit_ms", subject->limit_ms);
       json.flag("unfinished", subject->unfinished);
+      add_peers(json, report, origin_ns - report.shown.front().shift_ns);
     });
   }
   json.rows("processes", report.shown, report.process_count, 32, [&](const ProcessReport& one) {
-    add_process(json, one, &one == &report.shown.front(), origin_ns);
+    BoundedJson share(plain, &one == &report.shown.front() ? scale : scale / 3);
+    add_process(share, one, origin_ns);
   });
   json.rows("ranks", report.ranks, report.process_count, 2048,
             [&](const RankRow& row) { add_rank(json, row); });

@@ -1,6 +1,7 @@
 #include "dump/html/timeline_json.h"
 
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "dump/string_map.h"
@@ -18,6 +19,7 @@ constexpr std::array kRoleNames{"steps", "overlapping", "thread", "state",
 
 struct PlacedSlice {
   Period time;
+  std::uint64_t depth;  // orders those with equal times
   std::uint32_t kind;
   std::uint32_t args;
 };
@@ -58,10 +60,9 @@ void add_track(views::BoundedJson& json, const Timeline& timeline, const Timelin
   json.text("role", kRoleNames[index_of(track.role)]);
   const auto thread = timeline.threads.find({track.process, track.tid});
   if (thread != timeline.threads.end()) json.text("thread", thread->second, 100);
-  // Of frames with equal times the outer came first, and of ranges the inner.
-  if (track.role != TimelineTrack::Role::kStack) std::reverse(slices.begin(), slices.end());
-  std::stable_sort(slices.begin(), slices.end(), [](const PlacedSlice& a, const PlacedSlice& b) {
-    return std::pair(a.time.begin_ns, b.time.end_ns) < std::pair(b.time.begin_ns, a.time.end_ns);
+  std::sort(slices.begin(), slices.end(), [](const PlacedSlice& a, const PlacedSlice& b) {
+    return std::tie(a.time.begin_ns, b.time.end_ns, a.depth) <
+           std::tie(b.time.begin_ns, a.time.end_ns, b.depth);
   });
   // Four numbers a slice: its start after the last one's, its duration, its kind and its args.
   Json& numbers = json.plain().key("slices").open('[');
@@ -93,7 +94,10 @@ void add_timeline(views::BoundedJson& json, const Timeline& timeline, std::int64
       tracks_left_out.insert(slice.track);
       continue;
     }
-    tracks[slice.track].push_back({slice.time, kinds.number_of(kind_json(json, slice)),
+    // The outer frame arrives first, and the outer range last.
+    const std::uint64_t depth =
+        slice.category == Category::kSample ? slice.arrival : ~slice.arrival;
+    tracks[slice.track].push_back({slice.time, depth, kinds.number_of(kind_json(json, slice)),
                                    args.number_of(args_json(json, slice.args))});
     ++count;
   }

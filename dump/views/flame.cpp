@@ -25,14 +25,9 @@ FlameBuilder::FlameBuilder(const RecordingInfo& info, std::optional<ThreadPeriod
 }
 
 void FlameBuilder::add(const Event& sample) {
-  if (!slow_) {
-    const double ms = in_ms(sample.end_ns - sample.start_ns);
-    own_.add(thread_name(info_, sample.tid), sample.stack, ms, 0);
-    if ((sample.flags & kOnCpu) != 0) {
-      others_.add(thread_name(info_, sample.tid), sample.stack, ms, 0);
-    }
-    return;
-  }
+  const std::string thread = thread_name(info_, sample.tid);
+  all_.add(thread, sample.stack, in_ms(sample.end_ns - sample.start_ns), 0);
+  if (!slow_) return;
   const double slow_ms = ms_shared(sample, slow_->time);
   const bool is_own = sample.tid == slow_->tid;
   double own_ms = 0;
@@ -43,7 +38,7 @@ void FlameBuilder::add(const Event& sample) {
   }
   own_.add({}, sample.stack, is_own ? slow_ms : 0, own_ms);
   if ((sample.flags & (kOnCpu | kHoldsGil)) != 0) {
-    others_.add(thread_name(info_, sample.tid), sample.stack, is_own ? 0 : slow_ms, others_ms);
+    others_.add(thread, sample.stack, is_own ? 0 : slow_ms, others_ms);
   }
 }
 
@@ -99,6 +94,8 @@ FlameTree FlameBuilder::Tree::widest() {
   return tree;
 }
 
-Flames FlameBuilder::finish() { return {own_.widest(), others_.widest(), healthy_.size()}; }
+Flames FlameBuilder::finish() {
+  return {own_.widest(), others_.widest(), all_.widest(), healthy_.size()};
+}
 
 }  // namespace contprof::views

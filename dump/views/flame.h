@@ -23,8 +23,9 @@ struct FlameTree {
 };
 
 struct Flames {
-  FlameTree own;     // the span's thread; without a span, all threads
+  FlameTree own;     // the span's thread
   FlameTree others;  // what other threads ran meanwhile
+  FlameTree all;     // of the whole recording, by thread
   std::size_t peer_count = 0;
 };
 
@@ -57,6 +58,7 @@ class FlameBuilder {
   std::vector<ThreadPeriod> healthy_;
   Tree own_;
   Tree others_;
+  Tree all_;
 };
 
 }  // namespace contprof::views

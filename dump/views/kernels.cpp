@@ -22,7 +22,8 @@ KernelRow judged_by_name(std::string_view name) {
                       "s1688",     "c1688",     "h16816", "s16816", "i8816",       "i16832",
                       "flash_fwd", "flash_bwd", "fmha_",  "_sdpa_", "FlashAttnFwd"}) &&
       !mentions(name, {"ffma", "simt", "_combine_kernel", "_dot_do_o_", "_convert_dq_"});
-  row.is_matrix_work = mentions(name, {"gemm", "Gemm", "scudnn", "convolve", "winograd"});
+  row.is_matrix_work = mentions(name, {"gemm", "Gemm", "scudnn", "convolve", "winograd"}) &&
+                       !mentions(name, {"fbgemm"});
   return row;
 }
 

@@ -18,6 +18,7 @@ struct Piece {
     kUnit,    // a step, or a span that could stand for one
     kLoaderWait,
     kCollective,
+    kGc,
     kOp,
     kLooseOp,  // one that need not nest
     kCudaCall,

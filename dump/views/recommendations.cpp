@@ -122,14 +122,13 @@ Advice on_allocator(const Views& views) {
 }
 
 Advice on_garbage(const Views& views) {
-  const Timing& collections = views.collections;
-  const double share = share_of(collections.total_ms, 1e3 * views.covered.window.seconds());
-  if (share < 0.05) return std::nullopt;
+  const StepTime& time = views.steps.usual;
+  const double share = share_of(time.gc_ms, time.total_ms());
+  // Without steps, it cannot be told from the collections of a start-up.
+  if (share < 0.05 || views.steps.unit.empty()) return std::nullopt;
   return Recommendation{
       "gc", "Call gc.freeze() once the program has started, or raise gc.set_threshold.",
-      "Garbage collection takes " + percent(share) + " of the recording. The longest took " +
-          duration(collections.max_ms) + ".",
-      share};
+      "Garbage collection takes " + part_of_step(views.steps, time.gc_ms) + ".", share};
 }
 
 Advice on_recompiling(const Views& views) {

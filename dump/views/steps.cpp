@@ -22,6 +22,7 @@ void StepTime::add(const StepTime& other) {
   idle_ms += other.idle_ms;
   unrecorded_ms += other.unrecorded_ms;
   loader_ms += other.loader_ms;
+  gc_ms += other.gc_ms;
 }
 
 bool is_step(const Event& event) {
@@ -88,6 +89,7 @@ void StepTable::count(double ms) {
   const bool computes = steps_.is_of_gpu
                             ? sweep_.is_on(Kind::kComputeKernel)
                             : !loads && (sweep_.is_on(Kind::kOp) || sweep_.is_on(Kind::kLooseOp));
+  if (sweep_.is_on(Kind::kGc) && !computes) time_.gc_ms += ms;
   if (computes) {
     time_.compute_ms += ms;
   } else if (sweep_.is_on(Kind::kCommunicationKernel) ||

@@ -21,6 +21,7 @@ struct StepTime {
   double idle_ms = 0;
   double unrecorded_ms = 0;
   double loader_ms = 0;  // the part of `data_ms` that is not copying
+  double gc_ms = 0;      // garbage collection that no compute hid
 
   double total_ms() const {
     return compute_ms + communication_ms + data_ms + idle_ms + unrecorded_ms;

@@ -20,10 +20,10 @@ constexpr auto kIsHeavier = [](const Timeline::Slice& a, const Timeline::Slice& 
 };
 
 std::string_view state_name(Flags flags) {
-  if ((flags & kWaitsForCpu) != 0) return "waiting for a CPU";
-  if ((flags & kWaitsForGil) != 0) return "waiting for the GIL";
-  if ((flags & kHoldsGil) != 0) return "holding the GIL";
-  return (flags & kOnCpu) != 0 ? "running without the GIL" : "waiting";
+  if ((flags & kWaitsForCpu) != 0) return "CPU wait";
+  if ((flags & kWaitsForGil) != 0) return "GIL wait";
+  if ((flags & kHoldsGil) != 0) return "holds the GIL";
+  return (flags & kOnCpu) != 0 ? "runs without the GIL" : "blocked";
 }
 
 }  // namespace
@@ -82,8 +82,9 @@ void TimelineBuilder::keep(const Event& event, const TimelineTrack& track) {
   const bool is_mangled = event.category == Category::kKernel && event.name.starts_with("_Z");
   std::string name(cut_utf8(event.name, is_mangled ? 4 * kSliceTextBytes : kSliceTextBytes));
   if (event.category == Category::kStep) name = "step " + std::to_string(event.number);
-  timeline_.slices.push_back({weight, time, track, event.category, (event.flags & kUnfinished) != 0,
-                              std::move(name), std::string(event.args.substr(0, kSliceTextBytes))});
+  timeline_.slices.push_back({weight, timeline_.of, time, track, event.category,
+                              (event.flags & kUnfinished) != 0, std::move(name),
+                              std::string(event.args.substr(0, kSliceTextBytes))});
   if (timeline_.slices.size() >= kMostSlices * 3 / 2) prune();
 }
 

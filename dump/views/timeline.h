@@ -37,6 +37,7 @@ struct Timeline {
     // Its duration, over the focus's length plus its distance from the focus. That is multiplied
     // by kFavour on the tracks of the incident.
     double weight = 0;
+    std::uint64_t arrival = 0;
     Period time;
     TimelineTrack track;
     Category category = Category::kOp;

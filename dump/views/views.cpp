@@ -83,7 +83,7 @@ void ViewsBuilder::event(const Event& event) {
     case Category::kCounter:
       return tables.counters.add(event);
     case Category::kGc:
-      return tables.views.collections.add(ms);
+      return tables.add_piece(event, Piece::Kind::kGc);
     case Category::kCompile:
       if (event.name != "recompile") return;
       return tables.recompilations.at(text_arg(event.args, "function"), ms).add(ms);

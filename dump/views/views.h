@@ -29,7 +29,6 @@ struct Views {
   std::uint64_t collective_count = 0;
   double collective_ms = 0;
   TopRows<Timing> ranges;          // steps, spans, annotations, observations and NVTX ranges
-  Timing collections;              // of garbage
   TopRows<Timing> recompilations;  // by function
 };
 

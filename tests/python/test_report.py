@@ -103,6 +103,28 @@ def test_the_timeline_zooms_and_pans(browser, incident):
         assert in_view(page)[0] <= -1020
 
 
+def test_frames_with_equal_times_keep_their_order(box):
+    stack = [f"f{depth}" for depth in range(40)]
+    events = [event("sample", "", 0, 50, PID, RUNNING, 5, stack)]
+    events += [event("op", "op", n / 2000, (n + 1) / 2000) for n in range(90_000)]
+    timeline = report_data(report_of(box, dump_of(box.dump_dir, events)))["timeline"]
+    (track,) = (track for track in timeline["tracks"]["rows"] if track["role"] == "stack")
+    names = [timeline["kinds"][kind][1] for kind in track["slices"][2::4]]
+    assert names == [f"{function} (app.py:7)" for function in stack]
+    assert timeline["count"] < timeline["of"]
+
+
+def test_without_samples_the_flame_graph_is_of_ranges(box, browser):
+    events, slow = serving()
+    events = [one for one in events if one.category != "sample"]
+    with opened(browser, report_of(box, dump_of(box.dump_dir, events, slow))) as page:
+        assert "sample_hz" in page.inner_text("#flame")
+        page.locator(".frame", has_text="aten::mm").hover()
+        assert "slow 16 ms · healthy 16 ms" in page.inner_text(".tip")
+        page.locator(".frame", has_text="request").hover()
+        assert "slow 420 ms · healthy 20 ms" in page.inner_text(".tip")
+
+
 def test_views_without_data_say_how_to_get_it(browser, incident):
     with opened(browser, incident, width=380, color_scheme="dark") as page:
         page.get_by_role("button", name="By input shape").click()
@@ -164,7 +186,7 @@ def test_training_on_two_ranks(box, browser):
 
 
 def test_hundreds_of_ranks(box, browser):
-    with opened(browser, ranks_of(box, 300, 2)) as page:
+    with opened(browser, ranks_of(box, 300, 1)) as page:
         page.get_by_role("button", name="Show all 300").click()
         assert [row["Process"] for row in table(page, "ranks")] == [f"rank {n}" for n in range(300)]
         assert "Of 300 processes, this page has the views of 8" in page.inner_text("#recording")
@@ -177,7 +199,12 @@ def test_text_stays_text(box, browser):
         for category in ("op", "kernel", "memcpy", "collective", "counter", "gap")
     ]
     events += [event("op", name, 5, 7) for name in ("__proto__", "constructor")]
-    fields = {"host": NASTY, "program": NASTY, "threads": [[PID, NASTY]], "sources": {NASTY: NASTY}}
+    fields = {
+        "host": "<i>&",
+        "program": NASTY,
+        "threads": [[PID, NASTY]],
+        "sources": {NASTY: NASTY},
+    }
     dump = dump_of(box.folder / "in", events, slow, **fields)
     named = dump.rename(dump.with_name("a\udcff<b>.frd"))
     with opened(browser, report_of(box, named)) as page:

@@ -4,13 +4,11 @@ import collections
 import itertools
 import random
 
-import lz4.frame
-import msgpack
 import pytest
 
 from support.browser import report_data
 from support.dump_file import OVERLAPPING, UNFINISHED
-from support.dump_writer import Block, pack_block, write_dump
+from support.dump_writer import write_dump
 from support.made_up_report import (
     LOADER,
     MS,
@@ -19,6 +17,7 @@ from support.made_up_report import (
     dump_of,
     event,
     header_for,
+    repeated,
     report_of,
     training,
 )
@@ -256,6 +255,8 @@ RETRIES = [event("counter", "GPU 0 alloc_retries", ms, ms, value=5 + ms) for ms 
         ([], BUSY + RETRIES[:1] + each_step("gc", "gc generation 0", 0.1)),
         ([], BUSY + each_step("annotation", LOADER, 10)),
         ([], BUSY + each_step("kernel", "ncclKernel", 10, device=0)),
+        ([], each_step("kernel", "fbgemm_gpu::permute_kernel", 18, device=0)),
+        ([], [event("gc", "gc generation 2", -500, 0)]),
         (["gpu_idle"], each_step("kernel", "relu", 5, device=0)),
         (["tensor_cores"], each_step("kernel", "ampere_sgemm_128x64_nn", 18, device=0)),
         (["pinned_memory"], BUSY + each_step("memcpy", "Memcpy HtoD (Pageable -> Device)", 4)),
@@ -273,16 +274,6 @@ def test_ops_that_overlap_take_nothing_from_others(box):
     events = [event("op", "outer", 0, 10), event("op", "async", 2, 12, flags=OVERLAPPING)]
     rows = views_of(box, events)["operators"]["by_name"]["rows"]
     assert {row["name"]: row["self_ms"] for row in rows} == {"outer": 10, "async": 10}
-
-
-def repeated(events, times: int, every_ms: int):
-    """A block again and again, which is far quicker than packing each."""
-    frame, entry = pack_block(events)
-    block = msgpack.unpackb(lz4.frame.decompress(frame))
-    for shift_ns in range(0, times * every_ms * MS, every_ms * MS):
-        moved = block | {"base": block["base"] + shift_ns // 16}
-        times_moved = {key: entry[key] + shift_ns for key in ("begin_ns", "end_ns")}
-        yield Block(lz4.frame.compress(msgpack.packb(moved)), entry | times_moved)
 
 
 def test_more_ops_than_are_sorted_in_memory(box):

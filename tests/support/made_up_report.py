@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import lz4.frame
+import msgpack
+
 from support.dump_file import OVERLAPPING, Event, Frame
-from support.dump_writer import pack_blocks, write_dump
+from support.dump_writer import Block, pack_block, pack_blocks, write_dump
 
 MS = 1_000_000
 ORIGIN_NS = 1_800_000_000 * 10**9
@@ -39,6 +42,16 @@ def dump_of(folder: Path, events: list[Event], slow: Event | None = None, **fiel
     ordered = sorted(events, key=lambda one: (LANES.index(one.lane), one.end_ns, -one.start_ns))
     header = header_for(max(one.end_ns for one in events), slow, **fields)
     return write_dump(folder, header, pack_blocks(ordered), fields.get("coverage"))
+
+
+def repeated(events, times: int, every_ms: int):
+    """A block again and again, which is far quicker than packing each."""
+    frame, entry = pack_block(events)
+    block = msgpack.unpackb(lz4.frame.decompress(frame))
+    for shift_ns in range(0, times * every_ms * MS, every_ms * MS):
+        moved = block | {"base": block["base"] + shift_ns // 16}
+        times_moved = {key: entry[key] + shift_ns for key in ("begin_ns", "end_ns")}
+        yield Block(lz4.frame.compress(msgpack.packb(moved)), entry | times_moved)
 
 
 def report_of(box, *inputs) -> Path:

@@ -25,12 +25,12 @@ function tidyCharts() {
   }
 }
 
-function timeAxis(process) {
-  const margin = Math.max(process.end_ms - process.begin_ms, 1) / 100;
+function timeAxis(begin, end) {
+  const margin = Math.max(end - begin, 1) / 100;
   const callback = (ms, _, ticks) => offset(ms, ticks.length > 1 ? ticks[1].value - ticks[0].value : 1);
   return {
-    type: "linear", min: process.begin_ms - margin, max: process.end_ms + margin,
-    ticks: { callback, includeBounds: false, maxRotation: 0, maxTicksLimit: 10 },
+    type: "linear", min: begin - margin, max: end + margin,
+    ticks: { callback, includeBounds: false, maxRotation: 0, autoSkipPadding: 16 },
   };
 }
 
@@ -42,7 +42,7 @@ function incidentMarks(report, limitMs) {
       const place = (ms) => Math.max(area.left, Math.min(area.right, scales.x.getPixelForValue(ms)));
       ctx.save();
       ctx.fillStyle = ctx.strokeStyle = themeColour("alarm");
-      if (report.subject) {
+      if (hasIncident(report)) {
         const left = place(report.focus.begin_ms);
         ctx.globalAlpha = 0.1;
         ctx.fillRect(left, area.top, place(report.focus.end_ms) - left, area.height);
@@ -91,6 +91,8 @@ function trendChart(report, process, trends, { show, isLine = false, limitMs, on
   });
   const label = ({ raw, dataset }) =>
     [`${dataset.label}: ${show(raw.y * unit)}`, raw.args, `at ${offset(raw.x, 1)}`].filter(Boolean);
+  // A long start-up would squeeze the dots together.
+  const begin = isLine ? process.begin_ms : Math.min(report.focus.begin_ms, ...trends.map((trend) => trend.points[0][0]));
   const pick = (_, [hit]) => hit && onPick?.(datasets[hit.datasetIndex].data[hit.index]);
   return chart(`${datasets.map((one) => one.label).join(", ")} over time`, {
     type: "scatter",
@@ -101,7 +103,7 @@ function trendChart(report, process, trends, { show, isLine = false, limitMs, on
       interaction: { mode: "nearest", intersect: false },
       onClick: pick,
       scales: {
-        x: timeAxis(process),
+        x: timeAxis(Math.max(begin, process.begin_ms), process.end_ms),
         y: { beginAtZero: true, ticks: { maxTicksLimit: 6, callback: (value) => show(value * unit) } },
       },
       plugins: { legend: chartLegend(datasets.length > 1), tooltip: { displayColors: false, callbacks: { label } } },
@@ -123,7 +125,7 @@ function barChart(description, labels, parts, onPick) {
       interaction: { mode: "index", intersect: false },
       onClick: (_, [hit]) => hit && onPick?.(hit.index),
       scales: {
-        x: { stacked: true, grid: { display: false }, ticks: { maxRotation: 0, maxTicksLimit: 12 } },
+        x: { stacked: true, grid: { display: false }, ticks: { maxRotation: 0, autoSkipPadding: 24 } },
         y: { stacked: true, ticks: { maxTicksLimit: 6, callback: duration } },
       },
       plugins: { legend: chartLegend(true), tooltip: { callbacks: { label } } },

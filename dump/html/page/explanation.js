@@ -5,6 +5,10 @@ function hasTrigger(report) {
   return !["stream", "import"].includes(report.trigger.kind);
 }
 
+function hasIncident(report) {
+  return Boolean(report.subject) && report.explanation.verdict !== "healthy";
+}
+
 function explanationView(report) {
   const { explanation, trigger } = report;
   const process = report.processes.rows[0];
@@ -18,15 +22,14 @@ function explanationView(report) {
   ];
   return [
     el("p.facts", facts.filter(Boolean).join(" · ")),
-    el("h1", explanation.summary || "Nothing stands out."),
+    el(explanation.verdict === "slow" ? "h1" : "h1.sentence", explanation.summary || "Nothing stands out."),
     hasTrigger(report) && note(`Trigger: ${trigger.kind}`, trigger.reason && ` (${trigger.reason})`),
     explanation.verdict === "slow" && excessBar(explanation.comparison, findings),
     el("ol.findings", findings.map((finding, index) => findingCard(finding, index, explanation))),
     explanation.findings.of > findings.length &&
       note(prose(`${count(explanation.findings.of - findings.length)} more findings are in \`fr-dump --explain --json\`.`)),
-    explanation.notes.rows.map((line) => note(line.text)),
-    process.left_out.rows.length > 0 && el("p.warning", "This is of a selection, and what that left out counts as idle or as self time. ",
-      el("a", { href: "#recording" }, "See what.")),
+    explanation.notes.rows.map((line) => el("p.note.sentence", line.text)),
+    process.left_out.rows.map((row) => note(`Left out of the recording: ${row.text}`)),
     process.warnings.rows.map((warning) => el("p.warning", `Warning: ${warning.text}`)),
     lost > 0 && note(`The recorder counted ${counted(lost, "lost event")}. `,
       el("a", { href: "#recording" }, "See which.")),

@@ -46,10 +46,10 @@ function bytes(number) {
 
 // A time on an axis whose ticks are `stepMs` apart.
 function offset(ms, stepMs) {
-  if (Math.abs(ms) < stepMs / 1e3) return "0";
   const [unit, scale] = stepMs >= 100 || Math.abs(ms) >= 1e4 ? ["s", 1e3] : ["ms", 1];
   const decimals = Math.max(0, Math.min(9, -Math.floor(Math.log10(stepMs / scale) + 1e-9)));
-  return `${(ms / scale).toFixed(decimals).replace("-", "−")} ${unit}`;
+  const text = (ms / scale).toFixed(decimals);
+  return Number(text) === 0 ? "0" : `${text.replace("-", "−")} ${unit}`;
 }
 
 function clipped(text, most) {

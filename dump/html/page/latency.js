@@ -20,7 +20,7 @@ function latencyView(report, process, page) {
       trendChart(report, process, [{ name: trend.name, points }], {
         show: duration,
         limitMs: isExplained ? report.subject.limit_ms : 0,
-        highlight: isExplained ? isSlowOne : undefined,
+        highlight: isExplained && hasIncident(report) ? isSlowOne : undefined,
         onPick: ({ x, y }) => page.showInTimeline(x - y, x),
       }),
       note("Each dot is one ", el("b", clipped(trend.name, 80)), ", at its end. Click one to see it in the timeline.",

@@ -46,12 +46,12 @@ function overviewView(report, process, page) {
   }
   const hasBoth = incident.count > 0 && incident.count < all.count;
   const name = clipped(unit, 30);
-  const spacing = bars.length > 1 ? (bars.at(-1).at_ms - bars[0].at_ms) / Math.min(bars.length, 12) : 1;
+  const spacing = bars.length > 1 ? (bars.at(-1).at_ms - bars[0].at_ms) / Math.min(bars.length, 12) : 0;
   const showBar = (index) => page.showInTimeline(bars[index].at_ms, bars[index].at_ms + stepTotal(bars[index]));
   return [
     stepFigures(unit ? `${hasBoth ? "Usual" : "Mean"} ${name}` : "Recording", usual),
     hasBoth && stepFigures("In the incident", incident),
-    bars.length > 1 && stepBars("Time of each step", bars.map((bar) => offset(bar.at_ms, spacing)), bars, showBar),
+    bars.length > 1 && stepBars("Time of each step", bars.map((bar) => offset(bar.at_ms, spacing || 1)), bars, showBar),
     note(unit ? ["Of ", el("b", clipped(unit, 80)), `, which ran ${counted(all.count, "time")} on one thread. `]
       : prose(`This is the whole recording. ${howToGetSteps} `),
     usual.count < all.count &&
@@ -68,7 +68,7 @@ function overviewView(report, process, page) {
 function recommendationsView(report, process) {
   const { rows } = process.recommendations;
   if (rows.length === 0) {
-    return missing("Nothing stands out in what was recorded of loading, communication, the GPU, garbage " +
+    return missing("In a usual step, nothing stands out in what was recorded of loading, communication, the GPU, garbage " +
       "collection and recompiling.");
   }
   return el("ol.advice", rows.map((row) => el("li", el("b", row.advice), el("div", row.evidence))));

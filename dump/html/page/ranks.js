@@ -36,8 +36,8 @@ function ranksView(report, process) {
     return [missing("This report is of one process. To see ranks side by side, give `fr-dump` the folder " +
       "with all their dumps or traces."), collectives];
   }
-  const hasIncident = report.ranks.rows.some((row) => row.incident.count > 0);
-  const choices = hasIncident ? [["In the incident", "incident"], ["Usually", "usual"]] : [["Usually", "usual"]];
+  const hasBoth = report.ranks.rows.some((row) => row.incident.count > 0);
+  const choices = hasBoth ? [["In the incident", "incident"], ["Usually", "usual"]] : [["Usually", "usual"]];
   return [
     tabs(choices.map(([label]) => label), (index) => ranksSideBySide(report, choices[index][1])),
     note("Ranks wait for the slowest inside their collectives, so a straggler is the one with the least communication."),

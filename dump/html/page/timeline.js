@@ -24,6 +24,8 @@ class Timeline {
         this.report.subject && button(this.report.explanation.verdict === "healthy" ? "Slowest" : "Incident", () => this.showIncident()),
         button("All", () => this.show(...this.whole)), this.status),
       this.frame,
+      this.canvas.tracks.some((track) => track.role === "state") &&
+        el("p.legend", "A thread's state:", [...STATE_COLOURS].map(([name, colour]) => el("span", swatch(colour), name))),
       note("Drag to pan. Zoom with Ctrl and the wheel, by pinching, with W and S, or by double-clicking a ",
         "slice. Click a track's name to fold it. Times count from ",
         hasTrigger(this.report) ? "the trigger, the red line." : "the recording's end."),
@@ -41,7 +43,8 @@ class Timeline {
   }
 
   show(begin, end, isJump = false) {
-    const margin = Math.max((this.whole[1] - this.whole[0]) / 50, SHORTEST_VIEW_MS);
+    const { begin_ms: focusBegin, end_ms: focusEnd } = this.report.focus;
+    const margin = Math.max((this.whole[1] - this.whole[0]) / 50, (focusEnd - focusBegin) / 8, SHORTEST_VIEW_MS);
     const [first, last] = [this.whole[0] - margin, this.whole[1] + margin];
     const length = Math.min(Math.max(end - begin, SHORTEST_VIEW_MS), last - first);
     this.canvas.begin = Math.max(first, Math.min((begin + end - length) / 2, last - length));
@@ -85,7 +88,7 @@ class Timeline {
       shown < timeline.of && [
         `The page holds ${count(shown)} of ${count(timeline.of)} slices. `,
         shortest > 0 && `In this view it may lack those under ${duration(shortest / timeline.favour)}, ` +
-          `and on other threads than the incident's those under ${duration(shortest)}. `,
+          `and on other threads those under ${duration(shortest)}. `,
         tracksLeftOut > 0 && `At least ${counted(tracksLeftOut, "track")} did not fit. `,
       ],
       processes.of > processes.rows.length && `It has ${processes.rows.length} of ${count(processes.of)} processes. `,

@@ -106,6 +106,7 @@ class TimelineCanvas {
       const width = Math.min(this.x(end), this.width) - left;
       if (left + width < drawnTo) continue;
       drawnTo = left + Math.max(width, 1);
+      if (width > 3) this.paint("panel").fillRect(left - 1, y, width + 1, ROW_HEIGHT - 1);
       this.paint(kind.colour).fillRect(left, y, width > 3 ? width - 1 : Math.max(width, 1), ROW_HEIGHT - 1);
       if (width < 28) continue;
       const context = this.paint("on-colour");

@@ -1,6 +1,8 @@
 // Unpacks the timeline's slices, and gives each a row in its track.
 
 const MOST_ROWS = 260;
+const STATE_COLOURS = new Map([["holds the GIL", "extra1"], ["runs without the GIL", "compute"],
+  ["GIL wait", "communication"], ["CPU wait", "alarm"], ["blocked", "idle"]]);
 
 function trackLabel(track) {
   if (track.role === "stream") return `GPU ${track.device}, stream ${track.tid}`;
@@ -11,10 +13,7 @@ function trackLabel(track) {
 }
 
 function sliceColour(category, name) {
-  if (category === "sample") {
-    const states = { "holding the GIL": "extra1", "running without the GIL": "compute", waiting: "idle" };
-    return name.startsWith("waiting for") ? "alarm" : Object.hasOwn(states, name) ? states[name] : "frame";
-  }
+  if (category === "sample") return STATE_COLOURS.get(name) ?? "frame";
   if (category === "collective" || /^(void )?nccl|^gloo:/.test(name)) return "communication";
   if (["memcpy", "memset"].includes(category) || name.startsWith("enumerate(DataLoader)")) return "data";
   if (["gc", "compile", "gpu_pending", "mark"].includes(category)) return "alarm";
@@ -58,10 +57,10 @@ function timelineTracks(report) {
     const prefix = report.processes.of > 1 && process ? `${processName(process)} · ` : "";
     const { rows, hidden } = rowsOf(track, kinds, timeline.args);
     return {
-      label: prefix + trackLabel(track), rows, hidden, process: track.process, depth: 1,
+      label: prefix + trackLabel(track), rows, hidden, role: track.role, process: track.process, depth: 1,
       // Stacks are deep, so they come after what they would push out of sight.
       place: isMain ? (track.role === "stack" ? 2 : 0) : isShared ? 1 : 3,
-      isOpen: track.role === "stack" ? isMain && report.processes.of === 1 : isMain || isShared || rows.length <= 3,
+      isOpen: track.role === "stack" ? isMain && report.processes.of === 1 : isMain || isShared || rows.length <= 8,
     };
   });
   return tracks.sort((a, b) => a.process - b.process || a.place - b.place);

@@ -50,7 +50,7 @@ class Meters {
     };
     const std::optional<double> throttled_ms = throttle_.throttled_ms();
     if (throttled_ms) note(throttled_, *throttled_ms);
-    if (const auto pages = number_after(memory_.read(), " ")) note(rss_, *pages * getpagesize());
+    if (const auto pages = decimal_after(memory_.read(), " ")) note(rss_, *pages * getpagesize());
     if (rusage usage{}; getrusage(RUSAGE_SELF, &usage) == 0) {
       note(minor_faults_, usage.ru_minflt);
       note(major_faults_, usage.ru_majflt);

@@ -32,7 +32,7 @@ class KeptFile {
 };
 
 // The digits that follow the first `label`.
-inline std::optional<std::uint64_t> number_after(std::string_view text, std::string_view label) {
+inline std::optional<std::uint64_t> decimal_after(std::string_view text, std::string_view label) {
   const std::size_t at = text.find(label);
   if (at == std::string_view::npos) return std::nullopt;
   std::uint64_t number = 0;

@@ -89,12 +89,12 @@ std::vector<std::string> folders_of(const Place& place, std::string_view mounts)
 bool has_quota(const std::string& folder) {
   const std::string quota =
       read_small_file(folder + "/cpu.max") + read_small_file(folder + "/cpu.cfs_quota_us");
-  return number_after(quota, "").has_value();  // else "max" or -1
+  return decimal_after(quota, "").has_value();  // else "max" or -1
 }
 
 std::optional<double> throttled_ms_in(std::string_view statistics) {
-  if (const auto us = number_after(statistics, "throttled_usec ")) return *us / 1e3;
-  if (const auto ns = number_after(statistics, "throttled_time ")) return *ns / 1e6;
+  if (const auto us = decimal_after(statistics, "throttled_usec ")) return *us / 1e3;
+  if (const auto ns = decimal_after(statistics, "throttled_time ")) return *ns / 1e6;
   return std::nullopt;
 }
 

@@ -15,7 +15,7 @@ namespace contprof::torch_abi {
 template <typename T>
 T field_at(const void* object, std::size_t offset) {
   T value;
-  std::memcpy(&value, static_cast<const char*>(object) + offset, sizeof value);
+  std::memcpy(&value, static_cast<const char*>(object) + offset, sizeof(T));
   return value;
 }
 

@@ -104,7 +104,7 @@ std::string status_with(op_notes::Kinds wanted, op_notes::Kinds granted) {
     return std::string(shapes ? "shapes" : "") + (shapes && memory ? " and " : "") +
            (memory ? "memory_by_op" : "");
   };
-  const std::string on = granted.any() ? "on, with " + list(granted.shapes, granted.memory) : "on";
+  std::string on = granted.any() ? "on, with " + list(granted.shapes, granted.memory) : "on";
   if (granted == wanted) return on;
   const std::string missing =
       "without " + list(wanted.shapes != granted.shapes, wanted.memory != granted.memory) +

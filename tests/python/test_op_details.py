@@ -217,3 +217,11 @@ def test_the_gpu_allocators_reports_become_counters(played, scene):
         {"freed_bytes": 8 << 20},
     ]
     assert played.values["asked"] == [[3, "MainThread"]] * 2 and not played.values["initialised"]
+
+
+def test_the_flags_need_no_value(box):
+    show = "echo $CONTPROF_SHAPES $CONTPROF_GC $CONTPROF_MEMORY_BY_OP"
+    result = box.contprof(
+        "run", "--shapes", "--gc", "off", "--memory-by-op", "--", "sh", "-c", show
+    )
+    assert result.stdout == "on off on\n"

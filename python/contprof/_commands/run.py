@@ -25,7 +25,8 @@ def register(subparsers: Any) -> None:
         allow_abbrev=False,
     )
     for name, expects in _native.option_help():
-        parser.add_argument("--" + name.replace("_", "-"), metavar="VALUE", help=expects)
+        bare: dict[str, Any] = {"nargs": "?", "const": "on"} if expects == "on or off" else {}
+        parser.add_argument("--" + name.replace("_", "-"), metavar="VALUE", help=expects, **bare)
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     parser.set_defaults(execute=functools.partial(_execute, parser))
 

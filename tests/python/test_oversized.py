@@ -120,7 +120,8 @@ def test_open_ranges_do_not_each_keep_a_long_name(box):
     flags = {"flags": planes([3] * EVENTS)}
     write(box, HEADER, block(name="x" * 30_000, count=EVENTS, lane="open", columns=flags))
     assert summary(box)["threads"][0]["open_count"] == EVENTS
-    limited(box, "--to", "chrome", "-o", "/dev/null")
+    for format_name in ("chrome", "perfetto", "pprof"):
+        limited(box, "--to", format_name, "-o", "/dev/null")
 
 
 def test_threads_do_not_each_keep_a_deep_stack(box):
@@ -130,4 +131,5 @@ def test_threads_do_not_each_keep_a_deep_stack(box):
     strings = ["f", "x" * 8000 + "/a.py"]
     write(box, HEADER, block("sample", "", threads, columns, strings=strings, frames=frames))
     assert len(summary(box)["threads"]) == threads
-    limited(box, "--to", "chrome", "-o", "/dev/null")
+    for format_name in ("chrome", "perfetto", "pprof"):
+        limited(box, "--to", format_name, "-o", "/dev/null")

@@ -6,8 +6,10 @@ import pytest
 
 from support.chrome_trace import assert_strictly_nested, slices, track_names
 from support.dump_file import HOLDS_GIL, OVERLAPPING, UNFINISHED, Frame
+from support.dump_writer import BLOCK_EVENTS, pack_blocks, write_dump
 from support.made_up_timeline import BEGIN_NS, TICK_NS, Timeline, event, write_events
 from support.perfetto_import import Perfetto
+from support.sandbox import FR_DUMP
 
 WAITS_FOR_GIL, WAITS_FOR_CPU = 64, 128
 SLICES = """
@@ -162,3 +164,21 @@ def test_a_cut_and_a_faulty_overlap_keep_their_times(box):
         rows = perfetto.query("select * from slice where category != 'loss'")
     found = {row["name"]: (row["dur"] // TICK_NS, row["depth"]) for row in rows}
     assert found == {"outer": (20, 0), "inner": (20, 1), "first": (5, 0), "crosses": (7, 0)}
+
+
+def test_a_long_recording_is_sorted_in_files_and_says_when_they_do_not_fit(box):
+    (block,) = pack_blocks([event("op", "mm", n, n + 1) for n in range(BLOCK_EVENTS)])
+    end_ns = block.entry["end_ns"]
+    header = {
+        "host": "a",
+        "pid": 1,
+        "end_ns": end_ns,
+        "trigger": {"kind": "call", "time_ns": end_ns},
+    }
+    dump = write_dump(box.dump_dir, header, [block] * 40)
+    before = set(box.folder.iterdir())
+    script = ["sh", "-c", 'ulimit -f 2000; exec "$@"', "-", FR_DUMP, dump, "-o", "t.pftrace"]
+    said = box.launch(*script, env={"TMPDIR": box.folder}).wait(1).stderr
+    assert f"temporary file in {box.folder} (set TMPDIR" in said
+    assert set(box.folder.iterdir()) == before
+    box.fr_dump(dump, "-o", "t.pftrace", env={"TMPDIR": box.folder / "missing"})

@@ -6,6 +6,7 @@
 
 #include "recorder/background.h"
 #include "recorder/python/line_table.h"
+#include "recorder/ring/shared_bytes.h"
 #include "recorder/ring/thread_names.h"
 
 namespace contprof {
@@ -79,7 +80,11 @@ bool InterpreterReader::locate_thread_ids() {
 }
 
 Gil InterpreterReader::gil() const {
-  const GilState state = memory_.read<GilState>(gil_).value_or(GilState{});
+  // It is in the runtime's static memory, so this needs no system call.
+  GilState state{};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  load_shared(reinterpret_cast<char*>(&state), reinterpret_cast<const char*>(gil_),
+              offsetof(GilState, mutex));
   return {gil_, state.locked == 1 ? state.last_holder : 0, state.last_holder, state.switches,
           state.waiters};
 }
@@ -114,7 +119,13 @@ std::optional<std::vector<PythonThread>> InterpreterReader::threads() const {
 
 bool InterpreterReader::read_stack(const PythonThread& thread, PythonStack& stack) {
   stack.frames.clear();
-  stack.cut = false;
+  return read_frames(thread, frames_, stack.cut) && name_frames(frames_, stack);
+}
+
+bool InterpreterReader::read_frames(const PythonThread& thread, std::vector<RawFrame>& frames,
+                                    bool& cut) {
+  frames.clear();
+  cut = false;
   ThreadCopy copy;
   // Before 3.12, a new state names the thread that made it until its own thread starts.
   if (!read_thread(thread.state, copy) ||
@@ -126,7 +137,7 @@ bool InterpreterReader::read_stack(const PythonThread& thread, PythonStack& stac
   if ((layout_.minor_version == 11 || layout_.minor_version == 12) && top != 0) {
     top = memory_.read<Address>(*top + layout_.holder_frame);
   }
-  return top && walk_frames(*top, stack.cut) && name_frames(frames_, stack);
+  return top && walk_frames(*top, frames, cut);
 }
 
 bool InterpreterReader::name_frames(std::span<const RawFrame> frames, PythonStack& stack) {
@@ -169,13 +180,12 @@ bool InterpreterReader::read_frame(PageCache& pages, Address address, RawFrame& 
   return true;
 }
 
-bool InterpreterReader::walk_frames(Address address, bool& cut) {
-  frames_.clear();
+bool InterpreterReader::walk_frames(Address address, std::vector<RawFrame>& frames, bool& cut) {
   pages_.clear();
   std::array<Address, 2 * PythonStack::kMaxFrames + 1> visited;  // NOLINT(*-member-init)
   std::size_t steps = 0;
   for (RawFrame frame; address != 0; address = frame.previous) {
-    if (frames_.size() == PythonStack::kMaxFrames || steps == visited.size()) {
+    if (frames.size() == PythonStack::kMaxFrames || steps == visited.size()) {
       // Either a deep stack, or stale links that go round in a circle.
       cut = true;
       return std::find(visited.begin(), visited.begin() + steps, address) ==
@@ -183,7 +193,7 @@ bool InterpreterReader::walk_frames(Address address, bool& cut) {
     }
     visited[steps++] = address;
     if (!read_frame(pages_, address, frame)) return false;
-    if (!frame.is_internal) frames_.push_back(frame);
+    if (!frame.is_internal) frames.push_back(frame);
   }
   return true;
 }

@@ -49,6 +49,8 @@ struct RawFrame {
   Address code = 0;
   std::int64_t position = 0;
   bool is_internal = false;  // the interpreter's own, which runs no Python code
+
+  bool operator==(const RawFrame&) const = default;
 };
 
 // The GIL at one instant.
@@ -84,20 +86,21 @@ class InterpreterReader {
   std::optional<std::vector<PythonThread>> threads() const;
   // False if the stack changed under us. A thread that has gone has no frames.
   bool read_stack(const PythonThread& thread, PythonStack& stack);
+  // The two halves of that. Frames are innermost first, and the second appends them to `stack`.
+  bool read_frames(const PythonThread& thread, std::vector<RawFrame>& frames, bool& cut);
+  bool name_frames(std::span<const RawFrame> frames, PythonStack& stack);
 
   // For readers of other frames than a thread's.
   const InterpreterLayout& layout() const { return layout_; }
   const OwnMemory& memory() const { return memory_; }
   bool read_frame(PageCache& pages, Address address, RawFrame& frame) const;
-  // Appends frames that are given innermost first. False if they make no sense.
-  bool name_frames(std::span<const RawFrame> frames, PythonStack& stack);
 
  private:
   using ThreadCopy = StructCopy<320>;
 
   Address first_thread() const;
   bool read_thread(Address state, ThreadCopy& copy) const;
-  bool walk_frames(Address address, bool& cut);
+  bool walk_frames(Address address, std::vector<RawFrame>& frames, bool& cut);
 
   InterpreterLayout layout_;
   OwnMemory memory_;

@@ -10,9 +10,16 @@ namespace {
 // the ring, which may be all that is left after a kill, and an old one is seldom repeated.
 constexpr Ticks kFirstRun = kTicksPerSecond / 16;
 constexpr Ticks kLongestRun = 16 * kTicksPerSecond;
-constexpr int kReadAttempts = 4;
 
 }  // namespace
+
+void SampledThread::rest_until(Ticks time, std::uint64_t rounds) {
+  const Ticks before = std::exchange(seen_until_, time);
+  if (stack_.stack().frames.empty()) return;
+  if (run_samples_ == 0) run_start_ = before;
+  run_samples_ += rounds;
+  run_end_ = time;
+}
 
 void SampledThread::sample(const Round& round, const KernelThread& kernel, const Progress& progress,
                            InterpreterReader& reader, SampleOutput output) {
@@ -32,7 +39,7 @@ void SampledThread::sample(const Round& round, const KernelThread& kernel, const
     judge_.count_queueing(round.time - start);
   }
   gil_switches_ = round.gil.switches;
-  if (stack_.frames.empty()) return;
+  if (stack_.stack().frames.empty()) return;
 
   if (start != run_end_) flush(output);
   if (run_samples_++ == 0) run_start_ = start;
@@ -50,17 +57,16 @@ void SampledThread::sample(const Round& round, const KernelThread& kernel, const
 
 bool SampledThread::look(const Round& round, Ticks before, Ticks start, const KernelThread& kernel,
                          const Progress& progress, InterpreterReader& reader, SampleOutput output) {
-  PythonStack stack;
-  stack.frames.reserve(stack_.frames.size());
-  bool complete = false;
-  for (int attempt = 0; attempt < kReadAttempts && !complete; ++attempt) {
-    complete = reader.read_stack(thread_, stack);
+  if (!stack_.read(reader, thread_)) return false;
+  const bool same_stack = !stack_.has_changed();
+  if (!same_stack) {
+    flush(output);
+    longest_run_ = kFirstRun;
   }
-  if (!complete) return false;
+  stack_.accept();
 
-  const bool same_stack = stack == stack_;
   const bool holds_gil = round.gil.holder == thread_.state;
-  const Flags flags = stack.frames.empty()
+  const Flags flags = stack_.stack().frames.empty()
                           ? 0
                           : judge_.judge({.state = kernel.state(round.gil),
                                           .progress = progress,
@@ -71,12 +77,8 @@ bool SampledThread::look(const Round& round, Ticks before, Ticks start, const Ke
                                           .another_holds_gil = !holds_gil && round.gil.holder != 0,
                                           .gil_changed_hands = round.gil.switches != gil_switches_,
                                           .same_stack = same_stack});
-  if (!same_stack || flags != flags_) flush(output);
+  if (flags != flags_) flush(output);
   flags_ = flags;
-  if (!same_stack) {
-    stack_ = std::move(stack);
-    longest_run_ = kFirstRun;
-  }
   return true;
 }
 
@@ -111,7 +113,7 @@ void SampledThread::flush(SampleOutput output) {
                      .start = run_start_,
                      .end = run_end_,
                      .number = std::exchange(run_samples_, 0)},
-                    stack_);
+                    stack_.stack());
 }
 
 }  // namespace contprof

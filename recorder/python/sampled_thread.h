@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "recorder/python/interpreter_reader.h"
+#include "recorder/python/followed_stack.h"
 #include "recorder/python/kernel_thread.h"
 #include "recorder/python/round.h"
 #include "recorder/python/stack_writer.h"
@@ -24,12 +24,12 @@ class SampledThread {
   explicit SampledThread(const PythonThread& thread) : thread_(thread) {}
 
   std::uint64_t serial() const { return thread_.serial; }
-  // Whether it was blocked when last seen, and cannot run Python without leaving a trace in the
-  // GIL.
-  bool is_at_rest(const Gil& gil) const {
-    return flags_ == 0 && !must_look_ && gil.last_holder != thread_.state;
-  }
+  Address state() const { return thread_.state; }
+  // Whether it was blocked when last seen, and will be sampled without a look unless it has run.
+  bool is_at_rest() const { return flags_ == 0 && !must_look_; }
 
+  // For rounds, up to `time`, in which a thread at rest was passed over.
+  void rest_until(Ticks time, std::uint64_t rounds);
   void sample(const Round& round, const KernelThread& kernel, const Progress& progress,
               InterpreterReader& reader, SampleOutput output);
   void flush(SampleOutput output);
@@ -41,7 +41,7 @@ class SampledThread {
 
   PythonThread thread_;
   StateJudge judge_;
-  PythonStack stack_;
+  FollowedStack stack_;
   Flags flags_ = 0;
   bool must_look_ = true;
   std::uint64_t gil_switches_ = 0;

@@ -16,8 +16,9 @@ constexpr Ticks kLongAwait = ticks_from_ms(100);
 constexpr double kReadsPerSecond = 3000;
 constexpr double kReadsInBurst = 3000;
 constexpr std::size_t kReadsPerRound = 400;
+constexpr std::size_t kReadsWhenLow = 50;  // more than a round earns, so some rounds do nothing
 constexpr std::size_t kReadsPerDump = 30'000;
-constexpr std::size_t kLooksPerRound = 128;
+constexpr std::size_t kLooksPerRound = 64;
 constexpr std::size_t kMostLoops = 64;
 
 }  // namespace
@@ -69,7 +70,6 @@ void TaskWatcher::follow_table() {
     if (task->epoch != attached_epoch()) continue;
     place.context = task->context;
     place.due = since + kAgeAtFirstLook;
-    place.patience = kAgeWorthWriting;
     place.watch = std::make_unique<Watch>(Watch{*task, {}, nullptr, 0, since, since});
     ++tasks_by_thread_state_[task->thread_state];
     ++watched_;
@@ -92,34 +92,48 @@ void TaskWatcher::find_running(const Round& round) {
 
 void TaskWatcher::look_at_due(const Round& round, bool for_dump) {
   if (reads_.is_spent() && !for_dump) return;
-  // Tasks of each age share one claim, so that a slow request is seen both among a crowd of young
-  // ones and among thousands of idle connections.
+  // New tasks of each age share one claim, so that a slow request is found both among a crowd of
+  // young ones and among thousands of idle connections.
   const auto cohort_of = [&round](const Place& place) {
-    const std::uint64_t age_ms =
+    const std::uint64_t ms =
         std::clamp<Ticks>((round.time - place.since) / ticks_from_ms(1), 0, 1 << 20);
-    return static_cast<std::size_t>(std::bit_width(age_ms * age_ms * age_ms));
+    return static_cast<std::size_t>(std::bit_width(ms * ms * ms));
   };
   std::array<float, 64> cohorts{};
-  due_.clear();
+  known_due_.clear();
+  new_due_.clear();
   for (Place& place : places_) {
     if (!place.watch || (place.due > round.time && !for_dump)) continue;
-    due_.emplace_back(static_cast<float>(place.due - round.time) / place.patience, &place);
-    ++cohorts[cohort_of(place)];
+    const auto leeway = static_cast<float>(place.due - round.time);
+    if (place.patience != 0) {
+      known_due_.emplace_back(leeway / place.patience, &place);
+    } else {
+      new_due_.emplace_back(leeway, &place);
+      ++cohorts[cohort_of(place)];
+    }
   }
-  for (auto& [leeway, place] : due_) leeway /= cohorts[cohort_of(*place)];
-  const std::size_t count = for_dump ? due_.size() : std::min(due_.size(), kLooksPerRound);
-  std::partial_sort(due_.begin(), due_.begin() + count, due_.end());
-  std::size_t reads = 0;
-  for (std::size_t i = 0; i < count; ++i) {
-    const bool may_read =
-        for_dump ? reads < kReadsPerDump : reads < kReadsPerRound && !reads_.is_spent();
-    const std::size_t cost = look(round, *due_[i].second, may_read);
-    reads += cost;
-    if (!for_dump) reads_.spend(cost);
-  }
+  for (auto& [leeway, place] : new_due_) leeway /= cohorts[cohort_of(*place)];
+
+  const std::size_t looks = for_dump ? places_.size() : kLooksPerRound;
+  const std::size_t most =
+      for_dump ? kReadsPerDump : (reads_.is_low() ? kReadsWhenLow : kReadsPerRound);
+  std::size_t reads = look_at_first(round, known_due_, looks, new_due_.empty() ? most : most / 2);
+  reads += look_at_first(round, new_due_, looks, most - std::min(reads, most / 2));
+  if (!for_dump) reads_.spend(reads);
 }
 
-// Returns about how many system calls it took.
+std::size_t TaskWatcher::look_at_first(const Round& round, Queue& queue, std::size_t most_looks,
+                                       std::size_t most_reads) {
+  const auto last = queue.begin() + std::min(queue.size(), most_looks);
+  std::nth_element(queue.begin(), last, queue.end());
+  std::sort(queue.begin(), last);
+  std::size_t reads = 0;
+  for (auto it = queue.begin(); it != last; ++it) {
+    reads += look(round, *it->second, /*may_read=*/reads < most_reads);
+  }
+  return reads;
+}
+
 std::size_t TaskWatcher::look(const Round& round, Place& place, bool may_read) {
   Watch& watch = *place.watch;
   if (watch.end >= round.time) return 0;
@@ -162,10 +176,11 @@ void TaskWatcher::note(const Round& round, Place& place, const SharedStack& stac
   watch.end = round.time;
   if (stack == nullptr) watch.chain.links.clear();
 
-  // Among many, a task is left alone for a part of the time for which it has stayed put.
+  // A late look loses less, the longer a task has stayed put and the more tasks wait at that place.
   const Ticks age = watch.end - watch.state_since;
-  place.due = round.time + age / std::max<Ticks>(4096 / watched_, 2);
-  place.patience = static_cast<float>(age + kAgeWorthWriting);
+  const Ticks company = std::max<Ticks>(watch.stack.use_count(), 1);
+  place.due = round.time + age / std::max<Ticks>(4096 / company, 2);
+  place.patience = static_cast<float>(age + kAgeWorthWriting) * static_cast<float>(company);
   // A kill leaves only what is in the ring.
   const Ticks held_back = watch.end - watch.start;
   if (held_back > std::clamp(age / 2, kTicksPerSecond, 60 * kTicksPerSecond) && !bytes_.is_low())
@@ -174,9 +189,12 @@ void TaskWatcher::note(const Round& round, Place& place, const SharedStack& stac
 
 // Thousands of tasks wait at a few places.
 TaskWatcher::SharedStack TaskWatcher::share(PythonStack&& stack) {
-  constexpr std::size_t kRemembered = 16;
-  for (const SharedStack& known : recent_stacks_) {
-    if (*known == stack) return known;
+  constexpr std::size_t kRemembered = 32;
+  const auto known = std::find_if(recent_stacks_.begin(), recent_stacks_.end(),
+                                  [&](const SharedStack& recent) { return *recent == stack; });
+  if (known != recent_stacks_.end()) {
+    std::rotate(recent_stacks_.begin(), known, std::next(known));
+    return recent_stacks_.front();
   }
   if (recent_stacks_.size() == kRemembered) recent_stacks_.pop_back();
   return recent_stacks_.emplace_front(std::make_shared<const PythonStack>(std::move(stack)));

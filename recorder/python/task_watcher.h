@@ -41,13 +41,17 @@ class TaskWatcher {
     Ticks since = 0;
     Address context = 0;
     Ticks due = 0;
-    float patience = 0;  // the longer a task has stayed put, the less a late look loses
+    float patience = 0;  // with a late look; 0 before the first
     std::unique_ptr<Watch> watch;
   };
+  using Queue = std::vector<std::pair<float, Place*>>;  // the lowest is the most urgent
 
   void follow_table();
   void find_running(const Round& round);
   void look_at_due(const Round& round, bool for_dump);
+  // These two return about how many system calls they took.
+  std::size_t look_at_first(const Round& round, Queue& queue, std::size_t most_looks,
+                            std::size_t most_reads);
   std::size_t look(const Round& round, Place& place, bool may_read);
   void note(const Round& round, Place& place, const SharedStack& stack);
   SharedStack share(PythonStack&& stack);
@@ -65,7 +69,8 @@ class TaskWatcher {
   std::map<Address, std::size_t> tasks_by_thread_state_;
   std::size_t watched_ = 0;
   std::deque<SharedStack> recent_stacks_;
-  std::vector<std::pair<float, Place*>> due_;
+  Queue known_due_;
+  Queue new_due_;
   Allowance reads_;
   Allowance bytes_;
   Ticks round_start_ = 0;

@@ -10,29 +10,48 @@ ThreadList::ThreadList(InterpreterReader& reader, Writer& writer)
       writer_(writer),
       usage_bytes_(Allowance::of_overview(writer.ring().view(), 1.0 / 16)) {}
 
-// Walking the interpreter's list costs system calls for each thread, so it is done only for
-// a few rounds after a thread appears (its OS thread starts a little later), and now and then.
-void ThreadList::refresh_if_due() {
-  constexpr int kEagerRounds = 3;
-  constexpr int kRoundsBetween = 25;
+// Walking the interpreter's list costs system calls for each thread, so it is done only while
+// threads come and go, and now and then.
+bool ThreadList::is_refresh_due() {
+  constexpr int kMostRoundsToStart = 50;
+  constexpr int kRoundsBetweenChecks = 25;
+  constexpr int kRoundsBetweenWalks = 500;
   const std::uint64_t newest = reader_.newest_serial();
-  rounds_since_newest_ =
+  const std::uint64_t rounds = rounds_since_newest_ =
       newest == std::exchange(newest_serial_, newest) ? rounds_since_newest_ + 1 : 0;
-  if (rounds_since_newest_ >= kEagerRounds && rounds_since_newest_ % kRoundsBetween != 0) return;
+  if (rounds % kRoundsBetweenWalks == 0 || (is_unsettled_ && rounds < kMostRoundsToStart))
+    return true;
+  return rounds % kRoundsBetweenChecks == 0 && (is_unsettled_ || recording_threads() != recording_);
+}
+
+std::vector<std::uint32_t> ThreadList::recording_threads() const {
+  const RingView& view = writer_.ring().view();
+  const std::size_t slots =
+      std::min(view.header().slots_ever_used.load(), view.geometry().slot_count);
+  std::vector<std::uint32_t> tids;
+  for (const Slot& slot : view.slots().first(slots)) tids.push_back(slot.tid.load(kRelaxed));
+  return tids;
+}
+
+void ThreadList::refresh() {
   const auto found = reader_.threads();
+  is_unsettled_ = !found;
   if (!found) {
     rounds_since_newest_ = 0;
     return;
   }
-
   std::map<std::uint32_t, std::vector<PythonThread>> current;
-  for (const PythonThread& thread : *found) current[thread.tid].push_back(thread);
-  const RingView& view = writer_.ring().view();
-  const std::size_t slots =
-      std::min(view.header().slots_ever_used.load(), view.geometry().slot_count);
-  for (const Slot& slot : view.slots().first(slots)) current.try_emplace(slot.tid.load(kRelaxed));
+  for (const PythonThread& thread : *found) {
+    // Until its own thread starts, a state names none, or the one that made it.
+    is_unsettled_ |= thread.tid == 0 || current.contains(thread.tid);
+    current[thread.tid].push_back(thread);
+  }
+  recording_ = recording_threads();
+  for (const std::uint32_t tid : recording_) current.try_emplace(tid);
   current.erase(0);
 
+  for (Turn& turn : turns_) catch_up(turn, last_round_.time);
+  turns_.clear();
   for (auto it = threads_.begin(); it != threads_.end();) {
     const bool has_gone = !current.contains(it->first);
     if (has_gone) flush(it->second);
@@ -43,57 +62,77 @@ void ThreadList::refresh_if_due() {
     Followed& thread = place->second;
     thread.is_ours =
         states.empty() && (is_new ? thread.kernel.is_the_recorders_own() : thread.is_ours);
-    std::vector<SampledThread> kept;
-    for (const PythonThread& state : states) {
-      const auto known =
-          std::find_if(thread.states.begin(), thread.states.end(),
-                       [&](const auto& old) { return old.serial() == state.serial; });
-      kept.push_back(known != thread.states.end() ? std::move(*known) : SampledThread(state));
-      if (known != thread.states.end()) thread.states.erase(known);
-    }
-    for (SampledThread& gone : thread.states) gone.flush({writer_, thread.stacks});
-    thread.states = std::move(kept);
+    match_states(thread, states);
+    if (!thread.is_ours) turns_.push_back({&thread, states.empty() ? 0 : states.front().state});
   }
+}
+
+void ThreadList::match_states(Followed& thread, const std::vector<PythonThread>& states) {
+  std::vector<SampledThread> kept;
+  for (const PythonThread& state : states) {
+    const auto known =
+        std::find_if(thread.states.begin(), thread.states.end(),
+                     [&](const SampledThread& old) { return old.serial() == state.serial; });
+    kept.push_back(known != thread.states.end() ? std::move(*known) : SampledThread(state));
+    if (known != thread.states.end()) thread.states.erase(known);
+  }
+  for (SampledThread& gone : thread.states) gone.flush({writer_, thread.stacks});
+  thread.states = std::move(kept);
 }
 
 void ThreadList::sample(Round& round, bool look_at_all) {
-  constexpr Ticks kLongRest = kTicksPerSecond / 4;
-  constexpr Ticks kLongestOversight = ticks_from_ms(40);
-  refresh_if_due();
-  if (last_round_.time != 0) usage_bytes_.grow(round.time - last_round_.time);
+  constexpr Ticks kLongestOversight = ticks_from_ms(50);
+  if (is_refresh_due()) refresh();
+  usage_bytes_.grow(round.time - last_round_.time);
   UsageOutput usage{writer_, usage_bytes_};
   if (usage_bytes_.is_spent()) {
-    const std::size_t active = std::count_if(
-        threads_.begin(), threads_.end(),
-        [&](const auto& one) { return round.time - one.second.ran_at < kTicksPerSecond; });
+    const std::size_t active = std::count_if(turns_.begin(), turns_.end(), [&](const Turn& turn) {
+      return round.time - turn.thread->ran_at < kTicksPerSecond;
+    });
     usage.shortest = usage_bytes_.time_to_earn(active * UsageOutput::kEventBytes);
   }
 
-  // To get anywhere in Python, a thread that wakes must take the GIL or wait for it, and either
-  // leaves a trace there. Without one, threads that have long been at rest take turns.
-  look_at_all |= round.gil != last_round_.gil || round.is_long_after(last_round_.time);
-  const std::uint64_t turns =
-      look_at_all ? 1 : std::max<Ticks>(kLongestOversight / round.period, 1);
-  std::uint64_t turn = ++rounds_;
-  last_round_ = round;
-  for (auto& [tid, thread] : threads_) {
-    if (thread.is_ours) continue;
+  // To get anywhere in Python, a thread that wakes must take the GIL or wait for it. Either leaves
+  // a trace there, unless it was the last to hold it. Without one, threads at rest are passed over.
+  const Round before = std::exchange(last_round_, round);
+  const bool has_trace = round.gil != before.gil || round.is_long_after(before.time);
+  const bool is_due = round.time - all_seen_at_ + round.period / 2 >= kLongestOversight;
+  look_at_all |= has_trace || is_due;
+  if (look_at_all) all_seen_at_ = round.time;
+  for (Turn& turn : turns_) {
+    if (turn.rests && !look_at_all && turn.state != round.gil.last_holder) {
+      ++turn.passed_over;
+      continue;
+    }
     if (const Ticks time = now(); time - round.time > round.period / 2) {
       round = {time, round.period, reader_.gil()};
     }
-    const bool rests = round.time - thread.ran_at > kLongRest &&
-                       std::all_of(thread.states.begin(), thread.states.end(),
-                                   [&](const auto& state) { return state.is_at_rest(round.gil); });
-    sample(round, thread, ++turn % turns == 0 || !rests, usage);
+    catch_up(turn, before.time);
+    sample(round, turn, usage);
   }
 }
 
-void ThreadList::sample(const Round& round, Followed& thread, bool look, UsageOutput& usage) {
-  const std::optional<Progress> progress = look ? thread.kernel.look(round.time) : Progress();
-  if (!progress) return flush(thread);
+void ThreadList::catch_up(Turn& turn, Ticks time) {
+  const std::uint32_t rounds = std::exchange(turn.passed_over, 0);
+  if (rounds == 0 || time <= turn.thread->sampled_at) return;
+  for (SampledThread& state : turn.thread->states) state.rest_until(time, rounds);
+  turn.thread->sampled_at = time;
+}
+
+void ThreadList::sample(const Round& round, Turn& turn, UsageOutput& usage) {
+  constexpr Ticks kLongRest = kTicksPerSecond / 4;
+  Followed& thread = *turn.thread;
+  const std::optional<Progress> progress = thread.kernel.look(round.time);
+  turn.rests = false;
+  if (!progress) {
+    is_unsettled_ = true;
+    return flush(thread);
+  }
   if (progress->has_run) thread.ran_at = round.time;
+  turn.rests = round.time - thread.ran_at > kLongRest && thread.states.size() <= 1;
   for (SampledThread& state : thread.states) {
     state.sample(round, thread.kernel, *progress, reader_, {writer_, thread.stacks});
+    turn.rests &= state.is_at_rest();
   }
   thread.usage.add(round, std::exchange(thread.sampled_at, round.time), *progress,
                    thread.kernel.knows_run_queue(), usage);

@@ -33,16 +33,31 @@ class ThreadList {
     bool is_ours = false;
   };
 
-  void refresh_if_due();
-  void sample(const Round& round, Followed& thread, bool look, UsageOutput& usage);
+  // What each round goes through. It is small because the sampler wakes to a cold cache.
+  struct Turn {
+    Followed* thread;
+    Address state = 0;
+    bool rests = false;
+    std::uint32_t passed_over = 0;
+  };
+
+  bool is_refresh_due();
+  void refresh();
+  void match_states(Followed& thread, const std::vector<PythonThread>& states);
+  std::vector<std::uint32_t> recording_threads() const;
+  void catch_up(Turn& turn, Ticks time);
+  void sample(const Round& round, Turn& turn, UsageOutput& usage);
   void flush(Followed& thread);
 
   InterpreterReader& reader_;
   Writer& writer_;
   std::map<std::uint32_t, Followed> threads_;
+  std::vector<Turn> turns_;
+  std::vector<std::uint32_t> recording_;
+  bool is_unsettled_ = false;  // a thread is starting or has gone
   Allowance usage_bytes_;
   Round last_round_;
-  std::uint64_t rounds_ = 0;
+  Ticks all_seen_at_ = 0;
   std::uint64_t newest_serial_ = 0;
   std::uint64_t rounds_since_newest_ = 0;
 };

@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "dump/frd/msgpack_fields.h"
+#include "dump/frd/rebuilt_index.h"
+#include "recorder/ring/record.h"
 
 namespace contprof::frd {
 namespace {
@@ -90,6 +92,34 @@ void check_text(const Block& block) {
   }
 }
 
+// Starts the block afresh, and returns how many events it has. Nothing if the value is no block.
+std::optional<std::size_t> decode_head(const Value& value, Block& block) {
+  std::string type;
+  value.field("type", type);
+  if (type != "events" && type != "open_work") return std::nullopt;
+  block = {};
+  block.is_provisional = type != "events";
+  std::string lane;
+  std::size_t count = 0;
+  value.field("lane", lane);
+  value.field("count", count);
+  value.field("base", block.base);
+  const auto* section = std::find(kSectionNames.begin(), kSectionNames.end(), lane);
+  if (section == kSectionNames.end() || count > kMaxBlockEvents ||
+      value.find("columns") == nullptr) {
+    throw FormatError("a block has no valid lane, count or columns");
+  }
+  block.section = static_cast<Section>(section - kSectionNames.begin());
+  return count;
+}
+
+void decode_column(const Value& value, std::size_t index, std::size_t count, Block& block) {
+  block.columns[index].assign(count, 0);
+  if (const msgpack::object* column = Value(*value.find("columns")).find(kColumnNames[index])) {
+    get_column(Value(*column), block.columns[index]);
+  }
+}
+
 }  // namespace
 
 std::string encode(const Block& block) {
@@ -123,26 +153,11 @@ std::string encode(const Block& block) {
 bool decode(std::string_view bytes, Block& block) {
   const msgpack::object_handle parsed = parse(bytes);
   const Value value(parsed.get());
-  std::string type;
-  value.field("type", type);
-  if (type != "events" && type != "open_work") return false;
-
-  block = {};
-  block.is_provisional = type != "events";
-  std::string lane;
-  std::size_t count = 0;
-  value.field("lane", lane);
-  value.field("count", count);
-  value.field("base", block.base);
+  const std::optional<std::size_t> count = decode_head(value, block);
+  if (!count) return false;
   for (const msgpack::object& item : items_of(value, "strings")) {
     block.strings.emplace_back(Value(item).text());
   }
-  const auto* section = std::find(kSectionNames.begin(), kSectionNames.end(), lane);
-  const msgpack::object* columns = value.find("columns");
-  if (section == kSectionNames.end() || count > kMaxBlockEvents || columns == nullptr) {
-    throw FormatError("a block has no valid lane, count or columns");
-  }
-  block.section = static_cast<Section>(section - kSectionNames.begin());
   for (const msgpack::object& item : items_of(value, "kinds")) {
     Block::Kind& kind = block.kinds.emplace_back();
     Value(item).row(kind.category, kind.name);
@@ -154,15 +169,33 @@ bool decode(std::string_view bytes, Block& block) {
     Block::Node& node = block.nodes.emplace_back();
     Value(item).row(node.parent, node.function, node.file, node.line);
   }
-  for (std::size_t i = 0; i < kColumnNames.size(); ++i) {
-    block.columns[i].assign(count, 0);
-    if (const msgpack::object* column = Value(*columns).find(kColumnNames[i])) {
-      get_column(Value(*column), block.columns[i]);
-    }
-  }
+  for (std::size_t i = 0; i < kColumnNames.size(); ++i) decode_column(value, i, *count, block);
   check_references(block);
   check_text(block);
   return true;
+}
+
+std::optional<BlockOutline> decode_outline(std::string_view bytes) {
+  const msgpack::object_handle parsed = parse(bytes);
+  const Value value(parsed.get());
+  Block block;
+  const std::optional<std::size_t> count = decode_head(value, block);
+  if (!count) return std::nullopt;
+  for (const Column column : {kEnd, kDuration}) decode_column(value, column, *count, block);
+  auto end = static_cast<std::uint64_t>(block.base);
+  std::uint64_t earliest = kLatestTime;
+  std::uint64_t latest = 0;
+  for (std::size_t i = 0; i < *count; ++i) {
+    end += unzigzag(block.columns[kEnd][i]);
+    const std::uint64_t duration = block.columns[kDuration][i];
+    if (end > kLatestTime || duration > end) throw FormatError("an event has an impossible time");
+    earliest = std::min(earliest, end - duration);
+    latest = std::max(latest, end);
+  }
+  return BlockOutline{{0, std::string(kSectionNames[index_of(block.section)]), *count,
+                       static_cast<std::int64_t>(earliest) * kTimeUnitNs,
+                       static_cast<std::int64_t>(latest) * kTimeUnitNs},
+                      block.is_provisional};
 }
 
 }  // namespace contprof::frd

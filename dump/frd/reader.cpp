@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "dump/frd/merged.h"
+#include "dump/frd/rebuilt_index.h"
 #include "recorder/ring/record.h"
 
 namespace contprof::frd {
@@ -166,37 +167,11 @@ std::uint64_t Reader::events_in(Period time) const {
 }
 
 void Reader::rebuild_index(std::uint64_t offset) {
-  std::uint64_t readable = offset;
-  std::optional<IndexEntry> open_work;
-  try {
-    for (Block block; offset < frames_.size() && index_.size() < kMaxBlocks; readable = offset) {
-      const std::string content = frames_.read(offset);
-      if (content.empty()) continue;
-      if (!decode(content, block)) {
-        if (Checkpoint news; decode(content, news)) {
-          checkpoint_ ? checkpoint_->add(news) : static_cast<void>(checkpoint_ = news);
-        }
-        continue;
-      }
-      IndexEntry entry{readable, std::string(kSectionNames[index_of(block.section)]), block.size(),
-                       kLatestTime * kTimeUnitNs, 0};
-      for_each_event(block, [&entry](const Event& event) {
-        entry.begin_ns = std::min(entry.begin_ns, event.start_ns);
-        entry.end_ns = std::max(entry.end_ns, event.end_ns);
-      });
-      if (block.section == Section::kOpen) open_work.reset();
-      block.is_provisional ? static_cast<void>(open_work = entry) : index_.push_back(entry);
-    }
-  } catch (const FormatError&) {  // NOLINT(bugprone-empty-catch): `readable` says where
-  }
-  if (open_work) index_.push_back(*open_work);
-  if (checkpoint_) {
-    // Its last round may be there in part.
-    for (const IndexEntry& entry : index_) {
-      checkpoint_->time.end_ns = std::max(checkpoint_->time.end_ns, entry.end_ns);
-    }
-    if (readable == frames_.size()) return;  // it is still being written, or its writer was killed
-  }
+  auto [entries, checkpoint, readable] = rebuilt_index(file_.get(), frames_, offset);
+  index_ = std::move(entries);
+  checkpoint_ = std::move(checkpoint);
+  // It is still being written, or its writer was killed.
+  if (checkpoint_ && readable == frames_.size()) return;
   warnings_.push_back("the file is cut short or damaged; only its first " +
                       std::to_string(readable) +
                       " bytes are used, so it may hold less than it says");

@@ -98,7 +98,8 @@ def test_any_mix_of_flags_keeps_exactly_what_passes_them_all(box, dump):
     [
         (
             "--category span,annotation,step | --category user_annotation"
-            "| --category 'Spans, annotation' --category STEP | --category '[span annotation step]'",
+            "| --category 'Spans, annotation' --category STEP"
+            "| --category '[span annotation step]'",
             {"request", "query", "serve", "load", "step"},
         ),
         ("--category cuda_driver | --category cuda-call --thread 101", {"cuLaunchKernel"}),

@@ -25,6 +25,10 @@ void choose_query(const std::string& sql, const std::string& to, Arguments& argu
   if (!to.empty() && to != "csv") throw UsageError("--sql gives only --to csv, or --json");
   arguments.options.query = std::make_shared<tables::Query>(sql);
   const std::string& file = arguments.output;
+  for (const std::string_view other : {".db", ".sqlite", ".sqlite3", ".frd", ".parquet"}) {
+    if (!file.ends_with(other)) continue;
+    throw UsageError("--sql writes only CSV or JSON; give -o a .csv or .json name");
+  }
   const bool is_named_json = file.ends_with(".json") || file.ends_with(".json.gz");
   if (to.empty() && (arguments.json || is_named_json)) {
     arguments.format = &kQueryFormat<ResultStyle::kJson>;

@@ -72,12 +72,24 @@ class OnlyReading {
   sqlite3* handle_;
 };
 
+// EXPLAIN cannot stand before a semicolon.
+std::string without_empty_statements(std::string sql) {
+  for (;;) {
+    sql.erase(0, sql.find_first_not_of("; \t\r\n\f"));
+    const bool is_line_comment = sql.starts_with("--");
+    if (!is_line_comment && !sql.starts_with("/*")) return sql;
+    const std::size_t end = sql.find(is_line_comment ? "\n" : "*/", 2);
+    if (end == std::string::npos) return sql;
+    sql.erase(0, end + (is_line_comment ? 1 : 2));
+  }
+}
+
 // The program that SQLite compiles names each by its first page. The authorizer would miss a table
 // that only USING refers to.
 std::set<std::string, std::less<>> tables_and_indexes_in(const std::string& sql,
                                                          Database& database) {
   std::set<std::int64_t> pages;
-  const Statement program = database.prepare("EXPLAIN " + sql);
+  const Statement program = database.prepare("EXPLAIN " + without_empty_statements(sql));
   while (database.step(program.get())) {
     const std::string_view opcode = text_at(program.get(), 1);
     if (opcode == "OpenRead" || opcode == "ReopenIdx")
@@ -101,7 +113,6 @@ Query::Query(std::string sql) : sql_(std::move(sql)), database_(std::make_unique
     // One query is quicker without these, and SQLite makes its own for a join by name.
     if (index.column != Column::kName) database_->execute(index.create);
   }
-  sql_.erase(0, sql_.find_first_not_of("; \t\r\n"));
   const bool runs = sqlite3_stmt_isexplain(OnlyReading(*database_).prepare(sql_).get()) == 0;
   if (runs) find_what_it_reads();
 }

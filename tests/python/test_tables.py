@@ -349,6 +349,7 @@ def test_a_result_keeps_its_types(ranks, tmp_path):
         "select name from ops where id in (select op_id from cuda_calls) order by 1",
         "select name from pragma_table_info('ops')",
         "PRAGMA table_info(events)",
+        "/* a */ ; -- b\n; select count(*) from ops;",
     ],
 )
 def test_a_query_has_all_the_tables_that_it_reads(ranks, db, sql):
@@ -396,3 +397,13 @@ def test_a_wrong_query_is_refused_before_the_input_is_read(box, sql, cause):
 def test_a_query_that_fails_as_it_runs_leaves_no_output(box, ranks, value):
     box.fr_dump(*ranks, "--sql", f"select {value} from ops", "-o", "out.csv", status=2)
     assert not (box.folder / "out.csv").exists()
+
+
+@pytest.mark.parametrize("flags", [("--to", "chrome"), ("-o", "result.db"), ("--explain",)])
+def test_a_query_gives_no_other_format(box, ranks, flags):
+    assert "--sql" in box.fr_dump(*ranks, "--sql", "select 1", *flags, status=2).stderr
+
+
+def test_a_query_sees_only_what_is_selected(ranks):
+    flags = "--rank", "1", "--category", "kernel", "--min-duration", "2ms"
+    assert ask(ranks, "select rank, name from events", *flags) == [(1, "gemm(float*)")]

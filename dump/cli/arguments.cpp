@@ -1,11 +1,14 @@
 #include "dump/cli/arguments.h"
 
+#include <unistd.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <climits>
 
 #include "dump/cli/format_choice.h"
+#include "dump/cli/output_file.h"
 #include "dump/cli/table_flags.h"
 #include "dump/cli/terminal.h"
 #include "dump/select/typed.h"
@@ -157,6 +160,7 @@ void settle(Arguments& arguments, const TypedValues& typed) {
   arguments.selection.check();
   arguments.options.request = arguments.selection.request.value_or("");
   arguments.options.warn = [](const std::string& message) { tell("warning: " + message); };
+  arguments.options.to_terminal = names_stdout(arguments.output) && isatty(STDOUT_FILENO) != 0;
   if (typed.weight) arguments.options.weight = weight_named(*typed.weight);
   if (arguments.explain && !arguments.selection.filter_flags().empty()) {
     throw UsageError("--explain needs every event; leave out" + arguments.selection.filter_flags());

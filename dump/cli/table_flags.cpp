@@ -1,7 +1,5 @@
 #include "dump/cli/table_flags.h"
 
-#include <unistd.h>
-
 #include "dump/tables/columns.h"
 #include "dump/tables/query.h"
 
@@ -32,8 +30,10 @@ void choose_query(const std::string& sql, const std::string& to, Arguments& argu
   const bool is_named_json = file.ends_with(".json") || file.ends_with(".json.gz");
   if (to.empty() && (arguments.json || is_named_json)) {
     arguments.format = &kQueryFormat<ResultStyle::kJson>;
-  } else if (to.empty() && (file.empty() || file == "-") && isatty(STDOUT_FILENO) != 0) {
+  } else if (to.empty() && arguments.options.to_terminal) {
     arguments.format = &kQueryFormat<ResultStyle::kAligned>;
+  } else if (arguments.options.to_terminal) {
+    arguments.format = &kQueryFormat<ResultStyle::kPrintableCsv>;
   } else {
     arguments.format = &kQueryFormat<ResultStyle::kCsv>;
   }

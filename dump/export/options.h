@@ -19,6 +19,7 @@ struct ExportOptions {
   std::string request;  // the id of the span that a report explains; empty for the trigger's
   Weight weight = Weight::kWall;
   std::shared_ptr<tables::Query> query;
+  bool to_terminal = false;  // where text must not carry escapes
   void (*warn)(const std::string& message) = [](const std::string& /*message*/) {};
 };
 

@@ -2,7 +2,6 @@
 
 #include "dump/tables/csv_text.h"
 #include "dump/tables/rows.h"
-#include "dump/tables/terminal.h"
 #include "recorder/text.h"
 
 namespace contprof {
@@ -11,7 +10,7 @@ namespace {
 
 class CsvWriter final : public RowSink {
  public:
-  explicit CsvWriter(Output& output) : output_(output), is_terminal_(is_terminal(output)) {
+  CsvWriter(Output& output, bool is_terminal) : output_(output), is_terminal_(is_terminal) {
     for (const Column column : event_columns()) {
       columns_.push_back(spec_of(column));
       text_.append(columns_.back().name) += ',';
@@ -70,12 +69,12 @@ class CsvWriter final : public RowSink {
 }  // namespace
 }  // namespace tables
 
-void write_csv(std::span<Process> processes, const ExportOptions& /*options*/, Output& output) {
+void write_csv(std::span<Process> processes, const ExportOptions& options, Output& output) {
   tables::TableSet of_events;
   for (const tables::TableSpec& spec : tables::all_tables()) {
     of_events[index_of(spec.table)] = holds_events(spec.table);
   }
-  tables::CsvWriter writer(output);
+  tables::CsvWriter writer(output, options.to_terminal);
   tables::read_rows(processes, of_events, writer);
   writer.flush();
 }

@@ -9,7 +9,6 @@
 #include "dump/json.h"
 #include "dump/tables/csv_text.h"
 #include "dump/tables/database.h"
-#include "dump/tables/terminal.h"
 #include "recorder/text.h"
 
 namespace contprof::tables {
@@ -58,8 +57,8 @@ class BufferedResult : public ResultWriter {
 // Its lines end in \n alone, for the shell's sake.
 class CsvResult final : public BufferedResult {
  public:
-  CsvResult(sqlite3_stmt* statement, Output& output)
-      : BufferedResult(statement, output), is_terminal_(is_terminal(output)) {
+  CsvResult(sqlite3_stmt* statement, Output& output, bool is_terminal)
+      : BufferedResult(statement, output), is_terminal_(is_terminal) {
     for (int column = 0; column < columns_; ++column) {
       append_csv_text(text_, name(column), Quotes::kIfNeeded);
       text_ += ',';
@@ -205,8 +204,8 @@ class AlignedResult final : public BufferedResult {
 std::unique_ptr<ResultWriter> make_result_writer(ResultStyle style, sqlite3_stmt* statement,
                                                  Output& output) {
   if (style == ResultStyle::kJson) return std::make_unique<JsonResult>(statement, output);
-  if (style == ResultStyle::kCsv) return std::make_unique<CsvResult>(statement, output);
-  return std::make_unique<AlignedResult>(statement, output);
+  if (style == ResultStyle::kAligned) return std::make_unique<AlignedResult>(statement, output);
+  return std::make_unique<CsvResult>(statement, output, style == ResultStyle::kPrintableCsv);
 }
 
 }  // namespace contprof::tables

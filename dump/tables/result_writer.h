@@ -10,7 +10,7 @@ struct sqlite3_stmt;
 
 namespace contprof::tables {
 
-enum class ResultStyle : std::uint8_t { kAligned, kCsv, kJson };
+enum class ResultStyle : std::uint8_t { kAligned, kCsv, kPrintableCsv, kJson };
 
 class ResultWriter {
  public:

@@ -186,6 +186,11 @@ void add_code_evidence(const Examination& found, const Share& share, Lines& line
   if (at != nullptr && !share.path.empty() && !is_same_function(at->innermost, share.path.back())) {
     lines.push_back("the innermost frame is " + place_text(line_of(at->innermost)));
   }
+  const Cause cause = share.blame.cause;
+  if (at != nullptr && at->in_event_loop && !share.blame.is_await &&
+      at->awaits != Awaits::kEvents && (cause == Cause::kBlocked || cause == Cause::kPython)) {
+    lines.emplace_back("meanwhile its event loop could run nothing else");
+  }
   if (!call.empty()) lines.push_back(fmt::format("the system call is {}", short_text(call)));
 }
 

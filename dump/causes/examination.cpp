@@ -68,6 +68,24 @@ void separate_gpu_work(Examination& found) {
   std::ranges::stable_sort(found.shares, std::greater(), &Share::ms);
 }
 
+// The program itself may say what a wait is.
+void name_queues(Examination& found) {
+  for (Share& share : found.shares) {
+    const auto holds_it = [&](const Named& span) {
+      const std::string_view name = span.label->name;
+      return name != found.subject.name &&
+             (name.find("queue") != name.npos || name.find("Queue") != name.npos) &&
+             share.times.ms_within(span.time) >= 0.7 * share.ms &&
+             ms_of(span.time) <= found.subject.slow.ms() &&
+             ms_of(common(span.time, found.subject.slow.time)) >= ms_of(span.time);
+    };
+    const bool waits = share.blame.cause == Cause::kBlocked || share.blame.cause == Cause::kUnknown;
+    if (waits && std::ranges::any_of(found.scene->thread(found.subject.slow.tid).spans, holds_it)) {
+      share.blame.cause = Cause::kQueue;
+    }
+  }
+}
+
 // Losing the GIL or the CPU over and over also slows the work in between, a little.
 void absorb_side_effects(std::vector<Share>& shares) {
   if (shares.empty()) return;
@@ -121,6 +139,7 @@ Examination examine(Process& process, Case subject) {
   }
   found.shares = excess_of(slow, usual);
   absorb_side_effects(found.shares);
+  name_queues(found);
   separate_gpu_work(found);
   drop_small_shares(found.shares);
   return found;

@@ -10,8 +10,6 @@ namespace {
 
 // The Python between two ops that are closer than this is part of what they cost.
 constexpr std::int64_t kDispatchNs = 100'000;
-// Shorter holes in the samples mean only that the sampler was late.
-constexpr std::int64_t kStopNs = 80 * kMsNs;
 // A task that could not run for this long was held up, even if it then awaits again.
 constexpr std::int64_t kLongTurnNs = 30 * kMsNs;
 

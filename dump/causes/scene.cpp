@@ -14,6 +14,7 @@ constexpr std::size_t kMostDetail = 3'000'000;
 constexpr std::size_t kMostOverview = 2'000'000;
 constexpr std::size_t kMostLabels = 50'000;
 constexpr std::size_t kMostThreads = 8192;
+constexpr double kUsualPeriodMs = 10;
 // What threads did just before and after tells who waited for whom.
 constexpr std::int64_t kMarginNs = 100 * kMsNs;
 // A launch that takes this long has found the GPU's queue full.
@@ -70,8 +71,12 @@ class SceneReader final : public EventSink {
   }
 
   Sample sample_of(const Event& event, Period time) {
-    return {time, scene_.stacks.keep(event.stack), scene_.stacks.keep(event.name), event.tid,
-            event.flags};
+    return {time,
+            scene_.stacks.keep(event.stack),
+            scene_.stacks.keep(event.name),
+            event.tid,
+            event.flags,
+            event.number};
   }
 
   void add(const Event& event, Period time, Thread& thread) {
@@ -169,7 +174,31 @@ class SceneReader final : public EventSink {
   std::size_t overview_kept_ = 0;
 };
 
+double sampling_period_ms(const Scene& scene) {
+  std::vector<double> periods{kUsualPeriodMs};
+  for (const auto& [tid, thread] : scene.threads) {
+    for (const Sample& sample : thread.samples.items) {
+      if (sample.looks != 0)
+        periods.push_back(ms_of(sample.time) / static_cast<double>(sample.looks));
+    }
+  }
+  std::sort(periods.begin(), periods.end());
+  return std::max(kUsualPeriodMs, periods[periods.size() / 4]);
+}
+
+// A blocked thread's run goes on through a stop of the whole process, with too few looks for its
+// length. If that is most of the run, it becomes the hole that a running thread would have.
+void note_sampled_time(Scene& scene, Sample& sample, double period_ms) {
+  const double seen_ms = static_cast<double>(sample.looks) * period_ms;
+  const bool has_stop = scene.has_samples && sample.is_blocked() &&
+                        ms_of(sample.time) - seen_ms >= ms_of({0, kStopNs});
+  if (has_stop && seen_ms > ms_of(sample.time) / 2) return;
+  if (has_stop) sample.time.end_ns = sample.time.begin_ns + std::llround(seen_ms * 1e6);
+  scene.sampled.items.push_back({sample.time});
+}
+
 void put_in_order(Scene& scene) {
+  const double period_ms = sampling_period_ms(scene);
   for (auto& [tid, thread] : scene.threads) {
     if (thread.samples.items.empty()) add_samples_from_calls(scene.stacks, tid, thread);
     thread.samples.flatten();
@@ -178,8 +207,8 @@ void put_in_order(Scene& scene) {
                                 &thread.cuda_waits, &thread.ops}) {
       track->flatten();
     }
-    for (const Sample& sample : thread.samples.items) {
-      scene.sampled.items.push_back({sample.time});
+    for (Sample& sample : thread.samples.items) {
+      note_sampled_time(scene, sample, period_ms);
       if (sample.has(kHoldsGil)) scene.gil_holders.items.push_back(sample);
     }
   }

@@ -12,6 +12,9 @@
 
 namespace contprof::causes {
 
+// Shorter holes in the samples mean only that the sampler was late.
+inline constexpr std::int64_t kStopNs = 80 * kMsNs;
+
 // Equal ones have one address.
 struct Label {
   std::string_view name;
@@ -30,6 +33,7 @@ struct Sample {
   std::string_view call;  // the system call that it waited in, if known
   std::uint32_t tid = 0;
   Flags flags = 0;
+  std::uint64_t looks = 1;
 
   bool has(Flags any) const { return (flags & any) != 0; }
   bool is_blocked() const { return !has(kOnCpu | kWaitsForCpu | kWaitsForGil); }
@@ -77,7 +81,7 @@ struct Scene {
   std::map<std::uint32_t, Thread> threads;
   std::map<std::uint64_t, Track<Sample>> tasks;
   Track<Sample> gil_holders;
-  Times sampled;  // in any thread
+  Times sampled;  // when the sampler is known to have run
   std::vector<Call> calls;
   Times in_calls;
   std::vector<Named> gpu_work;

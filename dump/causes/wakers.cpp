@@ -152,7 +152,17 @@ bool served_others(const Examination& found, std::uint32_t worker, const Times& 
         return span.label->name == found.subject.name &&
                span.time.meets({earlier_ns - kTickNs, earlier_ns + kTickNs});
       }) != 0;
-  return std::ranges::any_of(scene.counters, is_backlog) || waiting_too >= 2 ||
+  // A worker in one long wait takes next to no CPU time. One that goes from job to job does.
+  constexpr double kManyWakingsMs = 0.8;
+  double cpu_ms = 0;
+  thread.usage.each(wait, [&cpu_ms](Period part, const Usage& usage) {
+    cpu_ms += usage.cpu_ms * ms_of(part) / ms_of(usage.time);
+  });
+  bool kept_waking = cpu_ms >= kManyWakingsMs && count_spans(thread, is_long) == 0;
+  const Period middle{wait.begin_ns + 3 * kTickNs, wait.end_ns - 3 * kTickNs};
+  kept_waking = kept_waking && cpu_ms < ms_of(wait) / 10 &&
+                thread.usage.ms_within(middle) > 0.9 * ms_of(middle);
+  return kept_waking || std::ranges::any_of(scene.counters, is_backlog) || waiting_too >= 2 ||
          (was_at_it && !was_for_last_range);
 }
 

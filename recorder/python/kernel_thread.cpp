@@ -68,24 +68,26 @@ std::optional<Progress> KernelThread::look(Ticks time) {
   return progress;
 }
 
-ThreadState KernelThread::state(const Gil& gil) const {
+KernelState KernelThread::state(const Gil& gil) const {
   const auto is_running = [this] {
     const std::optional<std::int64_t> first = read_cpu_ns();
     return first > cpu_ns_ && read_cpu_ns() > first;
   };
-  if (is_running()) return ThreadState::kRunning;
+  if (is_running()) return {ThreadState::kRunning};
 
   // "running", or a call's number and arguments. A futex's first argument is its address.
   const std::string call = read_own_task_file(tid_, "syscall");
-  if (call.starts_with("running")) return ThreadState::kRunnable;
+  if (call.starts_with("running")) return {ThreadState::kRunnable};
   if (const auto argument = number_after(call, " 0x", 16)) {
-    return gil.contains(*argument) ? ThreadState::kAsleepOnGil : ThreadState::kAsleepElsewhere;
+    if (gil.contains(*argument)) return {ThreadState::kAsleepOnGil};
+    const auto number = number_after(call, "", 10);
+    return {ThreadState::kAsleepElsewhere, number ? static_cast<long>(*number) : -1};
   }
   // Some sandboxes lack that file, and a process that has changed its user may not read it.
   const std::string stat = read_own_task_file(tid_, "stat");
   const std::size_t name_end = stat.rfind(')');
   const bool runnable = name_end != std::string::npos && stat.compare(name_end, 3, ") R") == 0;
-  return runnable ? ThreadState::kRunnable : ThreadState::kAsleep;
+  return {runnable ? ThreadState::kRunnable : ThreadState::kAsleep};
 }
 
 bool KernelThread::is_the_recorders_own() const {

@@ -25,6 +25,11 @@ enum class ThreadState : std::uint8_t {
   kAsleep,  // the kernel does not say on what
 };
 
+struct KernelState {
+  ThreadState state;
+  long call = -1;  // with kAsleepElsewhere, the number of the system call, if it is in one
+};
+
 class KernelThread {
  public:
   explicit KernelThread(std::uint32_t tid) : tid_(tid) {}
@@ -32,7 +37,7 @@ class KernelThread {
   // Nothing if the thread has gone. The first look only takes the starting values.
   std::optional<Progress> look(Ticks time);
   // Right after a look.
-  ThreadState state(const Gil& gil) const;
+  KernelState state(const Gil& gil) const;
 
   bool knows_run_queue() const { return queued_.has_value(); }
   bool is_the_recorders_own() const;

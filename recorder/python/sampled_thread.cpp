@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "recorder/native/process.h"
+
 namespace contprof {
 namespace {
 
@@ -46,7 +48,7 @@ void SampledThread::sample(const Round& round, const KernelThread& kernel, const
   run_end_ = round.time;
   if (run_end_ - run_start_ < longest_run_) return;
   // Since when a woken thread has waited for a CPU is known only once it has got one.
-  if (flags_ == 0 && !may_have_changed && kernel.state(round.gil) == ThreadState::kRunnable &&
+  if (flags_ == 0 && !may_have_changed && kernel.state(round.gil).state == ThreadState::kRunnable &&
       run_end_ - run_start_ < longest_run_ + kTicksPerSecond) {
     return;
   }
@@ -66,9 +68,12 @@ bool SampledThread::look(const Round& round, Ticks before, Ticks start, const Ke
   stack_.accept();
 
   const bool holds_gil = round.gil.holder == thread_.state;
-  const Flags flags = stack_.stack().frames.empty()
+  const bool is_in_python = !stack_.stack().frames.empty();
+  const KernelState seen =
+      is_in_python ? kernel.state(round.gil) : KernelState{ThreadState::kAsleep};
+  const Flags flags = !is_in_python
                           ? 0
-                          : judge_.judge({.state = kernel.state(round.gil),
+                          : judge_.judge({.state = seen.state,
                                           .progress = progress,
                                           .time = round.time,
                                           .time_before = before,
@@ -77,8 +82,11 @@ bool SampledThread::look(const Round& round, Ticks before, Ticks start, const Ke
                                           .another_holds_gil = !holds_gil && round.gil.holder != 0,
                                           .gil_changed_hands = round.gil.switches != gil_switches_,
                                           .same_stack = same_stack});
-  if (flags != flags_) flush(output);
+  // One that was met as it woke is taken to be in the same call.
+  const long call = same_stack && seen.call < 0 ? call_ : seen.call;
+  if (flags != flags_ || call != call_) flush(output);
   flags_ = flags;
+  call_ = call;
   return true;
 }
 
@@ -106,13 +114,16 @@ void SampledThread::flag_late_start(const Round& round, const Progress& progress
 
 void SampledThread::flush(SampleOutput output) {
   if (run_samples_ == 0) return;
+  const bool is_blocked = (flags_ & ~kHoldsGil) == 0 && call_ >= 0;
+  const std::string call = is_blocked ? native::syscall_name(call_) : "";
   output.stacks.add(output.writer,
                     {.category = Category::kSample,
                      .flags = flags_,
                      .tid = thread_.tid,
                      .start = run_start_,
                      .end = run_end_,
-                     .number = std::exchange(run_samples_, 0)},
+                     .number = std::exchange(run_samples_, 0),
+                     .name = output.writer.intern(Category::kSample, call)},
                     stack_.stack());
 }
 

@@ -43,6 +43,7 @@ class SampledThread {
   StateJudge judge_;
   FollowedStack stack_;
   Flags flags_ = 0;
+  long call_ = -1;  // the system call that it is blocked in
   bool must_look_ = true;
   std::uint64_t gil_switches_ = 0;
   Ticks seen_until_ = 0;

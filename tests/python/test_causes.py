@@ -277,6 +277,14 @@ def test_a_request_is_found_in_an_older_dump_and_a_wrong_id_is_refused(box):
     assert "no span has the id nobody; the last one has the id r" in refusal
 
 
+def test_a_wait_in_a_span_named_as_a_queue_is_one(box):
+    def fault(service):
+        with service.span("in_queue"):
+            sleeps(service)
+
+    assert blamed(explain(box, serve(fault))) == [("queue", 300, "retry")]
+
+
 def test_time_in_an_engines_queue_comes_from_the_span(box):
     service = Service()
     for n in range(20):

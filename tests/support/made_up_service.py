@@ -26,6 +26,10 @@ def frames(*names):
     )
 
 
+def looks(ms):
+    return max(1, round(ms / 10))
+
+
 class Service:
     def __init__(self, pid=MAIN, rank=None):
         self.pid, self.rank = pid, rank
@@ -46,10 +50,10 @@ class Service:
         self.now += int(ms * MS)
 
     def other(self, ms, *names, flags=RUNS, tid=OTHER):
-        self.add("sample", ms, tid=tid, flags=flags, number=1, stack=frames(*names))
+        self.add("sample", ms, tid=tid, flags=flags, number=looks(ms), stack=frames(*names))
 
     def spend(self, ms, *names, flags=RUNS, call=""):
-        self.add("sample", ms, call, flags=flags, number=1, stack=frames("main", *names))
+        self.add("sample", ms, call, flags=flags, number=looks(ms), stack=frames("main", *names))
         self.wait(ms)
 
     def ops(self, count, ms, *names, op="aten::mm", dims=None):

@@ -7,7 +7,7 @@
 #include "dump/gpu/gpu_links.h"
 #include "dump/gpu/kernel_names.h"
 #include "dump/string_map.h"
-#include "dump/views/views.h"
+#include "dump/views/recent.h"
 
 namespace contprof {
 namespace {
@@ -69,7 +69,7 @@ void keep_oldest(std::vector<OpenWork>& open) {
 
 class Summarizer final : public EventSink {
  public:
-  Summarizer(const GpuLinks& links, ThreadCollector& threads, EventSink* views)
+  Summarizer(const GpuLinks& links, ThreadCollector& threads, views::RecentViews* views)
       : links_(links), threads_(threads), views_(views) {}
 
   void begin(const RecordingInfo& info) override { summary_.info = info; }
@@ -84,7 +84,7 @@ class Summarizer final : public EventSink {
 
   const GpuLinks& links_;
   ThreadCollector& threads_;
-  EventSink* views_;  // may be null
+  views::RecentViews* views_;  // may be null
   Ordinal ordinal_ = 0;
   KernelNames kernel_names_;
   Summary summary_;
@@ -102,7 +102,7 @@ void Summarizer::event(const Event& event) {
   ++ordinal_;
   ++counts_[index_of(event.category)];
   threads_.add(event);
-  if (views_ != nullptr) views_->event(event);
+  if (views_ != nullptr) views_->count(event);
   if (event.category == Category::kSample) return add_sample(event);
   if (event.category == Category::kGpuPending) return add_pending(event);
   if (event.category == Category::kGap) return add_to(gaps_, describe_args(event.args), event);
@@ -201,11 +201,11 @@ void Summarizer::end(const RecordingInfo& info) {
 Summary summarize(StoredSource& source, bool with_views) {
   const GpuLinks links(source);
   ThreadCollector threads(source.info(), moment_of_trouble(source));
-  const auto builder = with_views ? std::make_unique<views::ViewsBuilder>(source) : nullptr;
-  Summarizer summarizer(links, threads, builder.get());
+  const auto recent = with_views ? std::make_unique<views::RecentViews>(source.info()) : nullptr;
+  Summarizer summarizer(links, threads, recent.get());
   source.read(summarizer);
   Summary summary = summarizer.summary();
-  if (builder) summary.views = std::make_shared<const views::Views>(builder->finish());
+  if (recent) summary.views = std::make_shared<const views::Views>(recent->read(source));
   return summary;
 }
 

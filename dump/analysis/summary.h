@@ -60,7 +60,7 @@ struct Summary {
   std::shared_ptr<const views::Views> views;  // if they were asked for
 };
 
-// Reads the source several times. Only the JSON shows the views, which take a sort of all ops.
+// Reads the source several times. Only the JSON shows the views.
 Summary summarize(StoredSource& source, bool with_views = false);
 
 std::string summary_text(const Summary& summary, const std::string& path);

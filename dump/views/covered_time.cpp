@@ -52,6 +52,11 @@ CoveredTime CoveredTime::of(const StoredSource& source) {
   return {window, {has_detail ? detail : window}, has_detail};
 }
 
+void CoveredTime::give_up_before(std::int64_t ns) {
+  whole.erase(whole.begin(), first_ending_from(whole, ns));
+  if (!whole.empty()) whole.front().begin_ns = std::max(whole.front().begin_ns, ns);
+}
+
 std::int64_t CoveredTime::ns_within(std::int64_t begin_ns, std::int64_t end_ns) const {
   std::int64_t ns = 0;
   for (auto at = first_ending_from(whole, begin_ns); at != whole.end() && at->begin_ns < end_ns;

@@ -19,6 +19,8 @@ struct CoveredTime {
 
   static CoveredTime of(const StoredSource& source);
 
+  void give_up_before(std::int64_t ns);
+
   std::int64_t ns_within(std::int64_t begin_ns, std::int64_t end_ns) const;
   bool touches(std::int64_t begin_ns, std::int64_t end_ns) const;
   // All time in which short events may be missing, also outside the window.

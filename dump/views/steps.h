@@ -43,6 +43,7 @@ struct Interest {
   // Without steps, spans of this name stand in for them, or else those that take the most time.
   std::string span;
   std::optional<Period> incident;
+  std::int64_t from_ns = 0;  // what ends earlier is left out
 };
 
 // torch.profiler's steps can come as annotations.

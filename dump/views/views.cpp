@@ -58,11 +58,14 @@ struct ViewsBuilder::Tables {
 };
 
 ViewsBuilder::ViewsBuilder(const StoredSource& source, const Interest& interest)
-    : tables_(std::make_unique<Tables>(source, interest)) {}
+    : tables_(std::make_unique<Tables>(source, interest)), from_ns_(interest.from_ns) {
+  tables_->covered.give_up_before(from_ns_);
+}
 
 ViewsBuilder::~ViewsBuilder() = default;
 
 void ViewsBuilder::event(const Event& event) {
+  if (event.end_ns < from_ns_) return;
   Tables& tables = *tables_;
   const double ms = in_ms(event.end_ns - event.start_ns);
   switch (event.category) {

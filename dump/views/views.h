@@ -38,15 +38,19 @@ std::string_view range_name(const Event& range);
 // Takes all of a source's events, in any order.
 class ViewsBuilder final : public EventSink {
  public:
-  explicit ViewsBuilder(const StoredSource& source, const Interest& interest = {});
+  ViewsBuilder(const StoredSource& source, const Interest& interest);
   ~ViewsBuilder() override;
 
+  bool wants(Section /*section*/, std::int64_t /*begin_ns*/, std::int64_t end_ns) const override {
+    return end_ns >= from_ns_;
+  }
   void event(const Event& event) override;
   Views finish();
 
  private:
   struct Tables;
   std::unique_ptr<Tables> tables_;
+  std::int64_t from_ns_;
 };
 
 }  // namespace contprof::views

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import json
 import random
 
 import pytest
@@ -281,7 +282,7 @@ def test_more_ops_than_are_sorted_in_memory(box):
     blocks = itertools.chain(
         repeated([event("op", "outer", 0, 100)], 110, 200), repeated(inner, 110, 200)
     )
-    dump = write_dump(box.dump_dir, header_for(ORIGIN_NS + 22_000 * MS), blocks)
+    dump = write_dump(box.dump_dir, header_for(ORIGIN_NS + 600_000 * MS), blocks)
     data = report_data(report_of(box, dump))
     rows = data["processes"]["rows"][0]["operators"]["by_name"]["rows"]
     assert {row["name"]: (row["count"], round(row["self_ms"], 3)) for row in rows} == {
@@ -294,3 +295,9 @@ def test_more_ops_than_are_sorted_in_memory(box):
     result = box.fr_dump(dump, "-o", box.folder / "none.html", status=1, env=no_room)
     assert "set TMPDIR" in result.stderr
     assert not (box.folder / "none.html").exists()
+
+    # The summary needs no room, as it takes only the last work, however long ago that was.
+    operators = json.loads(box.fr_dump(dump, "--json", env=no_room).stdout)["operators"]
+    busy_ms = operators["covered_ms"] - (600_000 - 22_000)
+    assert operators["window_ms"] == 600_000 and 14_000 < busy_ms < 16_000
+    assert operators["self_ms"] == pytest.approx(busy_ms / 2, abs=50)

@@ -173,15 +173,15 @@ def test_paths_come_in_many_forms(ranks, tmp_path, monkeypatch):
 
 
 def test_keywords_select(ranks):
-    def ops(**selection):
-        return sorted((row.rank, row.name) for row in contprof.load(ranks, **selection).ops)
+    def ops(paths=ranks, **selection):
+        return sorted((row.rank, row.name) for row in contprof.load(paths, **selection).ops)
 
     assert ops(rank=1, name="*mm") == [(1, "aten::mm")]
     assert ops(rank=[0], min_duration=0.004, request=None) == [(0, "aten::relu")]
     assert ops(category=["span", "kernel"]) == []
-    assert ops(rank=0, request="7f3a", thread="main") == [(0, "aten::mm"), (0, "aten::relu")]
+    assert ops(ranks[0], request="7f3a", thread="main") == [(0, "aten::mm"), (0, "aten::relu")]
     around = datetime.timedelta(milliseconds=20)
-    assert ops(rank=0, request=17, around=around) == [(0, "aten::relu")]
+    assert ops(ranks[0], request=17, around=around) == [(0, "aten::relu")]
     moment = datetime.datetime.fromtimestamp(BEGIN_NS / S + 0.015, datetime.timezone.utc)
     for since in (moment, "-0.985s", datetime.timedelta(seconds=-0.985), BEGIN_NS + 15 * MS):
         assert [row.name for row in contprof.load(ranks[0], since=since).ops] == ["aten::relu"]

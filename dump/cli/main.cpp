@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <csignal>
 #include <system_error>
 
@@ -58,6 +60,9 @@ int main(int argc, char** argv) {
   // Let these arrive as errors, so that no unfinished file is left.
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  // Each block's megabyte would otherwise go back to the kernel, and be faulted in again.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
   try {
     if (const auto arguments = contprof::cli::parse_arguments(argc, argv)) {
       contprof::cli::run(*arguments);

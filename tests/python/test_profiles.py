@@ -2,9 +2,11 @@
 
 import collections
 import gzip
+import random
 
 import pytest
 
+from support.chrome_trace import slices
 from support.dump_file import ON_CPU, OVERLAPPING, Frame
 from support.made_up_timeline import HARD_NAMES, TICK_NS, Timeline, event, write_events
 from support.profiles import parse_folded, pprof, pprof_top
@@ -127,7 +129,7 @@ def test_pprof_has_every_weight_and_tells_ranks_apart(box):
 
 def test_a_weight_that_is_unknown_or_absent_is_named(box):
     dump = write_events(box.dump_dir, [event("op", "mm", 0, 1)])
-    assert "wall,cpu,gpu" in box.fr_dump(dump, "--to", "folded", "--weight", "x", status=2).stderr
+    assert "traced" in box.fr_dump(dump, "--to", "folded", "--weight", "x", status=2).stderr
     result = box.fr_dump(dump, "--to", "folded", "--weight", "gpu")
     assert result.stdout == "" and "no gpu time" in result.stderr
 
@@ -155,3 +157,23 @@ def test_a_real_program(box):
 
     assert seconds("wall", "nap") > 0.15 and seconds("wall", "spin") > 0.15
     assert seconds("cpu", "spin") > 2 * seconds("cpu", "nap")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_events_that_break_every_rule_keep_the_gpus_total(box, seed):
+    pick = random.Random(seed)
+    kinds = ["op", "span", "step", "sample", "usage", "task", "cuda_call", "kernel", "imported"]
+    events = []
+    for _ in range(1500):
+        start, stack = pick.randrange(200), [MAIN, STEP, WAIT][: pick.randrange(4)]
+        times = start, start + pick.choice([0, 1, 9, 150])
+        rest = pick.randrange(3), pick.randrange(256), pick.choice([0, 1, 2, 2**40]), stack
+        args = {"cpu_us": pick.choice([-1, 5, float("nan"), 1e300]), "device": pick.randrange(2)}
+        events.append(event(pick.choice(kinds), pick.choice(HARD_NAMES), *times, *rest, **args))
+    dump = write_events(box.dump_dir, events)
+    gpu_ns = sum(e.end_ns - e.start_ns for e in events if e.category == "kernel")
+    assert sum(folded(box, dump, "gpu").values()) * TICK_NS == gpu_ns
+    for weight in ("wall", "cpu"):  # no more than three threads have
+        assert 0 < sum(folded(box, dump, weight).values()) <= 3 * 350
+    assert sum(p.end_ns - p.start_ns for p in slices(box.chrome(dump), "kernel")) == gpu_ns
+    box.fr_dump(dump, "-o", "t.pftrace")

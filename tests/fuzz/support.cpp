@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "dump/analysis/report.h"
+#include "dump/causes/causes.h"
 #include "dump/cut/process_files.h"
 #include "dump/export/chrome.h"
 #include "dump/frd/reader.h"
@@ -65,6 +66,7 @@ std::vector<std::string> show(std::string_view dump) {
   Process process(
       "dump", [&file] { return std::make_unique<frd::Reader>(FileDescriptor(dup(file.get()))); });
   PlainTextOutput output;
+  output.write(explanation_text(explain_processes({&process, 1}, "")));
   write_text_report({&process, 1}, {}, output);
   write_json_report({&process, 1}, {}, output);
   write_chrome({&process, 1}, {}, output);

@@ -162,9 +162,6 @@ void settle(Arguments& arguments, const TypedValues& typed) {
   arguments.options.warn = [](const std::string& message) { tell("warning: " + message); };
   arguments.options.to_terminal = names_stdout(arguments.output) && isatty(STDOUT_FILENO) != 0;
   if (typed.weight) arguments.options.weight = weight_named(*typed.weight);
-  if (arguments.explain && !arguments.selection.filter_flags().empty()) {
-    throw UsageError("--explain needs every event; leave out" + arguments.selection.filter_flags());
-  }
   if (arguments.diff && arguments.inputs.size() != 2) {
     throw UsageError("--diff takes two recordings, as in: fr-dump --diff before.frd after.frd");
   }

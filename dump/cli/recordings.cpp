@@ -46,7 +46,12 @@ Recordings::Recordings(const std::vector<std::string>& paths, const Arguments& a
   unfiltered_ = cut_to(range_);
   select_time();
   processes_ = before_filter_;
-  if (arguments.selection.filter_flags().empty()) return;
+  const std::string filter_flags = arguments.selection.filter_flags();
+  if (filter_flags.empty()) return;
+  if (arguments.explain) {
+    warnings_.push_back("an explanation needs every event, so it ignores" + filter_flags);
+    return;
+  }
   filter_.emplace(arguments.selection);
   matches_nothing_ = !filter_->passes_any(before_filter_);
   if (matches_nothing_ && !arguments.diff) refuse_no_match();

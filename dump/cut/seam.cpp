@@ -9,10 +9,10 @@ namespace contprof {
 namespace {
 
 constexpr std::int64_t kMostDisagreementNs = 10'000'000;
-constexpr std::int64_t kRoundingNs = 48;
+constexpr std::int64_t kSeamRoundingNs = 48;
 
 // By how much two dumps can disagree on the length of this much time.
-std::int64_t slack_over(std::int64_t ns) { return kRoundingNs + std::abs(ns) / 10'000; }
+std::int64_t slack_over(std::int64_t ns) { return kSeamRoundingNs + std::abs(ns) / 10'000; }
 
 struct Landmark {
   Category category;

@@ -37,6 +37,7 @@ class Share {
     Periods own;
     Periods own_nesting;  // all that the thread does in these is for the request
     Periods others_nesting;
+    bool is_within_other = false;  // for all of the request's time
     bool runs_backward = false;
   };
 
@@ -81,7 +82,10 @@ void Share::note(const Event& event) {
   if (task_of(event) != 0) {
     (own ? own_tasks_ : others_tasks_).insert(task_of(event));
   } else if ((event.flags & kOverlapping) == 0) {
-    (own ? thread.own_nesting : thread.others_nesting).add(time);
+    if (own) return thread.own_nesting.add(time);
+    const bool is_around =
+        time.begin_ns < request_.time.begin_ns && time.end_ns > request_.time.end_ns;
+    is_around ? static_cast<void>(thread.is_within_other = true) : thread.others_nesting.add(time);
   }
 }
 
@@ -106,6 +110,8 @@ bool Share::has(const Event& event) const {
     return id.empty() || (event.flags & kOverlapping) == 0;
   }
   if (!id.empty() || thread.others_nesting.covers(time)) return false;
+  // On its own thread, a span around the request is its session or its batch, and no rival.
+  if (thread.is_within_other && !thread.own.meets(request_.time)) return false;
   if (!is_state && thread.own.has_one_within(time)) return false;  // it is around the request
   return request_.is_spread || thread.runs_backward;
 }

@@ -151,6 +151,13 @@ def test_a_term_that_matches_nothing_is_pointed_out(box, dump):
     assert said == "fr-dump: warning: nothing that was selected matches --name lode\n"
 
 
+def test_an_explanation_is_of_all_events_and_request_only_names_its_span(box, dump):
+    plain = box.fr_dump(dump, "--explain", "--request", "r5").stdout
+    filtered = box.fr_dump(dump, "--explain", "--request", "r5", "--name", "load")
+    assert "9 others" in plain and filtered.stdout == plain
+    assert "ignores --name load" in filtered.stderr
+
+
 def test_around_keeps_the_slow_span_whole_and_clips_the_rest(box, dump):
     since, until = T0 + 47 * MS, T0 + 61 * MS
     kept = selected(box, dump, "--around", "3.072ms")
@@ -179,6 +186,9 @@ def test_a_request_that_awaits_has_what_others_did_for_it_but_no_other_request(b
         event("span", "parse", 11 * MS, 12 * MS, number=1),
     ]
     others = [
+        event("span", "session", 0, 50 * MS, id="s"),
+        event("span", "request", 5 * MS, 45 * MS, WORKER, id="c"),
+        event("op", "aten::mm", 20 * MS, 21 * MS, WORKER),
         event("span", "request", 13 * MS, 40 * MS, number=2, flags=OVERLAPPING, id="b"),
         event("span", "parse", 14 * MS, 15 * MS, number=2),
     ]

@@ -93,7 +93,7 @@ def test_a_signal_leaves_the_old_output_and_nothing_else(box, dump, number):
     copies = [box.folder / f"{n}.frd" for n in range(400)]
     for copy in copies:
         os.link(dump, copy)
-    process = box.launch(FR_DUMP, *copies, "-o", old)
+    process = box.launch("env", "--default-signal=INT", FR_DUMP, *copies, "-o", old)
 
     def has_written():
         with open(f"/proc/{process.pid}/io") as counters:

@@ -33,9 +33,10 @@ bool is_step(const Event& event) {
 void StepTable::add(const Event& range, PieceSorter& sorter) {
   constexpr std::size_t kMostUnits = 1 << 16;
   const bool steps = is_step(range);
-  // The step left open when a loop ends is no step, and spans that overlap share their thread.
-  if ((range.flags & (steps ? kUnfinished : kOverlapping)) != 0) return;
+  // The step left open when a loop ends is no step.
+  if (steps && (range.flags & kUnfinished) != 0) return;
   const double ms = in_ms(range.end_ns - range.start_ns);
+  if (!steps && (range.flags & kOverlapping) != 0) return names_.at(range.name, ms).add(ms);
   const Unit unit{steps ? kStepRow : names_.index_of(range.name, ms), range.tid};
   if (ms_by_unit_.size() >= (steps ? 2 : 1) * kMostUnits && !ms_by_unit_.contains(unit)) return;
   ms_by_unit_[unit] += ms;
@@ -49,7 +50,9 @@ void StepTable::begin_sweep(const CoveredTime& covered, bool has_gpu_work) {
     const bool steps = unit.first == kStepRow;
     const std::string_view name = steps ? "step" : std::string_view(names_[unit.first].name);
     const std::tuple rank(steps, name == interest_.span, ms);
-    if (name == kFurtherNames || rank <= best) continue;
+    // Requests that share a thread, as under asyncio, cannot divide its time between them.
+    const bool shares_thread = !steps && names_[unit.first].total_ms > ms / 10;
+    if (name == kFurtherNames || shares_thread || rank <= best) continue;
     best = rank;
     unit_ = unit;
     steps_.unit = name;

@@ -68,7 +68,7 @@ class StepTable {
   void close_step();
 
   Interest interest_;
-  NamedRows<Timing> names_;
+  NamedRows<Timing> names_;  // each with those of its spans that overlap others
   std::map<Unit, double> ms_by_unit_;
   std::optional<Unit> unit_;
   Sweep sweep_;

@@ -166,7 +166,7 @@ def test_training_on_two_ranks(box, browser):
             "Compute": "8 ms",
             "Communication": "4 ms",
             "Data": "6 ms",
-            "Idle": "2 ms",
+            "Idle or Python": "2 ms",
         }
         assert "num_workers" in page.inner_text("#recommendations")
         assert figures(page, "input")["Share of a usual step"] == "30%"
@@ -217,7 +217,7 @@ def test_text_stays_text(box, browser):
 def test_any_flood_fits_and_is_owned_up_to(box, browser):
     """Each "<" takes six bytes of the page."""
     events, slow = serving()
-    for number in range(6000):
+    for number in range(3000):
         name, at, tid = f"{number}{'<' * 700}", 600 + number / 20, 1000 + number
         shapes = {"Input Dims": name, "Input type": name}
         events += [

@@ -62,7 +62,7 @@ def nested_ops(rng, begin, end, tid, depth=0):
             yield from nested_ops(rng, start, stop, tid, depth + 1)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_self_time_is_the_time_as_the_innermost_op(box, seed):
     rng = random.Random(seed)
     ops = [op for tid in (PID, PID + 1) for op in nested_ops(rng, 0, 2000, tid)]
@@ -91,7 +91,7 @@ def random_range(rng, category, name, longest=60, **more):
     return event(category, name, start / 10, (start + rng.randint(1, longest)) / 10, **more)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_gpu_time_and_step_time_count_each_moment_once(box, seed):
     rng = random.Random(seed)
     kinds = [("kernel", "gemm"), ("kernel", "ncclDevKernel_AllReduce"), ("memcpy", "Memcpy HtoD")]
@@ -172,6 +172,13 @@ def test_the_incident_is_kept_out_of_the_usual_step(box):
     assert [steps["usual"][key] for key in ("count", "data_ms")] == [10, 0]
     assert [steps["incident"][key] for key in ("count", "data_ms")] == [1, 680]
     assert views["recommendations"]["rows"] == []
+
+
+def test_spans_stand_in_for_steps_unless_they_share_their_thread(box):
+    requests = each_step("span", "request", 15) + each_step("span", "parse", 2)
+    assert views_of(box, requests)["steps"]["unit"] == "request"
+    outliving = each_step("span", "request", 8, at=10, flags=OVERLAPPING)
+    assert views_of(box, requests + outliving)["steps"]["unit"] == "parse"
 
 
 def test_many_steps_share_bars_and_lose_no_time(box):

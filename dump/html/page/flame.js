@@ -93,7 +93,8 @@ function flameOfSlices(tracks, slow, peers) {
 function flamesWithoutSamples(report, process, page) {
   const index = report.processes.rows.indexOf(process);
   const tracks = (page.timeline?.canvas.tracks ?? []).filter((track) =>
-    track.process === index && ["thread", "stack", "stream"].includes(track.role));
+    track.process === index && ["thread", "stack", "stream"].includes(track.role) &&
+    track.rows[0].some((slice) => slice.kind.category !== "imported"));
   // The peers would lack more of their short slices than the slow span does.
   const isWhole = report.timeline.count === report.timeline.of;
   const peers = (isWhole && report.subject?.peers.rows) || [];
@@ -123,7 +124,7 @@ function flameView(report, process, page) {
   const meaning = (tree) => {
     if (tree === all) return "All of the recording, by thread.";
     if (peers === 0) return ["The time of the slow ", name(), ", with no healthy one to compare."];
-    return ["Red frames took longer during the slow ", name(), ` than during the mean of ${count(peers)} healthy ones, and blue frames less.`];
+    return ["Red frames took longer during the slow ", name(), ` than during ${peers > 1 ? `the mean of ${count(peers)} healthy ones` : "a healthy one"}, and blue frames less.`];
   };
   return [noSamples, tabs(choices.map(([label]) => label), (index) => {
     const [, tree, key] = choices[index];

@@ -9,17 +9,18 @@ function ranksSideBySide(report, which) {
   const isAlike = (row) => row.unit === unit && row[which].count > 0;
   const alike = rows.filter(isAlike);
   const times = alike.map((row) => row[which]);
+  const isOfGpu = alike.some((row) => row.gpu_span_ms > 0);
   const mean = (label, key) => ({
     label, value: (row) => (isAlike(row) ? stepMean(row[which], key) : -1), show: (ms) => (ms < 0 ? "" : exactDuration(ms)),
   });
   return [
-    stepBars("Mean step of each rank", alike.map(processName), times),
+    stepBars("Mean step of each rank", alike.map(processName), times, isOfGpu),
     table({ rows, of: report.ranks.of }, [
       { label: "Process", isText: true, value: (row) => row.rank ?? Infinity, show: (_, row) => processName(row) },
       textColumn("Host", "host"),
       unit !== "" && { label: "Count", value: (row) => (isAlike(row) ? row[which].count : 0), show: count },
       mean(unit ? `Mean ${clipped(unit, 20)}` : "Recording"),
-      ...stepPartsOf(times).map((part) => mean(part.label, part.key)),
+      ...stepPartsOf(times, isOfGpu).map((part) => mean(part.label, part.key)),
       which === "usual" && rows.some((row) => row.collective_count > 0) && countColumn("Collectives", "collective_count"),
       which === "usual" && rows.some((row) => row.gpu_span_ms > 0) && {
         label: "GPU busy", value: (row) => row.gpu_busy_ms / (row.gpu_span_ms || 1), show: (share) => percent(share, 1),

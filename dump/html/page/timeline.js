@@ -27,7 +27,7 @@ class Timeline {
       this.canvas.tracks.some((track) => track.role === "state") &&
         el("p.legend", "A thread's state:", [...STATE_COLOURS].map(([name, colour]) => el("span", swatch(colour), name))),
       note("Drag to pan. Zoom with Ctrl and the wheel, by pinching, with W and S, or by double-clicking a ",
-        "slice. Click a track's name to fold it. Times count from ",
+        "slice. Click a track's name to fold or unfold it. Times count from ",
         hasTrigger(this.report) ? "the trigger, the red line." : "the recording's end."),
       this.leftOut,
     ];

@@ -15,7 +15,7 @@ class TimelineCanvas {
     this.width = 1;
   }
 
-  // An open track has the rows that the view needs, and a closed one all in one, the deepest on top.
+  // An open track has the rows that the view needs. A closed one draws the rest over its last.
   // Tracks that shrank during a drag or a zoom would move from under the pointer.
   layOut(mayShrink) {
     const isInView = (row) => row[firstFrom(row, this.begin)]?.start <= this.end;
@@ -23,7 +23,8 @@ class TimelineCanvas {
     for (const track of this.tracks) {
       track.depth = Math.max(mayShrink ? 1 : track.depth, track.rows.findLastIndex(isInView) + 1);
       track.y = y;
-      track.height = LABEL_HEIGHT + ROW_HEIGHT * (track.isOpen ? track.depth : 1) + 3;
+      track.lastRow = Math.min(track.depth, track.isOpen ? Infinity : track.closedDepth) - 1;
+      track.height = LABEL_HEIGHT + ROW_HEIGHT * (track.lastRow + 1) + 3;
       y += track.height;
     }
     this.fullHeight = y;
@@ -45,7 +46,7 @@ class TimelineCanvas {
     const index = Math.floor((y - track.y - LABEL_HEIGHT) / ROW_HEIGHT);
     if (index < 0) return { track, isLabel: true };
     for (const slack of [0, 2]) {
-      for (const row of track.isOpen ? track.rows.slice(index, index + 1) : [...track.rows].reverse()) {
+      for (const row of index < track.lastRow ? [track.rows[index]] : track.rows.slice(track.lastRow).reverse()) {
         const slice = row[firstFrom(row, this.msAt(x - slack))];
         if (slice?.start <= this.msAt(x + slack)) return { track, slice };
       }
@@ -80,7 +81,7 @@ class TimelineCanvas {
     const arrow = track.rows.length < 2 ? "" : track.isOpen ? "▾ " : "▸ ";
     this.paint("faint").fillText(arrow + track.label, 6, y + LABEL_HEIGHT / 2 + 1);
     track.rows.forEach((row, index) => {
-      const rowY = y + LABEL_HEIGHT + (track.isOpen ? index * ROW_HEIGHT : 0);
+      const rowY = y + LABEL_HEIGHT + Math.min(index, track.lastRow) * ROW_HEIGHT;
       if (rowY < this.height && rowY + ROW_HEIGHT > 0) this.drawRow(row, rowY);
     });
   }

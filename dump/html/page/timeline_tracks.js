@@ -22,8 +22,9 @@ function sliceColour(category, name) {
 }
 
 // Each row is in order, and its slices do not overlap.
-function rowsOf(track, kinds, args) {
+function rowsOf(track, kinds, args, isSubject) {
   const rows = [];
+  let subject = null;
   let startNs = 0;
   let hidden = 0;
   for (let i = 0; i < track.slices.length; i += 4) {
@@ -32,6 +33,11 @@ function rowsOf(track, kinds, args) {
       start: startNs / 1e6, end: (startNs + track.slices[i + 1]) / 1e6,
       kind: kinds[track.slices[i + 2]], args: args[track.slices[i + 3]],
     };
+    if (!subject && isSubject(slice)) {
+      subject = slice;
+      slice.kind = { ...slice.kind, colour: "alarm" };
+      if (track.role === "overlapping") continue;
+    }
     // Rounding can make neighbours overlap by a tick of the recorder's clock.
     let row = rows.find((slices) => slices.at(-1).end <= slice.start + 2e-5);
     const last = row?.at(-1);
@@ -43,11 +49,13 @@ function rowsOf(track, kinds, args) {
     if (row) row.push(slice);
     else hidden += 1;
   }
+  // Among the many that overlap, it gets the first row to itself.
+  if (subject && track.role === "overlapping") rows.unshift([subject]);
   return { rows, hidden };
 }
 
 function timelineTracks(report) {
-  const { timeline, subject } = report;
+  const { timeline, subject, focus } = report;
   const kinds = timeline.kinds.map(([category, name, unfinished]) =>
     ({ category, name, unfinished, colour: sliceColour(category, name) }));
   const tracks = timeline.tracks.rows.map((track) => {
@@ -55,12 +63,16 @@ function timelineTracks(report) {
     const isShared = ["collectives", "stream", "gaps"].includes(track.role);
     const isMain = !isShared && track.tid === (track.process === 0 && subject ? subject.tid : process?.pid);
     const prefix = report.processes.of > 1 && process ? `${processName(process)} · ` : "";
-    const { rows, hidden } = rowsOf(track, kinds, timeline.args);
+    const isSubject = (slice) => isMain && track.process === 0 && hasIncident(report) && slice.kind.category !== "sample" &&
+      Math.abs(slice.start - focus.begin_ms) + Math.abs(slice.end - focus.end_ms) < 1e-4;
+    const { rows, hidden } = rowsOf(track, kinds, timeline.args, isSubject);
+    const isDeep = track.role === "stack" ? !isMain || report.processes.of > 1
+      : rows.length > 8 && (track.role === "overlapping" || !(isMain || isShared));
     return {
       label: prefix + trackLabel(track), rows, hidden, role: track.role, process: track.process, depth: 1,
       // Stacks are deep, so they come after what they would push out of sight.
       place: isMain ? (track.role === "stack" ? 2 : 0) : isShared ? 1 : 3,
-      isOpen: track.role === "stack" ? isMain && report.processes.of === 1 : isMain || isShared || rows.length <= 8,
+      isOpen: !isDeep, closedDepth: track.role === "overlapping" && isDeep ? 6 : 1,
     };
   });
   return tracks.sort((a, b) => a.process - b.process || a.place - b.place);

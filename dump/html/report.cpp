@@ -86,9 +86,10 @@ Period focus_of(const Report& report, const RecordingInfo& info) {
 }
 
 // On the clock of the process with that shift.
-std::optional<Period> incident_in(const Report& report, std::int64_t shift_ns) {
-  if (report.explanation.verdict != "slow") return std::nullopt;
-  return Period{report.focus.begin_ns - shift_ns, report.focus.end_ns - shift_ns};
+views::Interest interest_in(const Report& report, std::int64_t shift_ns) {
+  if (report.explanation.verdict != "slow") return {};
+  return {listed_name(report.subject),
+          Period{report.focus.begin_ns - shift_ns, report.focus.end_ns - shift_ns}};
 }
 
 // In another process than the explained one, it compares the same times on the thread that steps.
@@ -158,7 +159,7 @@ Report gather_report(std::span<Process> processes, const std::string& request) {
       const RecordingInfo& info = source.info();
       ProcessReport one{&process, clock.shift_of(info).ns, clock.note_on(info), {}, {}, {}};
       {
-        views::ViewsBuilder builder(source, {name, incident_in(report, one.shift_ns)});
+        views::ViewsBuilder builder(source, interest_in(report, one.shift_ns));
         source.read(builder);
         one.views = builder.finish();
       }

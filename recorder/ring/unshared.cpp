@@ -5,35 +5,57 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <new>
+
+#include "recorder/file_identity.h"
 
 namespace contprof {
 namespace {
 
-// Each is 0, or 1 + a descriptor. With no lock, so that a fork cannot catch one held.
-std::array<std::atomic<int>, 1024> unshared{};
+// With no lock, so that a fork cannot catch one held.
+struct UnsharedCell {
+  std::atomic<const UnsharedDescriptor*> owner;
+  std::atomic<int> descriptor_plus_one;  // 0 until `identity` is set
+  FileIdentity identity;
 
-void replace_first(int from, int to) {
-  for (std::atomic<int>& cell : unshared) {
-    int expected = from;
-    if (cell.load() == from && cell.compare_exchange_strong(expected, to)) return;
+  // False if the program has closed the descriptor, whose number may now be one of its own.
+  bool vacate() {
+    const int descriptor = descriptor_plus_one.exchange(0) - 1;
+    const bool is_ours = descriptor >= 0 && FileIdentity::of(descriptor) == identity;
+    owner.store(nullptr);
+    return is_ours;
   }
+};
+std::array<UnsharedCell, 1024> unshared{};
+
+UnsharedCell* take_cell(const UnsharedDescriptor* from, const UnsharedDescriptor* to) {
+  for (UnsharedCell& cell : unshared) {
+    const UnsharedDescriptor* expected = from;
+    if (cell.owner.load() == from && cell.owner.compare_exchange_strong(expected, to)) return &cell;
+  }
+  return nullptr;
 }
 
 }  // namespace
 
 void UnsharedDescriptor::reset(FileDescriptor file) {
   const int saved_errno = errno;
-  if (file) replace_first(0, file.get() + 1);
   // Before it is closed, as its number may then go to the program.
-  if (file_) replace_first(file_.get() + 1, 0);
+  UnsharedCell* old = file_ ? take_cell(this, this) : nullptr;
+  if (old != nullptr && !old->vacate()) new (&file_) FileDescriptor;
   file_.close();
   file_ = std::move(file);
+  if (UnsharedCell* cell = file_ ? take_cell(nullptr, this) : nullptr) {
+    cell->identity = FileIdentity::of(file_.get());
+    cell->descriptor_plus_one.store(file_.get() + 1);
+  }
   errno = saved_errno;
 }
 
 void UnsharedDescriptor::close_all_after_fork() {
-  for (std::atomic<int>& cell : unshared) {
-    if (cell.load() != 0) close(cell.exchange(0) - 1);
+  for (UnsharedCell& cell : unshared) {
+    const int descriptor = cell.descriptor_plus_one.load() - 1;
+    if (cell.owner.load() != nullptr && cell.vacate()) close(descriptor);
   }
 }
 

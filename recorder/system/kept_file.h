@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 
+#include "recorder/file_identity.h"
 #include "recorder/ring/unshared.h"
 
 namespace contprof {
@@ -17,17 +18,25 @@ namespace contprof {
 // A small file of the kernel's, kept open because it is read again and again.
 class KeptFile {
  public:
-  explicit KeptFile(const std::string& path)
-      : file_(FileDescriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC))) {}
+  explicit KeptFile(std::string path) : path_(std::move(path)) { open(); }
 
   // Empty on failure. It lasts until the next call.
   std::string_view read() {
+    if (file_ && FileIdentity::of(file_.get()) != identity_) open();
     const ssize_t size = file_ ? ::pread(file_.get(), buffer_.data(), buffer_.size(), 0) : 0;
     return {buffer_.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
   }
 
  private:
+  void open() {
+    file_.reset();  // first, since the new descriptor may get the old one's number
+    file_.reset(FileDescriptor(::open(path_.c_str(), O_RDONLY | O_CLOEXEC)));
+    identity_ = FileIdentity::of(file_.get());
+  }
+
+  std::string path_;
   UnsharedDescriptor file_;
+  FileIdentity identity_;
   std::array<char, 4096> buffer_{};
 };
 

@@ -50,6 +50,27 @@ def test_memory_and_faults_follow_the_process_and_rest_with_it(box):
     assert dump.header["sources"]["counters"].startswith("on")
 
 
+def test_a_program_that_closes_all_descriptors_keeps_the_files_that_get_their_numbers(box):
+    result = box.run("""
+        contprof.start(sample_hz=0)
+        contprof.dump().unlink()  # so that all threads are at rest
+        os.closerange(3, 64)
+        files = [open(__file__) for _ in range(8)]
+        are_open = lambda: all(os.path.exists(f"/proc/self/fd/{file.fileno()}") for file in files)
+        if (child := os.fork()) == 0:
+            os._exit(are_open())
+        report(in_child=os.waitpid(child, 0)[1] >> 8)
+        memory = b"x" * (64 << 20)
+        contprof.dump()
+        contprof.start(sample_hz=0, window="1m")
+        contprof.stop()
+        report(after_stop=are_open())
+    """)
+    assert result.values == {"in_child": 1, "after_stop": True}
+    sizes = values(box.read(), "rss_bytes")
+    assert sizes[-1] - sizes[0] > 60 * MIB
+
+
 def test_switched_off_there_is_no_thread_and_no_counter(box):
     result = box.run("""
         import pathlib

@@ -17,8 +17,11 @@ std::atomic<std::uint64_t> devices_asked_for_retries{0};
 // Only for a device that has allocated, so this never initialises CUDA. It runs no bytecode,
 // in which a KeyboardInterrupt could be raised and lost.
 int read_retries_from_torch(void* /*unused*/) {
+  const std::uint64_t devices = devices_asked_for_retries.exchange(0);
+  // An event loop must not wait, holding the GIL, for a model's thread that is in cudaFree.
+  if (!this_thread_uses_gpu_allocator()) return 0;
   PyObject* torch = Py_XNewRef(PyDict_GetItemString(PyImport_GetModuleDict(), "torch._C"));
-  for (auto left = devices_asked_for_retries.exchange(0); left != 0; left &= left - 1) {
+  for (auto left = devices; left != 0; left &= left - 1) {
     const int device = std::countr_zero(left);
     PyObject* all =
         torch != nullptr ? PyObject_CallMethod(torch, "_cuda_memoryStats", "i", device) : nullptr;

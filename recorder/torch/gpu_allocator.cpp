@@ -23,9 +23,11 @@ struct alignas(64) Totals {
 
 std::array<Totals, 64> devices{};
 std::atomic<void*> torchs_report{nullptr};
+constinit thread_local bool this_thread_reports = false;
 
 void report(void* block, std::int64_t bytes, std::size_t allocated, std::size_t reserved,
             Device device) {
+  this_thread_reports = true;
   if (const std::size_t index = device >> 8 & 0xff; index < devices.size()) {
     Totals& totals = devices[index];
     totals.allocated.store(allocated, kUnordered);
@@ -70,6 +72,8 @@ void forget_gpu_allocator() {
     if (totals.is_heard.load()) totals.is_heard.store(false);
   }
 }
+
+bool this_thread_uses_gpu_allocator() { return gpu_reports::this_thread_reports; }
 
 void set_gpu_retries(int device, std::uint64_t retries) {
   gpu_reports::devices.at(device).retries_plus_one.store(retries + 1);

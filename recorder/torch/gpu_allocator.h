@@ -28,6 +28,8 @@ void forget_gpu_allocator();
 // is to be called again. The answer goes to set_gpu_retries(), at any later time.
 inline std::atomic<bool (*)(int device)> ask_for_gpu_retries{nullptr};
 void set_gpu_retries(int device, std::uint64_t retries);
+// Only such a thread may ask the allocator, since it risks the wait for its lock anyway.
+bool this_thread_uses_gpu_allocator();
 
 // Called on the allocating thread, with the allocator's lock held. A free is negative.
 inline std::atomic<void (*)(std::int64_t bytes)> gpu_allocation_listener{nullptr};

@@ -73,7 +73,7 @@ def _report_failure_of(process: Any) -> None:
             # torch's launcher turns an exception into sys.exit(1).
             has_failed = isinstance(error, SystemExit) and error.code
             if error.__traceback__ is not None:
-                error.__traceback__ = error.__traceback__.tb_next  # leave no trace of this frame
+                error.with_traceback(error.__traceback__.tb_next)  # leave no trace of this frame
             _crashes.report(error.__context__ if has_failed else error)
             raise
 

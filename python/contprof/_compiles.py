@@ -18,7 +18,7 @@ from collections.abc import Callable
 from types import FrameType, ModuleType
 from typing import Any
 
-from contprof import _imports, _native
+from contprof import _imports, _native, _whole_graphs
 from contprof._settings import utf8
 
 Fields = list[tuple[str, bytes | int]]
@@ -29,10 +29,10 @@ _REASON_FINDERS = (
     "get_and_maybe_log_recompilation_reason",
     "get_and_maybe_log_recompilation_reasons",
 )
-_COMPILE_ID = re.compile(r"^[!\d/_-]+: ")
-_AFTER_A_BREAK = re.compile(r"^torch_dynamo_resume_in_(.+)_at_\d+$")
+_COMPILE_ID = r"^[!\d/_-]+: "
+_AFTER_A_BREAK = r"^torch_dynamo_resume_in_(.+)_at_\d+$"
 # A guard on a string spells it out, and it may be a prompt. Only a name or a key is kept.
-_NAME_OR_TEXT = re.compile(
+_NAME_OR_TEXT = (
     r"""((?<=[\w\])])\['\w{1,40}'\]|tensor '(?:[\w.\[\]()]|(?<=\[)'\w{1,40}'(?=\]))*')|b?['"].*"""
 )
 
@@ -54,7 +54,8 @@ def _hook_dynamo(_importing: str) -> bool:
         return True
     if getattr(getattr(module, "__spec__", None), "_initializing", False):
         return False
-    _native.say(b"torch.compile is not recorded: this torch's is new to contprof; upgrade contprof")
+    if _native.is_armed() and _native.wants_torch():
+        _native.say(b"torch.compile is not recorded: this torch's is new; upgrade contprof")
     return True
 
 
@@ -68,6 +69,8 @@ def _wrap_context(
     @functools.wraps(original)
     def compile_context(*args: Any, **kwargs: Any) -> Any:
         inner = original(*args, **kwargs)
+        with contextlib.suppress(Exception):
+            _prepare_dynamo(sys._getframe(1))
         with contextlib.suppress(Exception):  # another version, or a context with no weak reference
             if _native.is_armed() and (fields := describe(sys._getframe(1), args[0])):
                 return _Compilation(inner, fields)
@@ -75,21 +78,34 @@ def _wrap_context(
 
     compile_context.__contprof__ = True  # type: ignore[attr-defined]
     vars(module)["compile_context"] = compile_context
-    _hide_from_dynamo(compile_context)
     return True
+
+
+def _prepare_dynamo(caller: FrameType) -> None:
+    if caller.f_code.co_name == "_compile":
+        own = (_prepare_dynamo, _backward_fields, _wrap_context, *vars(_Compilation).values())
+        for function in (caller.f_globals["compile_context"], *own):
+            _hide_from_dynamo(function)
+        outer = caller.f_back
+        while outer is not None and outer.f_code is not caller.f_code:
+            outer = outer.f_back
+        if outer is None:  # else this one would change the mode for the rest of that one
+            _whole_graphs.prepare(caller.f_locals["one_graph"])
+    elif caller.f_code.co_name == "fullgraph_capture":  # export, and compiling ahead of time
+        _whole_graphs.prepare(True)
 
 
 def _forward_fields(caller: FrameType, context: Any) -> Fields | None:
     if caller.f_code.co_name != "_compile":
         return None
-    _finish_hooks(caller.f_globals)
+    _hook_reasons(caller.f_globals)
     code = caller.f_locals["code"]
     if code.co_filename.endswith("external_utils.py"):  # torch's stand-in for what it would skip
         with contextlib.suppress(Exception):
             inner = caller.f_locals["locals"]["fn"]
             code = getattr(inner, "forward", inner).__code__
     fields: Fields = [
-        ("function", utf8(_AFTER_A_BREAK.sub(r"\1", code.co_name))),
+        ("function", utf8(re.sub(_AFTER_A_BREAK, r"\1", code.co_name))),
         ("file", utf8(code.co_filename)),
         ("line", code.co_firstlineno),
     ]
@@ -102,14 +118,11 @@ def _backward_fields(_caller: FrameType, context: Any) -> Fields:
     return [*forward, ("phase", b"backward")]
 
 
-def _finish_hooks(dynamo: dict[str, Any]) -> None:
-    """What has to wait until dynamo is imported in full."""
+def _hook_reasons(dynamo: dict[str, Any]) -> None:
+    """This has to wait until dynamo is imported in full."""
     for name in _REASON_FINDERS:
         if name in dynamo and not hasattr(dynamo[name], "__contprof__"):
             dynamo[name] = _noting_reason(dynamo[name])
-            own = (_backward_fields, _wrap_context, *vars(_Compilation).values())
-            for function in (dynamo["compile_context"], *own):
-                _hide_from_dynamo(function)
 
 
 def _hide_from_dynamo(function: Any) -> None:
@@ -125,7 +138,7 @@ def _noting_reason(find_reasons: Callable[..., Any]) -> Callable[..., Any]:
             reasons = find_reasons(*args, **kwargs)
         except BaseException as error:
             if error.__traceback__ is not None:
-                error.__traceback__ = error.__traceback__.tb_next  # leave no trace of this frame
+                error.with_traceback(error.__traceback__.tb_next)  # leave no trace of this frame
             raise
         with contextlib.suppress(Exception):
             _this_thread.compilation.set_reason(reasons[0] if reasons else "unknown")
@@ -137,8 +150,8 @@ def _noting_reason(find_reasons: Callable[..., Any]) -> Callable[..., Any]:
 
 def tidy_reason(reason: str) -> str:
     """The failed guard alone, without the program's text or source."""
-    guard = _COMPILE_ID.sub("", reason[:2000].strip().partition("\n")[0]).partition("  # ")[0]
-    return _NAME_OR_TEXT.sub(lambda found: found[1] or "<text>", guard).strip()
+    guard = re.sub(_COMPILE_ID, "", reason[:2000].strip().partition("\n")[0]).partition("  # ")[0]
+    return re.sub(_NAME_OR_TEXT, lambda found: found[1] or "<text>", guard).strip()
 
 
 class _Compilation:
@@ -147,10 +160,11 @@ class _Compilation:
         self._fields = fields
 
     def __enter__(self) -> Any:
+        entered = self._inner.__enter__()
         self._range = _native.begin_compile(self._fields)
         self._outer = getattr(_this_thread, "compilation", None)
         _this_thread.compilation = self
-        return self._inner.__enter__()
+        return entered
 
     def __exit__(self, *exception: object) -> Any:
         try:

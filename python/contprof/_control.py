@@ -122,6 +122,8 @@ def _stop_at_exit() -> None:
 atexit.register(_stop_at_exit)
 # Builds the idle recorder. NVTX attaches to an inherited NVTX_INJECTION64_PATH only after that.
 _native.is_running()
+# Also with no recording, or a span in a compiled function would fail just when that is off.
+_compiles.watch()
 
 
 class TriggerHandle:

@@ -28,7 +28,7 @@ def _hook_loader(_importing: str) -> bool:
             return original(loader)
         except BaseException as error:
             if error.__traceback__ is not None:
-                error.__traceback__ = error.__traceback__.tb_next  # leave no trace of this frame
+                error.with_traceback(error.__traceback__.tb_next)  # leave no trace of this frame
             raise
         finally:
             wait.end()

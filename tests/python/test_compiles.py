@@ -10,7 +10,7 @@ from support.chrome_trace import assert_strictly_nested
 from support.dump_file import UNFINISHED
 
 PROGRAM = """
-    import logging, traceback, warnings
+    import dataclasses, logging, traceback, warnings
     contprof.start()
     import torch
 
@@ -38,6 +38,19 @@ PROGRAM = """
             for _ in range(2):
                 with contprof.span("epoch"):
                     assert [batch.item() for batch in loader] == [0, 1, 2]
+
+    @dataclasses.dataclass(frozen=True)
+    class Frozen(Exception):
+        pass
+
+    class Broken(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            raise Frozen
+
+    try:
+        iter(torch.utils.data.DataLoader(Broken()))
+    except Exception as error:
+        report(loader_raised=type(error).__name__)
 
     def scale(x, prompt):
         return x.sin() * len(prompt)
@@ -68,6 +81,41 @@ PROGRAM = """
         return [lines, dict(torch._dynamo.utils.counters["stats"])]
 
     import torch._dynamo
+
+    kept = contprof.span("kept")
+
+    class Layer(torch.nn.Module):
+        @contprof.span("method")
+        def forward(self, x):
+            return x.sin()
+
+    layer = Layer()
+
+    def annotated(x):
+        @contprof.span
+        def inner(x):
+            return x.cos()
+
+        with contprof.span("made", rows=x.shape[0]) as made, kept:
+            made.annotate(done=True)
+            contprof.mark("mark")
+            contprof.counter("counter", 1)
+            contprof.observe("observation", ms=1)
+            contprof.step()
+            return inner(layer(x))
+
+    def compile_whole():
+        torch._dynamo.reset()
+        graphs = []
+        backend = lambda graph, _: graphs.append(graph) or graph.forward
+        compiled, x = torch.compile(annotated, backend=backend, fullgraph=True), torch.ones(2)
+        return [all(torch.equal(compiled(x), x.sin().cos()) for _ in range(2)), len(graphs)]
+
+    @scene
+    def whole_then_broken():
+        report(whole=compile_whole())
+        torch._dynamo.reset()
+        torch.compile(annotated, backend="eager")(torch.ones(2))
 
     @scene
     def recompiles():
@@ -159,7 +207,29 @@ def test_the_user_sees_no_difference(played):
     assert sum("Recompiling function scale" in line for line in lines) >= 2
     assert [lines, statistics] == played.values["seen_without"]
     assert statistics["unique_graphs"] == 3 and not played.values["imported_dynamo"]
-    assert [line for line in played.warnings if "stacks are not sampled" not in line] == []
+    assert played.values["loader_raised"] == "Frozen"
+
+
+def test_events_are_left_out_of_a_whole_graph_and_of_no_other(played, scene):
+    assert played.values["whole"] == [True, 1]
+    dump = scene("whole_then_broken")
+    spans = sorted(span.name.rpartition(".")[2] for span in dump.select("span"))
+    assert spans == ["inner", "kept", "made", "method"] and len(dump.select("mark")) == 1
+    (said,) = (line for line in played.warnings if "stacks are not sampled" not in line)
+    assert "fullgraph=True" in said
+
+
+def test_a_whole_graph_also_compiles_with_the_recorder_disabled(played, box):
+    result = box.run(
+        """
+        import torch
+        double = torch.compile(contprof.span("a")(lambda x: 2 * x), backend="eager", fullgraph=True)
+        report(result=double(torch.ones(1)).item())
+        """,
+        env={"CONTPROF_DISABLE": "1"},
+        timeout_s=600,
+    )
+    assert (result.values["result"], result.said) == (2, [])
 
 
 def test_a_compilation_under_way_has_its_reason_however_long_its_path(scene):

@@ -3,113 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dump/causes/measures.h"
+#include "dump/causes/op_evidence.h"
 #include "dump/causes/phrases.h"
 #include "dump/explain/wording.h"
 
 namespace contprof::causes {
 namespace {
 
-// Counters are read about this often.
-constexpr std::int64_t kCounterLagNs = 150 * kMsNs;
-
 using Lines = std::vector<std::string>;
-
-template <typename Key>
-Key longest_of(const std::map<Key, double>& ms) {
-  return ms.empty()
-             ? Key()
-             : std::ranges::max_element(ms, {}, [](const auto& one) { return one.second; })->first;
-}
-
-struct Tally {
-  double count = 0;
-  double ms = 0;
-  std::map<std::string_view, double> ms_by_detail;
-};
-
-// Per range. With an empty name, of all.
-Tally tally(const Scene& scene, Track<Named> Thread::*track, std::span<const Range> ranges,
-            std::string_view name) {
-  Tally sum;
-  const double weight = 1 / static_cast<double>(std::max<std::size_t>(ranges.size(), 1));
-  for (const Range& range : ranges) {
-    (scene.thread(range.tid).*track).each(range.time, [&](Period part, const Named& one) {
-      if (!name.empty() && one.label->name != name) return;
-      sum.count += weight;
-      sum.ms += weight * ms_of(part);
-      sum.ms_by_detail[one.label->detail] += ms_of(part);
-    });
-  }
-  return sum;
-}
-
-std::string tally_text(const Examination& found, Track<Named> Thread::*track, std::string_view name,
-                       std::string_view noun) {
-  const Tally slow = tally(*found.scene, track, {&found.subject.slow, 1}, name);
-  std::string text =
-      fmt::format("{} took {}", counted(std::lround(slow.count), noun), format_ms(slow.ms));
-  if (found.subject.peers.empty()) return text;
-  const Tally usual = tally(*found.scene, track, found.subject.peers, name);
-  return text + (usual.count == 0 ? "; its peers have none"
-                                  : fmt::format("; its peers average {:.3g}, in {}", usual.count,
-                                                format_ms(usual.ms)));
-}
-
-double value_at(const std::vector<Reading>& readings, std::int64_t ns) {
-  const auto later = std::ranges::upper_bound(readings, ns, {}, &Reading::time_ns);
-  return later != readings.begin() ? std::prev(later)->value : readings.empty() ? 0 : later->value;
-}
-
-double rise_of(const Examination& found, std::string_view ending) {
-  const Period time = found.subject.slow.time;
-  double rise = 0;
-  for (const auto& [name, readings] : found.scene->counters) {
-    if (!name.ends_with(ending)) continue;
-    rise += highest(readings, {time.begin_ns, time.end_ns + kCounterLagNs}) -
-            value_at(readings, time.begin_ns);
-  }
-  return rise;
-}
-
-void add_op_evidence(const Examination& found, const Share& share, Lines& lines) {
-  const Scene& scene = *found.scene;
-  if (const Label* op = share.blame.label) {
-    const Range& slow = found.subject.slow;
-    const Tally own = tally(scene, &Thread::ops, {&slow, 1}, op->name);
-    if (own.count > 0)
-      lines.push_back(
-          tally_text(found, &Thread::ops, op->name, scene.has_detail ? "call" : "long call"));
-    if (own.ms < share.ms / 2)
-      lines.push_back("in all, " + tally_text(found, &Thread::ops, "", "op") +
-                      ", besides the Python between them");
-    const std::string_view shapes = longest_of(own.ms_by_detail);
-    const std::string_view usual =
-        longest_of(tally(scene, &Thread::ops, found.subject.peers, op->name).ms_by_detail);
-    if (!shapes.empty()) {
-      lines.push_back("its inputs were " + short_text(shapes) +
-                      (usual.empty()     ? ""
-                       : usual == shapes ? ", as usual"
-                                         : ", against a usual " + short_text(usual)));
-    } else if (!found.subject.peers.empty() && op_phrase(found, op->name).starts_with("slower")) {
-      lines.emplace_back("shapes=True would show whether its inputs were bigger");
-    }
-    const Named* inner = nullptr;
-    for (const Named& one : scene.thread(slow.tid).long_ops) {
-      if (share.times.ms_within(one.time) < share.ms / 2 || one.label->name == op->name) continue;
-      if (inner == nullptr || ms_of(one.time) < ms_of(inner->time)) inner = &one;
-    }
-    if (inner != nullptr)
-      lines.push_back(fmt::format("inside it, {} took {}", short_text(inner->label->name),
-                                  format_ms(ms_of(inner->time))));
-  }
-  if (!scene.has_detail) {
-    const std::uint64_t needed = scene.info.coverage.buffer_for_window;
-    lines.push_back(
-        "the short ops of that time are not held; " +
-        (needed > scene.info.buffer ? "buffer=" + format_bytes(needed) : "a larger buffer") +
-        " would keep them");
-  }
-}
 
 void add_starvation_evidence(const Examination& found, const Share& share, Lines& lines) {
   double cpu_ms = 0;
@@ -201,8 +103,14 @@ void add_surroundings(const Examination& found, const Share& share, Lines& lines
     lines.push_back(
         fmt::format("meanwhile the process had {:.0f} page faults that needed the disk", faults));
   }
-  if (const double bytes = rise_of(found, "rss_bytes"); bytes >= kMuchMemory) {
-    lines.push_back("meanwhile its resident memory grew by " + format_bytes(std::llround(bytes)));
+  // The ring's own pages become resident just after the start.
+  const RecordingInfo& info = found.scene->info;
+  const bool is_early = info.coverage.before_window == 0 &&
+                        Period{info.begin_ns, found.subject.slow.time.begin_ns}.seconds() < 5;
+  const double own_bytes = is_early ? static_cast<double>(info.buffer) : 0;
+  if (const double bytes = rise_of(found, "rss_bytes") - own_bytes; bytes >= kMuchMemory) {
+    lines.push_back("meanwhile its resident memory grew by at least " +
+                    format_bytes(std::llround(bytes)));
   }
   if (const double retries = rise_of(found, "alloc_retries"); retries > 0) {
     lines.push_back(
@@ -260,43 +168,6 @@ void add_by_cause(const Examination& found, const Share& share, Lines& lines) {
 }
 
 }  // namespace
-
-double highest(const std::vector<Reading>& readings, Period time) {
-  double most = value_at(readings, time.begin_ns);
-  for (const Reading& reading : readings) {
-    if (time.meets({reading.time_ns, reading.time_ns})) most = std::max(most, reading.value);
-  }
-  return most;
-}
-
-std::string_view system_call_of(const Examination& found, const Share& share) {
-  if (share.blame.cause != Cause::kBlocked || share.blame.is_await) return {};
-  std::map<std::string_view, double> ms;
-  for (const Stretch& wait : share.times.items) {
-    found.scene->thread(found.subject.slow.tid)
-        .samples.each(wait.time, [&ms](Period part, const Sample& sample) {
-          if (!sample.call.empty()) ms[sample.call] += ms_of(part);
-        });
-  }
-  return longest_of(ms);
-}
-
-std::string op_phrase(const Examination& found, std::string_view op) {
-  const Scene& scene = *found.scene;
-  std::string name = short_text(op);
-  if (found.subject.peers.empty()) return name;
-  const Tally slow = tally(scene, &Thread::ops, {&found.subject.slow, 1}, op);
-  const Tally usual = tally(scene, &Thread::ops, found.subject.peers, op);
-  const std::string_view shapes = longest_of(slow.ms_by_detail);
-  if (usual.count == 0 || !scene.has_detail)
-    return slow.count < 4 ? name : "more ops, such as " + name + ",";
-  const double by_number = (slow.count - usual.count) * usual.ms / usual.count;
-  if (by_number >= (slow.ms - usual.ms) / 3) return "more ops, such as " + name + ",";
-  const bool is_new_shape = !shapes.empty() && !usual.ms_by_detail.contains(shapes);
-  return is_new_shape || (shapes.empty() && !found.subject.unlikeness.empty())
-             ? "bigger inputs to " + name
-             : "slower " + name;
-}
 
 std::vector<std::string> evidence_for(const Examination& found, const Share& share) {
   Lines lines;

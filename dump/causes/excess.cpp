@@ -46,12 +46,15 @@ void append(const Ledger& ledger, double sign, Entries& entries) {
 // waiting is part of what the work cost, and no fault of its own.
 void charge_contention_to_work(Entries& entries) {
   constexpr double kOrdinaryRatio = 0.7;
+  // Work of this length is a fault even if it had to share its CPU with another.
+  constexpr double kPlainWorkMs = 100;
   struct Site {
     double work_ms = 0;  // all three beyond the usual
     double waits_ms = 0;
     double charged_ms = 0;
     double slow_work_ms = 0;
     double slow_waits_ms = 0;
+    double cpu_waits_ms = 0;
   };
   std::map<std::pair<std::string_view, std::string_view>, Site> sites;
   const auto site_of = [&sites](const Blame& blame) -> Site& {
@@ -67,12 +70,16 @@ void charge_contention_to_work(Entries& entries) {
     const bool works = is_work(entry.blame.cause);
     (works ? site.work_ms : site.waits_ms) += entry.ms;
     (works ? site.slow_work_ms : site.slow_waits_ms) += std::max(entry.ms, 0.0);
+    if (entry.blame.cause == Cause::kCpuStarved) site.cpu_waits_ms += entry.ms;
     (works ? usual_work_ms : usual_waits_ms) -= std::min(entry.ms, 0.0);
   }
   const double usual_ratio = usual_work_ms > 1 ? usual_waits_ms / usual_work_ms : 0;
   for (auto& [at, site] : sites) {
     if (site.work_ms <= 0 || site.waits_ms <= 0) continue;
-    const bool is_ordinary = site.waits_ms <= site.work_ms * (kOrdinaryRatio + 1.5 * usual_ratio);
+    const double excused_ms =
+        site.work_ms >= kPlainWorkMs ? std::clamp(site.cpu_waits_ms, 0.0, site.work_ms) : 0;
+    const bool is_ordinary =
+        site.waits_ms - excused_ms <= site.work_ms * (kOrdinaryRatio + 1.5 * usual_ratio);
     site.charged_ms = is_ordinary ? site.waits_ms : site.work_ms * usual_ratio;
   }
   for (Entry& entry : entries) {

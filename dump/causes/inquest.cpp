@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "dump/causes/evidence.h"
+#include "dump/causes/measures.h"
 #include "dump/causes/phrases.h"
 #include "dump/causes/slowest.h"
 #include "dump/causes/wakers.h"
@@ -89,12 +89,20 @@ bool Inquest::into_thread(Process& process, const Examination& found, const Shar
     wait.summary =
         fmt::format("waiting for a lock, probably held by {}: {}", thread, behind->summary);
     wait.evidence.emplace_back("the holder is inferred: it moved on just as the wait ended");
-  } else if (waker->takes_jobs && served_others(found, waker->tid, waits)) {
-    wait.cause = kCauseNames[index_of(Cause::kQueue)];
-    wait.summary = fmt::format("queued behind other jobs on {}: {}", thread, behind->summary);
-  } else {
-    adopt(*behind, wait);
+    return true;
   }
+  const Served served = waker->takes_jobs ? served_by(found, waker->tid, waits) : Served::kOwnJob;
+  if (served == Served::kProbablyOwnJob || served == Served::kProbablyOthers) {
+    wait.evidence.emplace_back(
+        "it may have run one long job or many; a span around each would tell");
+  }
+  if (served <= Served::kProbablyOwnJob) {
+    adopt(*behind, wait);
+    return true;
+  }
+  wait.cause = kCauseNames[index_of(Cause::kQueue)];
+  wait.summary = fmt::format("{}queued behind other jobs on {}: {}",
+                             served == Served::kOthers ? "" : "probably ", thread, behind->summary);
   return true;
 }
 

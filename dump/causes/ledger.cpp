@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dump/causes/holes.h"
+
 namespace contprof::causes {
 namespace {
 
@@ -112,7 +114,7 @@ class Bookkeeper {
         [&](Period part) {
           scene_.sampled.split(
               part, [&](Period seen, const Stretch&) { await(seen); },
-              [&](Period hole) { is_stop(hole) ? add_stop(hole) : await(hole); });
+              [&](Period hole) { is_stop(scene_, thread_, hole) ? add_stop(hole) : await(hole); });
         });
   }
 
@@ -134,25 +136,6 @@ class Bookkeeper {
         });
   }
 
-  bool is_stop(Period hole) const {
-    if (!scene_.has_samples) return false;
-    const auto next = scene_.sampled.after(hole.begin_ns);
-    if (next == scene_.sampled.items.begin() || next == scene_.sampled.items.end()) return false;
-    const Period whole{std::prev(next)->time.end_ns, next->time.begin_ns};
-    if (whole.end_ns - whole.begin_ns < kStopNs || !whole.meets(hole) ||
-        whole.begin_ns > hole.begin_ns || whole.end_ns < hole.end_ns)
-      return false;
-    double ran_ms = 0;
-    thread_.usage.each(whole, [&ran_ms](Period part, const Usage& usage) {
-      // What it ran may all have been outside the hole.
-      ran_ms += std::max(0.0, usage.cpu_ms - (ms_of(usage.time) - ms_of(part)));
-    });
-    const auto is_pause = [whole](const Named& gap) {
-      return gap.time.meets(whole) && gap.label->detail.find("pause") != std::string_view::npos;
-    };
-    return ran_ms < ms_of(whole) / 2 && std::ranges::none_of(scene_.gaps, is_pause);
-  }
-
   void add_stop(Period hole) {
     const auto next = thread_.samples.after(hole.begin_ns);
     const Stack* before = next != thread_.samples.items.begin() ? std::prev(next)->stack : nullptr;
@@ -163,17 +146,8 @@ class Bookkeeper {
     thread_.samples.split(
         time, [this](Period part, const Sample& sample) { by_state(part, &sample); },
         [this](Period hole) {
-          if (is_stop(hole)) return add_stop(hole);
-          const auto next = thread_.samples.after(hole.begin_ns);
-          const Sample* near =
-              next != thread_.samples.items.end() && next->time.begin_ns - hole.begin_ns < kStopNs
-                  ? &*next
-                  : nullptr;
-          if (near == nullptr && next != thread_.samples.items.begin() &&
-              hole.end_ns - std::prev(next)->time.end_ns < kStopNs) {
-            near = &*std::prev(next);
-          }
-          by_state(hole, near);
+          is_stop(scene_, thread_, hole) ? add_stop(hole)
+                                         : by_state(hole, sample_for(thread_, hole));
         });
   }
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "dump/causes/evidence.h"
+#include "dump/causes/measures.h"
+#include "dump/causes/op_evidence.h"
 #include "dump/digest/user_code.h"
 #include "dump/gpu/kernel_names.h"
 #include "recorder/text.h"
@@ -65,7 +67,10 @@ std::string phrase_of(const Examination& found, const Share& share, const std::s
     case Cause::kGpu:
       return "the GPU was busy with " + short_text(op) + (share.path.empty() ? "" : "; waited for");
     case Cause::kGpuSync:
-      return fmt::format("synchronising with the GPU, by {}", short_text(label));
+      return fmt::format("{} {}",
+                         label.ends_with("Synchronize") ? "synchronising with the GPU by"
+                                                        : "the blocking CUDA call",
+                         short_text(label));
     case Cause::kCollective:
       return "waiting in a collective";
     case Cause::kUnknown:

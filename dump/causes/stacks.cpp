@@ -143,6 +143,8 @@ const Stack* Stacks::keep(std::span<const Frame> frames) {
     nearest = std::min(nearest, remoteness(frames, i));
   stack.is_users = nearest <= kTypedIn;
   for (std::size_t i = 0; i < frames.size(); ++i) {
+    // A library's import is one thing, whichever modules it leads to.
+    if (!stack.is_users && !stack.own.empty() && is_in(frames[i], "<frozen importlib")) break;
     if (remoteness(frames, i) != nearest) continue;
     if (!stack.own.empty()) {
       if (is_anonymous(frames[i])) continue;

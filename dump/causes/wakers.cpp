@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "dump/causes/evidence.h"
+#include "dump/causes/measures.h"
 
 namespace contprof::causes {
 namespace {
@@ -38,6 +38,74 @@ bool moved_on(const Thread& thread, Period wait) {
 
 std::string_view job_of(const Stack& stack) {
   return stack.own[std::min<std::size_t>(stack.in_pool ? 0 : 1, stack.own.size() - 1)].function;
+}
+
+bool is_same_line(const Frame& a, const Frame& b) {
+  return is_same_function(a, b) && a.line == b.line;
+}
+
+// Nothing queues in a pool that has a free thread. Its threads' names differ only in a number.
+bool has_idle_sibling(const Scene& scene, std::uint32_t worker, Period wait) {
+  const auto pool_of = [&scene](std::uint32_t tid) {
+    const std::string name = scene.thread_name(tid);
+    return name.substr(0, name.find_last_not_of("0123456789\"") + 1);
+  };
+  return std::ranges::any_of(scene.threads, [&](const auto& other) {
+    double idle_ms = 0;
+    other.second.samples.each(wait, [&idle_ms](Period part, const Sample& sample) {
+      if (waits_for_work(sample) && sample.stack->in_pool) idle_ms += ms_of(part);
+    });
+    return idle_ms > ms_of(wait) / 3 && other.first != worker &&
+           pool_of(other.first) == pool_of(worker);
+  });
+}
+
+// What workers do while the peers last.
+struct UsualWork {
+  double ms = 0;
+  double same_job_ms = 0;
+  double same_line_ms = 0;
+};
+
+UsualWork usual_work(const Examination& found, std::uint32_t worker, const Stack& compared) {
+  UsualWork usual;
+  for (const auto& [tid, thread] : found.scene->threads) {
+    const bool is_worker = tid == worker;
+    for (const Range& peer : found.subject.peers) {
+      thread.samples.each(peer.time, [&](Period part, const Sample& sample) {
+        if (!is_at_work(sample) || !(is_worker || sample.stack->in_pool)) return;
+        usual.ms += ms_of(part);
+        usual.same_job_ms += job_of(*sample.stack) == job_of(compared) ? ms_of(part) : 0;
+        usual.same_line_ms += is_same_line(sample.stack->line(), compared.line()) ? ms_of(part) : 0;
+      });
+    }
+  }
+  return usual;
+}
+
+// The worker was at its usual line for longer: in one long job, or in many?
+Served judge_usual_work(const Examination& found, const Thread& worker, Period wait) {
+  const auto ops_in = [&worker](Period time) {
+    double count = 0;
+    worker.ops.each(time, [&count](Period, const Named&) { ++count; });
+    return count;
+  };
+  const double usual_ops = found.of_peers([&](const Range& peer) { return ops_in(peer.time); });
+  if (worker.ops.ms_within(wait) > ms_of(wait) / 2 && ops_in(wait) <= 2 * usual_ops + 2)
+    return Served::kOwnJob;
+  std::ptrdiff_t waiters = 0;
+  for (const auto& [tid, other] : found.scene->threads) {
+    waiters += std::ranges::count_if(other.spans, [&](const Named& span) {
+      return span.label->name == found.subject.name &&
+             ms_of(common(span.time, wait)) > ms_of(wait) / 2;
+    });
+  }
+  if (waiters > 2) return Served::kOthers;
+  double blocked_ms = 0;
+  worker.samples.each(wait, [&blocked_ms](Period part, const Sample& sample) {
+    blocked_ms += sample.is_blocked() ? ms_of(part) : 0;
+  });
+  return blocked_ms > ms_of(wait) / 2 ? Served::kProbablyOthers : Served::kProbablyOwnJob;
 }
 
 }  // namespace
@@ -87,83 +155,51 @@ std::optional<Waker> find_waker(const Scene& scene, const Times& waits, std::uin
   return best;
 }
 
-bool served_others(const Examination& found, std::uint32_t worker, const Times& waits) {
+Served served_by(const Examination& found, std::uint32_t worker, const Times& waits) {
   const Scene& scene = *found.scene;
-  const Range& slow = found.subject.slow;
   const Thread& thread = scene.thread(worker);
   const Period wait = waits.whole();
-  std::map<std::string_view, double> job_ms;
   std::map<const Stack*, double> stack_ms;
-  thread.samples.each(wait, [&](Period part, const Sample& sample) {
-    if (!is_at_work(sample)) return;
-    job_ms[job_of(*sample.stack)] += ms_of(part);
-    stack_ms[sample.stack] += ms_of(part);
+  thread.samples.each(wait, [&stack_ms](Period part, const Sample& sample) {
+    if (is_at_work(sample)) stack_ms[sample.stack] += ms_of(part);
   });
-  if (job_ms.empty()) return false;
-  const auto by_ms = [](const auto& one) { return one.second; };
-  const std::string_view job = std::ranges::max_element(job_ms, {}, by_ms)->first;
-  const Frame& function = std::ranges::max_element(stack_ms, {}, by_ms)->first->line();
+  if (stack_ms.empty() || has_idle_sibling(scene, worker, wait)) return Served::kOwnJob;
+  // AnyIO starts another thread rather than let a job wait.
+  if (scene.thread_name(worker).find("AnyIO") != std::string::npos) return Served::kOwnJob;
+  const Stack& busiest = *longest_of(stack_ms);
 
-  double usual_ms = 0;  // that workers spend in the peers' time
-  double usual_job_ms = 0;
-  double usual_function_ms = 0;
-  for (const Range& peer : found.subject.peers) {
-    for (const auto& [tid, other] : scene.threads) {
-      other.samples.each(peer.time, [&, &tid = tid](Period part, const Sample& sample) {
-        if (!is_at_work(sample) || (tid != worker && !sample.stack->in_pool)) return;
-        usual_ms += ms_of(part);
-        usual_job_ms += job_of(*sample.stack) == job ? ms_of(part) : 0;
-        usual_function_ms += is_same_function(sample.stack->line(), function) ? ms_of(part) : 0;
-      });
-    }
-  }
-  // The peers next to the trouble may have seen a little of it.
-  if (usual_job_ms < usual_ms / 4) return true;
-
-  const auto count_spans = [](const Thread& of, auto counts) {
-    return std::ranges::count_if(of.spans, counts);
-  };
-  const auto is_short_job = [wait](const Named& span) {
+  const auto job_span = std::ranges::find_if(thread.spans, [wait](const Named& span) {
+    return ms_of(common(span.time, wait)) > ms_of(wait) / 2 && ms_of(span.time) < 3 * ms_of(wait);
+  });
+  const auto is_inside = [wait](const Named& span) {
     return span.time.begin_ns >= wait.begin_ns && span.time.end_ns <= wait.end_ns;
   };
-  const auto is_long = [wait](const Named& span) {
-    return ms_of(common(span.time, wait)) > ms_of(wait) / 2;
-  };
-  if (count_spans(thread, is_short_job) >= 3 && count_spans(thread, is_long) == 0) return true;
+  if (job_span != thread.spans.end()) {
+    // The last job to end is the one that was waited for.
+    const auto follows = [&](const Named& span) {
+      return span.time.begin_ns >= job_span->time.end_ns &&
+             span.time.end_ns <= found.subject.slow.time.end_ns;
+    };
+    const bool is_anothers = job_span->time.begin_ns < found.subject.slow.time.begin_ns ||
+                             std::ranges::any_of(thread.spans, follows);
+    return is_anothers ? Served::kOthers : Served::kOwnJob;
+  }
+  if (std::ranges::count_if(thread.spans, is_inside) >= 3) return Served::kOthers;
 
-  const std::int64_t earlier_ns = slow.time.begin_ns - 2 * kTickNs;
-  const Sample* earlier = thread.samples.at(earlier_ns);
-  const bool was_at_it = earlier != nullptr && is_at_work(*earlier) &&
-                         is_same_function(earlier->stack->line(), function);
-  if (usual_function_ms < usual_ms / 10) return was_at_it;
-
-  // It did the usual thing for longer: one long job, or many?
+  const UsualWork usual = usual_work(found, worker, busiest);
+  // The peers next to the trouble may have seen a little of it.
+  if (usual.same_job_ms < usual.ms / 4) return Served::kOthers;
+  if (usual.same_line_ms <= usual.ms / 10) {
+    const Sample* earlier = thread.samples.at(found.subject.slow.time.begin_ns - 2 * kTickNs);
+    const bool was_at_it = earlier != nullptr && is_at_work(*earlier) &&
+                           is_same_line(earlier->stack->line(), busiest.line());
+    return was_at_it ? Served::kOthers : Served::kOwnJob;
+  }
   const auto is_backlog = [wait](const auto& counter) {
     return counter.first.find("queue") != std::string::npos && highest(counter.second, wait) >= 2;
   };
-  std::ptrdiff_t waiting_too = -1;
-  for (const auto& [tid, other] : scene.threads) {
-    waiting_too += count_spans(other, [&](const Named& span) {
-      return span.label->name == found.subject.name && is_long(span);
-    });
-  }
-  const bool was_for_last_range =
-      count_spans(scene.thread(slow.tid), [&](const Named& span) {
-        return span.label->name == found.subject.name &&
-               span.time.meets({earlier_ns - kTickNs, earlier_ns + kTickNs});
-      }) != 0;
-  // A worker in one long wait takes next to no CPU time. One that goes from job to job does.
-  constexpr double kManyWakingsMs = 0.8;
-  double cpu_ms = 0;
-  thread.usage.each(wait, [&cpu_ms](Period part, const Usage& usage) {
-    cpu_ms += usage.cpu_ms * ms_of(part) / ms_of(usage.time);
-  });
-  bool kept_waking = cpu_ms >= kManyWakingsMs && count_spans(thread, is_long) == 0;
-  const Period middle{wait.begin_ns + 3 * kTickNs, wait.end_ns - 3 * kTickNs};
-  kept_waking = kept_waking && cpu_ms < ms_of(wait) / 10 &&
-                thread.usage.ms_within(middle) > 0.9 * ms_of(middle);
-  return kept_waking || std::ranges::any_of(scene.counters, is_backlog) || waiting_too >= 2 ||
-         (was_at_it && !was_for_last_range);
+  return std::ranges::any_of(scene.counters, is_backlog) ? Served::kOthers
+                                                         : judge_usual_work(found, thread, wait);
 }
 
 }  // namespace contprof::causes

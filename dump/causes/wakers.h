@@ -19,7 +19,9 @@ Times long_waits(const Share& share);
 // `for_result` also accepts a worker that goes on with its next job.
 std::optional<Waker> find_waker(const Scene& scene, const Times& waits, std::uint32_t waiter,
                                 bool for_result);
-// Whether the worker spent the wait on others' jobs, and not on that of the range examined.
-bool served_others(const Examination& found, std::uint32_t worker, const Times& waits);
+
+// On what a worker spent the wait.
+enum class Served : std::uint8_t { kOwnJob, kProbablyOwnJob, kProbablyOthers, kOthers };
+Served served_by(const Examination& found, std::uint32_t worker, const Times& waits);
 
 }  // namespace contprof::causes

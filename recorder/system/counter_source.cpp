@@ -13,7 +13,6 @@
 #include "recorder/torch/torch_source.h"
 
 namespace contprof {
-namespace {
 namespace counting {
 
 constexpr Ticks kPeriod = ticks_from_ms(100);
@@ -82,7 +81,6 @@ class Meters {
 };
 
 }  // namespace counting
-}  // namespace
 
 struct CounterSource::Worker {
   BackgroundThread thread;

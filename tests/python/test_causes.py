@@ -285,6 +285,31 @@ def test_a_wait_in_a_span_named_as_a_queue_is_one(box):
     assert blamed(explain(box, serve(fault))) == [("queue", 300, "retry")]
 
 
+@pytest.mark.parametrize(
+    ("jobs", "has_spans", "cause", "start"),
+    [
+        (["export", "resize"], False, "queue", "queued behind"),
+        (["resize"], False, "python", "waiting for thread"),
+        (["resize"] * 2, True, "queue", "queued behind"),
+        (["resize"], True, "python", "waiting for thread"),
+    ],
+)
+def test_a_workers_backlog_is_told_from_a_long_job(box, jobs, has_spans, cause, start):
+    service = Service()
+    for n in range(20):
+        with service.span(id=n):
+            for job, ms in zip(jobs, [300, 20], strict=False) if n == 15 else [("resize", 20)]:
+                if has_spans:
+                    service.add("span", ms, "job", tid=OTHER)
+                service.other(ms, "concurrent/futures/thread.py:_worker", job)
+                service.spend(ms, "handle", "threading.py:wait", flags=0)
+        service.other(60, "concurrent/futures/thread.py:_worker", flags=0)
+        service.spend(60, "accept", flags=0)
+    (found,) = explain(box, service, flags=["--request", "15"])["findings"]
+    assert (found["cause"], found["where"]["function"]) == (cause, jobs[0])
+    assert found["summary"].startswith(start)
+
+
 def test_time_in_an_engines_queue_comes_from_the_span(box):
     service = Service()
     for n in range(20):

@@ -1,0 +1,13 @@
+// What to make of a time for which a thread has no sample.
+#pragma once
+
+#include "dump/causes/scene.h"
+
+namespace contprof::causes {
+
+// Whether the whole process stood still, the sampler included.
+bool is_stop(const Scene& scene, const Thread& thread, Period hole);
+// The sample that can stand for it, if any.
+const Sample* sample_for(const Thread& thread, Period hole);
+
+}  // namespace contprof::causes

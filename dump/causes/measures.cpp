@@ -1,0 +1,78 @@
+#include "dump/causes/measures.h"
+
+#include <cmath>
+
+#include "dump/explain/wording.h"
+
+namespace contprof::causes {
+namespace {
+
+// Counters are read about this often.
+constexpr std::int64_t kCounterLagNs = 150 * kMsNs;
+
+double value_at(const std::vector<Reading>& readings, std::int64_t ns) {
+  const auto later = std::ranges::upper_bound(readings, ns, {}, &Reading::time_ns);
+  return later != readings.begin() ? std::prev(later)->value : readings.empty() ? 0 : later->value;
+}
+
+}  // namespace
+
+Tally tally(const Scene& scene, Track<Named> Thread::*track, std::span<const Range> ranges,
+            std::string_view name) {
+  Tally sum;
+  const double weight = 1 / static_cast<double>(std::max<std::size_t>(ranges.size(), 1));
+  for (const Range& range : ranges) {
+    (scene.thread(range.tid).*track).each(range.time, [&](Period part, const Named& one) {
+      if (!name.empty() && one.label->name != name) return;
+      sum.count += weight;
+      sum.ms += weight * ms_of(part);
+      sum.ms_by_detail[one.label->detail] += ms_of(part);
+    });
+  }
+  return sum;
+}
+
+std::string tally_text(const Examination& found, Track<Named> Thread::*track, std::string_view name,
+                       std::string_view noun) {
+  const Tally slow = tally(*found.scene, track, {&found.subject.slow, 1}, name);
+  std::string text =
+      fmt::format("{} took {}", counted(std::lround(slow.count), noun), format_ms(slow.ms));
+  if (found.subject.peers.empty()) return text;
+  const Tally usual = tally(*found.scene, track, found.subject.peers, name);
+  return text + (usual.count == 0 ? "; its peers have none"
+                                  : fmt::format("; its peers average {:.3g}, in {}", usual.count,
+                                                format_ms(usual.ms)));
+}
+
+double rise_of(const Examination& found, std::string_view ending) {
+  const Period time = found.subject.slow.time;
+  double rise = 0;
+  for (const auto& [name, readings] : found.scene->counters) {
+    if (!name.ends_with(ending)) continue;
+    rise += highest(readings, {time.begin_ns, time.end_ns + kCounterLagNs}) -
+            value_at(readings, time.begin_ns);
+  }
+  return rise;
+}
+
+double highest(const std::vector<Reading>& readings, Period time) {
+  double most = value_at(readings, time.begin_ns);
+  for (const Reading& reading : readings) {
+    if (time.meets({reading.time_ns, reading.time_ns})) most = std::max(most, reading.value);
+  }
+  return most;
+}
+
+std::string_view system_call_of(const Examination& found, const Share& share) {
+  if (share.blame.cause != Cause::kBlocked || share.blame.is_await) return {};
+  std::map<std::string_view, double> ms;
+  for (const Stretch& wait : share.times.items) {
+    found.scene->thread(found.subject.slow.tid)
+        .samples.each(wait.time, [&ms](Period part, const Sample& sample) {
+          if (!sample.call.empty()) ms[sample.call] += ms_of(part);
+        });
+  }
+  return longest_of(ms);
+}
+
+}  // namespace contprof::causes

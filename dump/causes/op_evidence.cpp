@@ -1,0 +1,123 @@
+#include "dump/causes/op_evidence.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "dump/causes/measures.h"
+#include "dump/explain/wording.h"
+
+namespace contprof::causes {
+namespace {
+
+// In all the tensors of "[[8,64],[64]]".
+double elements_in(std::string_view shapes) {
+  double sum = 0;
+  double product = 1;
+  double number = -1;
+  for (const char c : shapes) {
+    if (c >= '0' && c <= '9') {
+      number = 10 * std::max(number, 0.0) + (c - '0');
+    } else if (number >= 0) {
+      product *= std::exchange(number, -1);
+      if (c == ']') sum += std::exchange(product, 1);
+    }
+  }
+  return sum;
+}
+
+struct Inputs {
+  std::string_view op;  // empty if no op has shapes
+  std::string_view shapes;
+  std::string_view usual;
+
+  bool are_bigger() const {
+    return !usual.empty() && elements_in(shapes) > 1.2 * elements_in(usual);
+  }
+};
+
+// Autograd's nodes have no shapes. The longest op that has stands in for them.
+Inputs inputs_of(const Examination& found, std::string_view op) {
+  const Range& slow = found.subject.slow;
+  std::map<std::string_view, double> with_shapes;
+  found.scene->thread(slow.tid).ops.each(slow.time, [&](Period part, const Named& one) {
+    if (elements_in(one.label->detail) > 0) with_shapes[one.label->name] += ms_of(part);
+  });
+  if (with_shapes.empty()) return {};
+  if (!with_shapes.contains(op)) op = longest_of(with_shapes);
+  const std::string_view shapes =
+      longest_of(tally(*found.scene, &Thread::ops, {&slow, 1}, op).ms_by_detail);
+  const Tally usual = tally(*found.scene, &Thread::ops, found.subject.peers, op);
+  return {op, shapes,
+          usual.ms_by_detail.contains(shapes) ? shapes : longest_of(usual.ms_by_detail)};
+}
+
+void add_inputs(const Examination& found, std::string_view op, std::vector<std::string>& lines) {
+  const Inputs inputs = inputs_of(found, op);
+  if (inputs.op.empty()) {
+    if (op_phrase(found, op).starts_with("slower"))
+      lines.emplace_back("shapes=True would show whether its inputs were bigger");
+    return;
+  }
+  std::string text =
+      fmt::format("the inputs of {} were {}", short_text(inputs.op), short_text(inputs.shapes));
+  if (!inputs.usual.empty())
+    text += inputs.usual == inputs.shapes ? ", as usual"
+                                          : ", against a usual " + short_text(inputs.usual);
+  lines.push_back(text);
+}
+
+void add_inner_op(const Examination& found, const Share& share, std::vector<std::string>& lines) {
+  const Named* inner = nullptr;
+  for (const Named& one : found.scene->thread(found.subject.slow.tid).long_ops) {
+    if (share.times.ms_within(one.time) < share.ms / 2 ||
+        one.label->name == share.blame.label->name)
+      continue;
+    if (inner == nullptr || ms_of(one.time) < ms_of(inner->time)) inner = &one;
+  }
+  if (inner == nullptr) return;
+  lines.push_back(fmt::format("inside it, {} took {}", short_text(inner->label->name),
+                              format_ms(ms_of(inner->time))));
+}
+
+}  // namespace
+
+std::string op_phrase(const Examination& found, std::string_view op) {
+  const Scene& scene = *found.scene;
+  std::string name = short_text(op);
+  if (found.subject.peers.empty()) return name;
+  const Tally slow = tally(scene, &Thread::ops, {&found.subject.slow, 1}, op);
+  const Tally usual = tally(scene, &Thread::ops, found.subject.peers, op);
+  std::string more = "more ops, such as " + name + ",";
+  if (usual.count == 0 || !scene.has_detail) return slow.count < 4 ? name : more;
+  const double by_number = (slow.count - usual.count) * usual.ms / usual.count;
+  if (by_number >= (slow.ms - usual.ms) / 3) return more;
+  const Inputs inputs = inputs_of(found, op);
+  const bool is_bigger =
+      inputs.op.empty() ? !found.subject.unlikeness.empty() : inputs.are_bigger();
+  return (is_bigger ? "bigger inputs to " : "slower ") + name;
+}
+
+void add_op_evidence(const Examination& found, const Share& share,
+                     std::vector<std::string>& lines) {
+  const Scene& scene = *found.scene;
+  if (const Label* op = share.blame.label) {
+    const Tally own = tally(scene, &Thread::ops, {&found.subject.slow, 1}, op->name);
+    if (own.count > 0) {
+      lines.push_back(
+          tally_text(found, &Thread::ops, op->name, scene.has_detail ? "call" : "long call"));
+    }
+    if (own.ms < share.ms / 2) {
+      lines.push_back("in all, " + tally_text(found, &Thread::ops, "", "op"));
+    }
+    add_inputs(found, op->name, lines);
+    add_inner_op(found, share, lines);
+  }
+  if (scene.has_detail) return;
+  const std::uint64_t needed = scene.info.coverage.buffer_for_window;
+  lines.push_back(
+      "the short ops of that time are not held; " +
+      (needed > scene.info.buffer ? "buffer=" + format_bytes(needed) : "a larger buffer") +
+      " would keep them");
+}
+
+}  // namespace contprof::causes

@@ -59,6 +59,10 @@ contprof_layer(contprof_views FOLDERS dump/analysis dump/causes dump/cut dump/di
                dump/export dump/gpu dump/html dump/import dump/select dump/spill dump/tables dump/views
                USES contprof_dump ${SQLITE_LIBRARY} ${ZLIB_LIBRARY})
 include(cmake/report_page.cmake)
+if(CONTPROF_SANITIZE AND NOT CONTPROF_SANITIZE MATCHES fuzzer)
+  # Its tests are short, and optimising it would take minutes.
+  target_compile_options(contprof_views PRIVATE -O0)
+endif()
 
 # GCC 12 mistakes a matched pair in msgpack's zone for a mismatch.
 target_compile_options(contprof_dump PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)

@@ -52,7 +52,9 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, Sandbox(Path(scratch)) as box:
         dump = box.spawn(PROGRAM, buffer).wait(timeout_s=900).values["path"]
         summary, seconds, mib = timed(dump, "--json")
-        print(f"{sum(summary['events'].values()):,} events; the summary: {seconds} s, {mib:.0f} MiB")
+        print(
+            f"{sum(summary['events'].values()):,} events; the summary: {seconds} s, {mib:.0f} MiB"
+        )
         for flags in ([], ["--request", "slow"], ["--request", "all"]):
             explanation, seconds, mib = timed(dump, "--explain", "--json", *flags)
             top = explanation["findings"][0]["summary"]

@@ -85,7 +85,8 @@ PARKED = r"""
                 continue
             frame = getattr(thing, kind + "_frame")
             code = frame.f_code
-            chain.append((getattr(code, "co_qualname", code.co_name), code.co_filename, frame.f_lineno))
+            name = getattr(code, "co_qualname", code.co_name)
+            chain.append((name, code.co_filename, frame.f_lineno))
             thing = getattr(thing, "gi_yieldfrom" if kind == "gi" else kind + "_await")
         return chain
 

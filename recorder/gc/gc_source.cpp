@@ -71,7 +71,8 @@ void GcSource::begin_collection(std::int64_t generation) const {
 
   state.generation = generation;
   state.surroundings = GcSurroundings::of_this_thread();
-  state.writer->lend_to(this_thread_id());
+  const Writer* own = detail::attachment.writer;  // which spares a system call
+  state.writer->lend_to(own != nullptr ? own->tid() : this_thread_id());
   const std::string_view name = kGcNames[std::clamp<std::int64_t>(generation, 0, 2)];
   ArgsBuilder args;
   state.open = state.writer->begin(Category::kGc, state.writer->intern(Category::kGc, name), 0,

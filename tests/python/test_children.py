@@ -36,8 +36,9 @@ def test_a_forked_child_takes_a_ring_only_once_it_does_work(box):
     assert (values["status"], values["idle"], values["rings"]) == (0, [False, 1, 1], 1)
     dumps = {dump.trigger["kind"]: dump for dump in map(box.read, box.dumps())}
     parent, child = dumps["peer"], dumps["latency"]
-    assert {e.name for e in parent.events} - {"", "usage"} == {"across fork"}
-    assert {e.name for e in child.events} - {"", "usage"} == {"child", "ttft"}
+    sampled = ("sample", "usage", "native_stack")
+    assert {e.name for e in parent.events if e.category not in sampled} == {"across fork"}
+    assert {e.name for e in child.events if e.category not in sampled} == {"child", "ttft"}
     assert {e.tid for e in child.events} == {values["pid"]} and child.select("sample")
     assert child.threads[values["pid"]] == "MainThread" and len(box.dumps()) == 2
 

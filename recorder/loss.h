@@ -28,6 +28,7 @@ enum class Loss : std::uint8_t {
   kStreamDropped,
   kNativeStackMissed,
   kCollectiveMissed,
+  kTaskUnseen,
 };
 
 struct LossTraits {
@@ -55,6 +56,7 @@ inline constexpr std::array kLosses{
     LossTraits{"stream_dropped", "events never reached the stream, as its disk was slow or full"},
     LossTraits{"native_stack_missed", "threads' native stacks could not be read"},
     LossTraits{"collective_missed", "collectives were not seen, or their end was not"},
+    LossTraits{"task_unseen", "what asyncio tasks did was left out, as there were too many"},
 };
 
 }  // namespace contprof

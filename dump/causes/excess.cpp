@@ -145,7 +145,8 @@ Share share_of(const Entries& entries, std::size_t depth, double ms) {
   };
   const auto heaviest = [](const Entries& among, auto key) {
     std::vector<Entries> groups = grouped(among, key);
-    return groups.empty() ? among : std::move(groups.front());
+    if (groups.empty()) return among;
+    return Entries(std::move(groups.front()));
   };
   Entries main = heaviest(entries, [](const Entry& entry) {
     return entry.blame.label != nullptr ? entry.blame.label->name : "";

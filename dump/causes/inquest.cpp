@@ -47,15 +47,14 @@ Finding Inquest::follow(Process& process, const Examination& found, const Share&
   const bool sleeps =
       system_call_of(found, share).ends_with("sleep") ||
       (blame.is_await && blame.at != nullptr && blame.at->innermost.function == "sleep");
-  if (blame.cause == Cause::kCollective) {
-    into_ranks(process, found, share, finding);
-  } else if (blame.cause == Cause::kDataLoader && awaits != Awaits::kUnknown) {
-    into_workers(process, share, finding);
-  } else if (blame.cause == Cause::kBlocked && !sleeps &&
-             !into_thread(process, found, share, finding) &&
-             !into_server(process, found, share, finding) && awaits != Awaits::kNetwork) {
-    into_workers(process, share, finding);
+  if (blame.cause == Cause::kCollective) into_ranks(process, found, share, finding);
+  bool may_be_for_workers = blame.cause == Cause::kDataLoader && awaits != Awaits::kUnknown;
+  if (blame.cause == Cause::kBlocked && !sleeps) {
+    const bool is_followed =
+        into_thread(process, found, share, finding) || into_server(process, found, share, finding);
+    may_be_for_workers = !is_followed && awaits != Awaits::kNetwork;
   }
+  if (may_be_for_workers) into_workers(process, share, finding);
   trail_.pop_back();
   return finding;
 }

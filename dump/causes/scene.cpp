@@ -251,7 +251,7 @@ bool has_detail_for(const Process& process, Period time) {
          Period{time.begin_ns + kMsNs, process.info().end_ns}.seconds() <= held->second;
 }
 
-std::unique_ptr<Scene> read_scene(Process& process, Times times, bool with_detail) {
+std::unique_ptr<Scene> read_scene(Process& process, const Times& times, bool with_detail) {
   for (;; with_detail = false) {
     auto scene = std::make_unique<Scene>();
     scene->has_detail = with_detail;

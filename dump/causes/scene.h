@@ -100,6 +100,6 @@ struct Scene {
 
 // Whether the detail lane is complete for that time.
 bool has_detail_for(const Process& process, Period time);
-std::unique_ptr<Scene> read_scene(Process& process, Times times, bool with_detail);
+std::unique_ptr<Scene> read_scene(Process& process, const Times& times, bool with_detail);
 
 }  // namespace contprof::causes

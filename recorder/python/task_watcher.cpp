@@ -204,7 +204,8 @@ void TaskWatcher::end_run(Watch& watch) {
   const bool is_long = watch.end - watch.state_since >= kLongAwait;
   const bool has_room = is_long ? !bytes_.is_spent() : !bytes_.is_low();
   const bool matters = watch.stack == nullptr || watch.end - watch.task.since >= kAgeWorthWriting;
-  if (has_room && matters) write(watch);
+  if (!matters || watch.start == watch.end) return;
+  has_room ? write(watch) : ring_.count(Loss::kTaskUnseen);
 }
 
 void TaskWatcher::write(Watch& watch) {

@@ -15,7 +15,8 @@ namespace contprof::torch_abi {
 template <typename T>
 T field_at(const void* object, std::size_t offset) {
   T value;
-  std::memcpy(&value, static_cast<const char*>(object) + offset, sizeof(T));
+  std::memcpy(&value, static_cast<const char*>(object) + offset,
+              sizeof(T));  // NOLINT(bugprone-sizeof-expression): T may be a pointer
   return value;
 }
 

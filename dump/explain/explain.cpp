@@ -57,10 +57,12 @@ RankDigest read_digest(Process& process) {
 }
 
 // The causes that a job's ranks can show together.
-void explain_job(Testimony& testimony, Explanation& explanation) {
+void explain_job(Testimony& testimony, bool can_show_hangs, Explanation& explanation) {
   reopen_unseen_calls(testimony.ranks);
   const std::vector<Party> parties = parties_of(testimony.ranks);
-  explanation.findings = find_hangs(testimony.ranks, parties, explanation.missing_ranks);
+  if (can_show_hangs) {
+    explanation.findings = find_hangs(testimony.ranks, parties, explanation.missing_ranks);
+  }
   if (explanation.findings.empty()) explanation.findings = find_stragglers(parties);
   if (!explanation.findings.empty() || parties.empty()) return;
   explanation.verdict = "healthy";
@@ -105,7 +107,9 @@ void Inquiry::add_dump(const std::string& path) {
 }
 
 void Inquiry::add_process(Process& process) {
-  if (!is_distributed(process.info()) || process.extent()) return;
+  const bool is_trace = process.info().trigger.kind == "import";
+  if (!is_distributed(process.info()) || (process.extent() && !is_trace)) return;
+  has_traces_ |= is_trace;
   witnesses_.push_back({process.path(), false, digest_of_header(process.info()),
                         [&process] { return read_digest(process); }});
 }
@@ -155,7 +159,8 @@ void Inquiry::add_log(const std::string& path) {
 Explanation Inquiry::explain() {
   Testimony testimony = choose_witnesses(witnesses_);
   Explanation explanation = std::move(testimony.basis);
-  explain_job(testimony, explanation);
+  // Each rank's trace begins and ends when its own profiler does.
+  explain_job(testimony, /*can_show_hangs=*/!has_traces_, explanation);
   if (dumps_without_rank_ != 0 && has_ranks()) {
     explanation.notes.push_back("not " + counted(dumps_without_rank_, "dump") +
                                 " of processes that are no rank");

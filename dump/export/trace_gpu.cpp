@@ -1,26 +1,11 @@
 #include "dump/export/trace_gpu.h"
 
-#include "recorder/cuda/call_kind.h"
+#include "dump/export/trace_names.h"
 
 namespace contprof {
 namespace {
 
 constexpr std::uint32_t kNoStream = 0xffffffff;
-
-std::string_view category_name(Category category) {
-  switch (category) {
-    case Category::kKernel:
-      return "kernel";
-    case Category::kMemcpy:
-      return "gpu_memcpy";
-    case Category::kMemset:
-      return "gpu_memset";
-    case Category::kGpuSync:
-      return "cuda_sync";
-    default:
-      return "gpu_pending";
-  }
-}
 
 void add_bandwidth(TraceArgs& args, const Event& transfer) {
   const std::optional<double> bytes = number_arg(transfer.args, "bytes");
@@ -45,9 +30,7 @@ void TraceGpu::write_call(Ordinal ordinal, const Event& event) {
   args_.of(event.args).add("correlation", call->correlation);
   if (call->owner != 0) args_.add("External id", call->owner);
   args_.mark("pending", call->pending).mark("unfinished", (event.flags & kUnfinished) != 0);
-  out_.slice({cuda::is_runtime_call(event.name) ? "cuda_runtime" : "cuda_driver", event.name,
-              place_of_call(*call, {pid_, track})},
-             args_);
+  out_.slice({trace_category(event), event.name, place_of_call(*call, {pid_, track})}, args_);
 }
 
 void TraceGpu::write_work(Ordinal ordinal, const Event& event) {
@@ -67,8 +50,7 @@ void TraceGpu::write_work(Ordinal ordinal, const Event& event) {
   if (event.category == Category::kGpuPending) args_.add("pending", !work->overtaken);
   args_.mark("unfinished", (event.flags & kUnfinished) != 0);
   const SlicePlace place{track_for(*work), event.start_ns, event.end_ns, ordinal};
-  out_.slice({category_name(event.category), names_.readable(event.name), place, arrow_to(*work)},
-             args_);
+  out_.slice({trace_category(event), names_.readable(event.name), place, arrow_to(*work)}, args_);
 }
 
 std::optional<TraceArrow> TraceGpu::arrow_to(const GpuLinks::Work& work) const {

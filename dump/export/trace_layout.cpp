@@ -6,6 +6,7 @@
 
 #include "dump/cut/extent_text.h"
 #include "dump/export/trace_gpu.h"
+#include "dump/export/trace_names.h"
 #include "dump/export/trace_samples.h"
 #include "dump/export/tracks.h"
 #include "dump/info_json.h"
@@ -14,16 +15,6 @@ namespace contprof {
 namespace {
 
 constexpr std::size_t kMostKeptOpen = 32768;  // more than a ring holds
-
-std::string_view range_category(const Event& range) {
-  if (range.category == Category::kOp) return "cpu_op";
-  if (range.category == Category::kPythonCall) return "python_function";
-  if (range.category == Category::kImported) {
-    if (const std::string_view own = text_arg(range.args, "cat"); !own.empty()) return own;
-  }
-  const bool is_users = traits(range.category).timed && range.category != Category::kNvtx;
-  return is_users ? "user_annotation" : traits(range.category).name;
-}
 
 class TraceLayout final : public EventSink {
  public:
@@ -115,7 +106,7 @@ class TraceLayout final : public EventSink {
     args_.mark("unfinished", (range.flags & kUnfinished) != 0);
     const SlicePlace place{
         {pid_, track_for(range)}, range.start_ns, range.end_ns, nesting_order(range, ordinal)};
-    out_.slice({range_category(range), step_name.empty() ? range.name : step_name, place}, args_);
+    out_.slice({trace_category(range), step_name.empty() ? range.name : step_name, place}, args_);
   }
 
   void write_mark(const Event& mark) {

@@ -4,22 +4,10 @@
 #include <utility>
 
 #include "dump/cut/clipper.h"
+#include "dump/export/trace_names.h"
 #include "dump/json.h"
 
 namespace contprof {
-namespace {
-
-std::string_view thread_state_label(Flags flags) {
-  const bool gil = (flags & kHoldsGil) != 0;
-  if ((flags & kWaitsForGil) != 0) return "[waiting for the GIL]";
-  if ((flags & kWaitsForCpu) != 0) {
-    return gil ? "[waiting for a CPU, GIL held]" : "[waiting for a CPU, no GIL]";
-  }
-  if ((flags & kOnCpu) != 0) return gil ? "[running, GIL held]" : "[running, no GIL]";
-  return gil ? "[waiting, GIL held]" : "[waiting, no GIL]";
-}
-
-}  // namespace
 
 std::string stack_as_json(std::span<const Frame> stack, std::string (*label)(const Frame&)) {
   std::string text;
@@ -58,8 +46,8 @@ void TraceSamples::add_usage(const Event& usage) {
 }
 
 void TraceSamples::add_task(const Event& task) {
-  std::string name = (task.flags & kOnCpu) != 0 ? "runs" : "awaits";
-  if (!task.stack.empty()) name += " in " + frame_label(task.stack.back());
+  std::string made;
+  const std::string_view name = trace_name(task, made);
   const std::string stack = task.stack.empty() ? "" : stack_as_json(task.stack, frame_label);
   args_.of(task.args).add("task", static_cast<std::int64_t>(task.number)).json_object = stack;
   if (!task.name.empty()) args_.add("task_name", task.name);
@@ -98,7 +86,8 @@ void TraceSamples::write_state(const Event& sample) {
   args_.mark("waits_for_gil", (sample.flags & kWaitsForGil) != 0);
   args_.mark("waits_for_cpu", (sample.flags & kWaitsForCpu) != 0);
   args_.mark("outer_frames_missing", (sample.flags & kStackCut) != 0);
-  write_on_stack_track("thread_state", thread_state_label(sample.flags), sample.tid,
+  std::string unused;
+  write_on_stack_track(trace_category(sample), trace_name(sample, unused), sample.tid,
                        {sample.start_ns, sample.end_ns}, INT64_MAX);
 }
 

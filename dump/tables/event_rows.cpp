@@ -1,7 +1,7 @@
 #include "dump/tables/event_rows.h"
 
 #include "dump/export/trace_args.h"
-#include "dump/tables/naming.h"
+#include "dump/export/trace_names.h"
 #include "dump/tables/process_rows.h"
 
 namespace contprof::tables {
@@ -95,8 +95,8 @@ void EventRows::event(const Event& event) {
   if (!wanted_[index_of(table)]) return;
 
   const std::string_view name = is_on_device(event.category) ? kernel_names_.readable(event.name)
-                                                             : name_of(event, made_name_);
-  set_common({last_id_, name, category_of(event), traits(event.category).name}, event.tid,
+                                                             : trace_name(event, made_name_);
+  set_common({last_id_, name, trace_category(event), traits(event.category).name}, event.tid,
              {event.start_ns, event.end_ns}, event.flags);
   set_args(event);
   if (table == Table::kSpans) set_span(event);

@@ -125,10 +125,7 @@ class KnownTasks {
       known.place = used;
       task_table.places_ever_used.store(used + 1, std::memory_order_release);
     }
-    if (!known.place) {
-      if (Writer* writer = current_writer()) writer->ring().count(Loss::kTaskUnseen);
-      return;
-    }
+    if (!known.place) return count_loss(Loss::kTaskUnseen);
     task_table.facts[*known.place].try_store(known.facts);
     task_table.since[*known.place].store(known.facts.since, std::memory_order_release);
   }

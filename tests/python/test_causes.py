@@ -401,3 +401,17 @@ def test_a_trace_of_torchs_profiler_is_explained_by_its_python_calls(box):
     trace.write_text(json.dumps({"traceEvents": events}))
     explanation = json.loads(box.fr_dump(trace, "--explain", "--json").stdout)
     assert blamed(explanation) == [("blocked", 300, "save")]
+
+
+def test_a_straggler_is_found_in_traces_that_end_at_different_calls(box):
+    for rank in range(3):
+        events = []
+        for n in range(40 - rank):
+            late_us = 30_000 * (rank == 1)
+            call = {"name": "gloo:all_reduce", "ts": n * 50_000 + late_us, "dur": 31_000 - late_us}
+            events.append({"ph": "X", "cat": "user_annotation", "pid": 1, "tid": 1} | call)
+        trace = {"distributedInfo": {"rank": rank, "world_size": 3}, "traceEvents": events}
+        (box.folder / f"rank{rank}.json").write_text(json.dumps(trace))
+    result = box.fr_dump(*sorted(box.folder.glob("rank*.json")), "--explain", "--json")
+    (found,) = json.loads(result.stdout)["findings"]
+    assert (found["verdict"], found["rank"], found["ms"]) == ("straggler", 1, pytest.approx(30))

@@ -253,6 +253,27 @@ def test_a_slow_request_is_seen_among_thousands_of_tasks_that_come_and_go(box):
     assert all(span.number in seen for span in dump.select("span", "connection"))
 
 
+def test_tasks_beyond_those_that_can_be_watched_are_counted(box):
+    result = box.run("""
+        import asyncio
+
+        async def connection(everyone):
+            with contprof.span("connection"):
+                await everyone.wait()
+
+        async def main():
+            everyone = asyncio.Event()
+            tasks = [asyncio.create_task(connection(everyone)) for _ in range(8192 + 50)]
+            await asyncio.sleep(0)
+            report(lost=contprof.stats()["lost"]["task_unseen"])
+            everyone.set()
+
+        contprof.start()
+        asyncio.run(main())
+    """)
+    assert result.values["lost"] == 50
+
+
 def test_a_request_through_the_middleware_shows_where_its_handler_awaits(box):
     pytest.importorskip("anyio")
     box.run("""

@@ -1,12 +1,12 @@
-#include "dump/tables/naming.h"
+#include "dump/export/trace_names.h"
 
 #include "dump/export/flame_chart.h"
 #include "recorder/args.h"
 #include "recorder/cuda/call_kind.h"
 
-namespace contprof::tables {
+namespace contprof {
 
-std::string_view category_of(const Event& event) {
+std::string_view trace_category(const Event& event) {
   switch (event.category) {
     case Category::kOp:
       return "cpu_op";
@@ -35,7 +35,7 @@ std::string_view category_of(const Event& event) {
   }
 }
 
-std::string_view name_of(const Event& event, std::string& made) {
+std::string_view trace_name(const Event& event, std::string& made) {
   if (event.category == Category::kStep)
     return made = "ProfilerStep#" + std::to_string(event.number);
   if (event.category == Category::kNativeStack) return "native stack";
@@ -53,4 +53,4 @@ std::string_view name_of(const Event& event, std::string& made) {
   return gil ? "[waiting, GIL held]" : "[waiting, no GIL]";
 }
 
-}  // namespace contprof::tables
+}  // namespace contprof

@@ -112,6 +112,7 @@ void Inquiry::add_process(Process& process) {
   has_traces_ |= is_trace;
   witnesses_.push_back({process.path(), false, digest_of_header(process.info()),
                         [&process] { return read_digest(process); }});
+  if (is_trace) witnesses_.back().head.incident = "imported";  // those given belong together
 }
 
 void Inquiry::add_log(const std::string& path) {

@@ -225,6 +225,8 @@ Explanation explain_processes(std::span<Process> processes, const std::string& r
                              explanation.findings.front().ms > 2 * of_job.findings.front().ms));
   if (has_ranks && request.empty() && !adds_to_job && !of_job.summary.empty()) {
     of_job.comparison = std::move(explanation.comparison);
+    if (explanation.findings.empty())
+      of_job.notes.push_back("among the spans, " + explanation.summary);
     return of_job;
   }
   for (const Finding& straggler : of_job.findings)

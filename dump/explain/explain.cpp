@@ -53,6 +53,8 @@ RankDigest read_digest(Process& process) {
   process.with_source([&sink](StoredSource& source) { source.read(sink); });
   RankDigest digest = sink.builder.finish();
   digest.lacks_channels |= !process.warnings().empty();
+  // A trace that ends before the others' last calls was not blind to them.
+  if (process.info().trigger.kind == "import") digest.life = RankDigest::Life::kExited;
   return digest;
 }
 

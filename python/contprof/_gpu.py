@@ -42,9 +42,11 @@ def watch_for_profilers() -> None:
     _imports.now_and_during_imports("torch", _hook_cuda_init)
 
 
-def _hook_cuda_init(_importing: str) -> bool:
+def _hook_cuda_init(importing: str) -> bool:
     """torch runs such calls after cuInit, before it creates a context."""
     global _hooked
+    if importing:
+        _native.expect_torch()
     module = sys.modules.get("torch.cuda")
     if not _hooked and hasattr(module, "_lazy_init"):
         _hooked = True

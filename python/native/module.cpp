@@ -128,6 +128,7 @@ void define_sources(py::module_& module) {
              [](const std::string& name) { return statuses_of(all_sources())[name]; });
   module.def("attach_torch", attach_torch);
   module.def("wants_torch", [] { return options_for({}).torch != TorchMode::kOff; });
+  module.def("expect_torch", [] { cuda::torch_is_coming.store(true); });
   module.def("look_for_cupti",
              [] { without_gil([] { cuda::GpuSource::instance().look_again(); }); });
   module.def("leave_cupti_to", [](const std::string& user) {

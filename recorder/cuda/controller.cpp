@@ -68,7 +68,8 @@ void Controller::reconcile(const Wishes& wishes) {
   }
   // Subscribing opens the device and can start a thread, which a program that is yet to fork
   // its workers is better without. With torch we are told in time for the first context.
-  const bool torch_will_tell = hints_.await_torch && torch_abi::loaded_library() != nullptr;
+  const bool torch_will_tell =
+      hints_.await_torch && (torch_is_coming.load() || torch_abi::loaded_library() != nullptr);
   try {
     if (!driver_ready_ && (torch_will_tell || was_refused_early_)) return await_driver();
     if (!find_cupti() || !subscribe(wishes.has_stepped_aside)) return;

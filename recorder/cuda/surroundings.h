@@ -1,6 +1,7 @@
 // What else in the process bears on our use of CUPTI.
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,9 @@ struct HostHints {
   // We are being called from inside cuInit, through CUDA_INJECTION64_PATH.
   bool injected = false;
 };
+
+// Its import has begun. It may load CUPTI some time before its own library.
+inline std::atomic<bool> torch_is_coming{false};
 
 // The tool that owns CUPTI in this process, going by the environment. Empty if none.
 std::string other_gpu_tool(const HostHints& hints);

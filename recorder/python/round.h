@@ -15,7 +15,7 @@ struct Round {
   Gil gil;
 
   bool is_long_after(Ticks earlier) const {
-    return time - earlier > std::max(period * 5 / 2, ticks_from_ms(25));
+    return time - earlier > std::max(period * 5 / 2, ticks_from_ms(50));
   }
   // From when this round speaks for something that was last seen at `seen`.
   Ticks start_after(Ticks seen) const { return is_long_after(seen) ? time - period : seen; }

@@ -15,6 +15,15 @@ PROGRAM = """
     contprof.start()
     time.sleep(0.3)
     report(before_torch=loaded_cuptis())
+
+    # torch may load CUPTI well before its own library.
+    class SlowImport:
+        def find_spec(self, name, *_):
+            if name == "torch._utils":
+                self.double = Double()
+                time.sleep(0.5)
+
+    sys.meta_path.insert(1, SlowImport())
     import torch
     cuda, double = Cuda(), Double()
     time.sleep(0.3)

@@ -222,7 +222,7 @@ def test_time_in_which_the_process_was_stopped_is_a_hole_that_usage_covers(box):
     process.wait()
     dump = box.read()
     assert ms_within(dump.select("sample"), stopped, resumed) <= 11
-    assert dump.lost["sample_late"] >= 18
+    assert dump.footer["coverage"]["lost"]["sample_late"] >= 18
     (usage,) = (u for u in dump.select("usage") if ms_within([u], stopped + 12e6, resumed - 12e6))
     assert usage.start_ns < stopped + 1e6 and usage.args["cpu_us"] < 100_000
 

@@ -346,7 +346,7 @@ def test_a_write_that_fails_midway_leaves_no_file(box):
 
 def test_the_window_counts_back_from_the_start_of_the_trouble(box):
     box.run("""
-        contprof.start(window="1s", sample_hz=0)
+        contprof.start(window="1s", sample_hz=0, counters=False, gc=False)
         contprof.trigger_on(latency_ms=100, after_s=0)
         contprof.mark("too old")
         time.sleep(1.1)

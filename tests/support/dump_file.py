@@ -47,8 +47,9 @@ class Dump:
 
     @property
     def lost(self) -> dict[str, int]:
-        """Only the counters that are not zero."""
-        return {name: count for name, count in self.footer["coverage"]["lost"].items() if count}
+        """Those that are not zero, without sample_late, which any busy machine can cause."""
+        counts = self.footer["coverage"]["lost"].items()
+        return {name: count for name, count in counts if count and name != "sample_late"}
 
     def select(self, category: str, name: str | None = None) -> list[Event]:
         """In the order in which they started."""

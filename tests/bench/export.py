@@ -40,6 +40,7 @@ class Pattern(NamedTuple):
 
 class Cost(NamedTuple):
     cpu_s: float
+    kernel_s: float  # of cpu_s
     wall_s: float
     heap_mib: float
     resident_mib: float
@@ -126,21 +127,24 @@ def convert(dump: Path, output: Path) -> Cost:
     size = output.stat().st_size
     output.unlink()
     cpu_s = usage.ru_utime + usage.ru_stime
-    return Cost(cpu_s, wall_s, peak_kib["RssAnon"] / 1024, peak_kib["VmHWM"] / 1024, size)
+    heap_mib, resident_mib = peak_kib["RssAnon"] / 1024, peak_kib["VmHWM"] / 1024
+    return Cost(cpu_s, usage.ru_stime, wall_s, heap_mib, resident_mib, size)
 
 
-def measure(pattern: Pattern, count: int, unit: str, folder: Path) -> dict[str, float]:
-    """Prints a table, and gives each format's time for one at the greater length."""
-    print(f"\n{unit + 's':>11} format    CPU ns each  wall s  heap MiB  RSS MiB  B each  of JSON")
+def measure(pattern: Pattern, count: int, unit: str, folder: Path) -> dict[int, float]:
+    """Prints a table, and gives the Chrome trace's time for one at each length."""
+    print(f"\n{unit + 's':>11} format    CPU ns each  kernel's", end="")
+    print("  wall s  heap MiB  RSS MiB  B each  of JSON")
     each_ns = {}
     for wanted in (count // 10, count):
         dump, held = repeat(pattern, wanted, folder)
         costs = {name: convert(dump, folder / f"out.{end}") for name, end in FORMATS.items()}
         dump.unlink()
+        each_ns[held] = costs["chrome"].cpu_s / held * 1e9
         for name, cost in costs.items():
-            each_ns[name] = cost.cpu_s / held * 1e9
             print(
-                f"{held:11,} {name:9} {each_ns[name]:11.0f} {cost.wall_s:7.1f} {cost.heap_mib:9.0f}"
+                f"{held:11,} {name:9} {cost.cpu_s / held * 1e9:11.0f}"
+                f" {cost.kernel_s / held * 1e9:9.0f} {cost.wall_s:7.1f} {cost.heap_mib:9.0f}"
                 f" {cost.resident_mib:8.0f} {cost.size / held:7.1f}"
                 f" {cost.size / costs['chrome'].size:8.1%}",
                 flush=True,
@@ -171,10 +175,12 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         ops, rounds = record_ops(run, folder / "recorded")
-        ours_ns = measure(ops, int(arguments.ops), "op", folder)["chrome"]
+        ours_ns = measure(ops, int(arguments.ops), "op", folder)
         theirs_ns, size = torchs_export(run, rounds, folder / "torch.json")
         print(f"torch {torch.__version__} export_chrome_trace: {theirs_ns:.0f} ns and", end=" ")
-        print(f"{size:.0f} B an op, {theirs_ns / ours_ns:.1f} times as long as --to chrome")
+        print(f"{size:.0f} B an op")
+        for held, ns in ours_ns.items():
+            print(f"  {theirs_ns / ns:.1f} times as long as --to chrome at {held:,} ops")
         kernels = int(arguments.kernels or arguments.ops / 10)
         measure(make_up_kernels(ops.header), kernels, "kernel", folder)
 

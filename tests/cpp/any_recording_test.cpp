@@ -103,6 +103,7 @@ class Soup {
         below(500) == 0 ? 0 : event.end_ns - static_cast<std::int64_t>(below(one_of(lengths)));
     event.name = one_of(kNames);
     ArgsBuilder args;
+    if (below(4) == 0) args.add("id", static_cast<std::int64_t>(below(2)));
     for (std::uint64_t left = below(5); left != 0; --left) args.add(one_of(kKeys), any_value());
     event.args = args.bytes();
     std::vector<Frame> stack(below(4));

@@ -168,8 +168,8 @@ Share share_of(const Entries& entries, std::size_t depth, double ms) {
 void find_guilty(const Entries& entries, std::size_t depth, double ms, std::vector<Share>& shares) {
   const std::vector<Entries> callees = grouped(entries, [depth](const Entry& entry) {
     const auto& own = entry.blame.at->own;
-    return depth < own.size() ? std::pair(own[depth].function, own[depth].file)
-                              : std::pair(std::string_view(), std::string_view());
+    const Frame callee = depth < own.size() ? own[depth] : Frame{};
+    return std::tuple(depth < own.size(), callee.function, callee.file);
   });
   const auto descend = [&](const Entries& callee, double its_ms) {
     const bool is_self = callee.front().blame.at->own.size() <= depth;

@@ -75,8 +75,8 @@ bool Inquest::into_thread(Process& process, const Examination& found, const Shar
                           (awaits == Awaits::kProcess && is_futex);
   if (!for_result && (blame.is_await || (awaits != Awaits::kLock && !is_futex))) return false;
   const Times waits = long_waits(share);
-  const std::optional<Waker> waker =
-      find_waker(*found.scene, waits, found.subject.slow.tid, for_result);
+  const std::optional<Waker> waker = find_waker(*found.scene, waits, found.subject.slow.tid,
+                                                for_result, blame.is_await ? blame.at : nullptr);
   if (!waker || (for_result && awaits != Awaits::kResult && !waker->takes_jobs)) return false;
   const std::optional<Finding> behind =
       top_finding(process, examine_thread(found.scene, waker->tid, waits));

@@ -6,14 +6,13 @@
 #include <cmath>
 
 #include "dump/causes/holes.h"
+#include "dump/causes/loop_turns.h"
 
 namespace contprof::causes {
 namespace {
 
 // The Python between two ops that are closer than this is part of what they cost.
 constexpr std::int64_t kDispatchNs = 100'000;
-// A task that could not run for this long was held up, even if it then awaits again.
-constexpr std::int64_t kLongTurnNs = 30 * kMsNs;
 
 class Bookkeeper {
  public:
@@ -32,14 +31,11 @@ class Bookkeeper {
     if (range.number != 0 && task != scene.tasks.end() && task->second.meets(range.time))
       task_ = &task->second;
     thread_.samples.each(range.time, [this](Period part, const Sample& sample) {
-      const bool is_idle = sample.stack != nullptr && sample.stack->awaits == Awaits::kEvents &&
-                           !sample.has(kWaitsForGil);
-      if (!is_idle) loop_busy_.items.push_back({part});
       if (!sample.has(kOnCpu)) return;
       Running& running = running_[sample.stack];
       (sample.has(kHoldsGil) ? running.with_gil_ms : running.without_gil_ms) += ms_of(part);
     });
-    loop_busy_.join(kStopNs / 16);
+    if (task_ != nullptr) turns_ = long_turns(thread_, range.time);
   }
 
   void enter_all() {
@@ -100,13 +96,12 @@ class Bookkeeper {
         .cause = takes_turn ? Cause::kQueue : Cause::kBlocked, .at = state.stack, .is_await = true};
     const auto await = [&](Period part) { add(part, awaiting); };
     if (takes_turn) return await(time);
-    // While the loop idles, the task is not ready. So what others did before then cost it nothing.
-    loop_busy_.split(
+    const bool awaits_thread = state.stack != nullptr && state.stack->awaits == Awaits::kResult;
+    turns_.split(
         time,
-        [&](Period part, const Stretch& busy) {
-          if (busy.time.end_ns < state.time.end_ns &&
-              busy.time.end_ns - busy.time.begin_ns < kLongTurnNs)
-            return await(part);
+        [&](Period part, const Turn& turn) {
+          // The thread that holds the GIL may be doing this task's own job.
+          if (awaits_thread && turn.waits_for_gil) return await(part);
           held_up_ = &state;
           by_runtime(part);
           held_up_ = nullptr;
@@ -296,7 +291,7 @@ class Bookkeeper {
   Ledger& ledger_;
   const Thread* autograd_ = nullptr;
   const Track<Sample>* task_ = nullptr;
-  Times loop_busy_;
+  Track<Turn> turns_;
   std::map<const Stack*, Running> running_;
   const Sample* held_up_ = nullptr;  // the task's await, while others have the loop
   double share_ = 1;                 // of the period at hand that was not spent waiting for a CPU

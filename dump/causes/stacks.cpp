@@ -102,6 +102,7 @@ void note_libraries(std::span<const Frame> frames, Stack& stack) {
                          ? plain_name(frame).ends_with("_worker")
                          : is_at(frame, "/multiprocessing/pool.py", "worker") ||
                                frame.function == "WorkerThread.run";
+    stack.uses_anyio |= is_in(frame, "/anyio/");
     stack.compiles |= is_at(frame, "/torch/_dynamo/convert_frame.py", "_compile") ||
                       is_in(frame, "/torch/_inductor/compile_fx.py");
     stack.imports |= is_in(frame, "<frozen importlib");

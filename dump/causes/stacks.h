@@ -33,6 +33,7 @@ struct Stack {
   bool loads_data = false;
   bool is_loader_worker = false;
   bool in_pool = false;  // of threads or processes; `own` then starts with the job
+  bool uses_anyio = false;
   bool compiles = false;
   bool imports = false;
   bool in_event_loop = false;

@@ -121,7 +121,7 @@ Times long_waits(const Share& share) {
 }
 
 std::optional<Waker> find_waker(const Scene& scene, const Times& waits, std::uint32_t waiter,
-                                bool for_result) {
+                                bool for_result, const Stack* awaited) {
   if (waits.items.empty()) return std::nullopt;
   const Period wait =
       std::ranges::max(waits.items, {}, [](const Stretch& one) { return ms_of(one.time); }).time;
@@ -133,10 +133,13 @@ std::optional<Waker> find_waker(const Scene& scene, const Times& waits, std::uin
     if (tid == waiter) continue;
     double working = 0;
     double on_cpu = 0;
+    double on_network = 0;  // it may only be a client of the slow range
     thread.samples.each(wait, [&](Period part, const Sample& sample) {
       // Those that wait at the same place are victims too.
       if (!is_at_work(sample) || (own != nullptr && sample.stack == own->stack)) return;
+      if (awaited != nullptr && awaited->uses_anyio && !sample.stack->uses_anyio) return;
       working += ms_of(part) / ms_of(wait);
+      on_network += sample.stack->awaits == Awaits::kNetwork ? ms_of(part) / ms_of(wait) : 0;
       on_cpu += sample.is_blocked() ? 0 : ms_of(part) / ms_of(wait);
     });
     if (working < 0.6) continue;
@@ -149,7 +152,8 @@ std::optional<Waker> find_waker(const Scene& scene, const Times& waits, std::uin
                         thread.samples.items.back().time.end_ns < scene.sampled.whole().end_ns;
     if (!ends && !(takes_jobs && (for_result || !has_ended))) continue;
     const Waker waker{tid, takes_jobs,
-                      working + on_cpu / 4 + (ends ? 1 : 0) + (takes_jobs && for_result ? 0.5 : 0)};
+                      working + on_cpu / 4 - on_network / 2 + (ends ? 1 : 0) +
+                          (takes_jobs && for_result ? 0.5 : 0)};
     if (!best || waker.score > best->score) best = waker;
   }
   return best;
@@ -164,9 +168,8 @@ Served served_by(const Examination& found, std::uint32_t worker, const Times& wa
     if (is_at_work(sample)) stack_ms[sample.stack] += ms_of(part);
   });
   if (stack_ms.empty() || has_idle_sibling(scene, worker, wait)) return Served::kOwnJob;
-  // AnyIO starts another thread rather than let a job wait.
-  if (scene.thread_name(worker).find("AnyIO") != std::string::npos) return Served::kOwnJob;
   const Stack& busiest = *longest_of(stack_ms);
+  if (busiest.uses_anyio) return Served::kOwnJob;  // it starts a thread rather than let a job wait
 
   const auto job_span = std::ranges::find_if(thread.spans, [wait](const Named& span) {
     return ms_of(common(span.time, wait)) > ms_of(wait) / 2 && ms_of(span.time) < 3 * ms_of(wait);

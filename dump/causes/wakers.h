@@ -16,9 +16,9 @@ struct Waker {
 
 // The waits that make up most of a share, without the usual short ones.
 Times long_waits(const Share& share);
-// `for_result` also accepts a worker that goes on with its next job.
+// `for_result` also accepts a worker that goes on with its next job. `awaited` is a task's stack.
 std::optional<Waker> find_waker(const Scene& scene, const Times& waits, std::uint32_t waiter,
-                                bool for_result);
+                                bool for_result, const Stack* awaited = nullptr);
 
 // On what a worker spent the wait.
 enum class Served : std::uint8_t { kOwnJob, kProbablyOwnJob, kProbablyOthers, kOthers };

@@ -323,6 +323,7 @@ def test_time_in_an_engines_queue_comes_from_the_span(box):
     [
         ([(300, "write_log")], ("event_loop", 300, "write_log")),
         ([(10, "other_request"), (10, None)] * 15, ("blocked", 300, "fetch")),
+        ([(10, "parse"), (10, "respond")] * 15, ("blocked", 300, "fetch")),
     ],
 )
 def test_a_task_is_held_up_only_by_what_kept_it_from_running(box, meanwhile, expected):
@@ -336,6 +337,20 @@ def test_a_task_is_held_up_only_by_what_kept_it_from_running(box, meanwhile, exp
             for ms, function in stretches:
                 service.spend(ms, function) if function else service.spend(ms, *idle, flags=0)
     assert blamed(explain(box, service)) == [expected]
+
+
+@pytest.mark.parametrize("loop_flags", [0, WAITS_FOR_GIL])
+def test_a_handler_in_anyios_thread_is_found_beside_its_client(box, loop_flags):
+    service, anyio = Service(), "site-packages/anyio/_asyncio.py:"
+    for n in range(1, 20):
+        ms = 320 if n == 15 else 20
+        with service.span(id=n, task=n):
+            service.add("task", ms, number=n, stack=frames(anyio + "run_sync_in_worker_thread"))
+            service.other(ms, anyio + "WorkerThread.run", "endpoint" if n == 15 else "quick")
+            pool = "concurrent/futures/thread.py:_worker"
+            service.other(ms, pool, f"client{n}", "socket.py:readinto", flags=0, tid=OTHER - 2)
+            service.spend(ms, "asyncio/runners.py:run", flags=loop_flags)
+    assert blamed(explain(box, service)) == [("python", 300, "endpoint")]
 
 
 def test_a_wait_is_followed_into_the_process_that_served_it(box):

@@ -1,0 +1,16 @@
+// Finds the times in which an event loop could not have run a task that was ready. While it idles,
+// or goes quickly from one callback to the next, a task that does not run is not ready.
+#pragma once
+
+#include "dump/causes/scene.h"
+
+namespace contprof::causes {
+
+struct Turn {
+  Period time;
+  bool waits_for_gil = false;
+};
+
+Track<Turn> long_turns(const Thread& loop, Period time);
+
+}  // namespace contprof::causes

@@ -88,6 +88,22 @@ std::size_t living_ranks(const Sighting* incident) {
   return ranks.size();
 }
 
+// A job that is restarted can fail again at the same call, in other processes.
+bool are_of_two_runs(const Sighting& a, const Sighting& b) {
+  std::set<std::uint32_t> ranks;
+  std::set<std::pair<std::uint32_t, std::uint32_t>> pids;
+  for (const Witness* one : a.witnesses) {
+    ranks.insert(one->head.place.rank);
+    pids.emplace(one->head.place.rank, one->head.pid);
+  }
+  std::set<std::uint32_t> replaced;
+  for (const Witness* one : b.witnesses) {
+    if (pids.contains({one->head.place.rank, one->head.pid})) return false;
+    if (ranks.contains(one->head.place.rank)) replaced.insert(one->head.place.rank);
+  }
+  return !replaced.empty();
+}
+
 class Chooser {
  public:
   explicit Chooser(const std::vector<Witness>& witnesses) : incidents_(incidents_of(witnesses)) {}
@@ -112,7 +128,10 @@ std::vector<const Sighting*> Chooser::newest_episode() {
     std::optional<RankDigest> spokesman = spokesman_of(incident);
     if (!spokesman) {
       silent.push_back(&incident);
-    } else if (!anchor_ || are_of_one_moment(*anchor_, *spokesman)) {
+    } else if (!anchor_ || (are_of_one_moment(*anchor_, *spokesman) &&
+                            std::ranges::none_of(episode, [&incident](const Sighting* later) {
+                              return are_of_two_runs(*later, incident);
+                            }))) {
       if (!anchor_) anchor_ = std::move(spokesman);
       episode.push_back(&incident);
     }

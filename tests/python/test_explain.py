@@ -395,6 +395,6 @@ def test_the_summary_of_many_ranks_is_short(box):
 
 def test_an_earlier_run_that_hung_at_the_same_call_is_not_taken_for_this_one(box):
     Job(4, with_fault(2, hang), first_pid=500).dump_all(box.dump_dir, incident="earlier")
-    again = Job(4, with_fault(2, hang), begin_ns=BEGIN_NS + 3 * S)
+    again = Job(4, with_fault(2, hang), begin_ns=BEGIN_NS + S // 10)
     again.dump_all(box.dump_dir, but=[0], incident="later")
     assert (explain(box)["incident"], blamed(box)) == ("later", [("late", 2)])

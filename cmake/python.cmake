@@ -15,6 +15,7 @@ target_link_options(_native PRIVATE -static-libstdc++ LINKER:-z,nodelete
 if(SKBUILD)
   target_link_options(fr-dump PRIVATE -static-libstdc++)
   install(TARGETS _native LIBRARY DESTINATION contprof)
+  install(FILES python/contprof.pth python/_contprof_standby.py DESTINATION .)
   install(TARGETS fr-dump RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
   if(CONTPROF_LICENCES)  # a folder with those of the libraries in NOTICE, for a wheel to give out
     install(DIRECTORY ${CONTPROF_LICENCES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses/libraries)

@@ -16,6 +16,13 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kNamePattern = "contprof-*-[0-9]*-2???????T??????.???Z-*.frd";
+constexpr std::int64_t kMillisecond = 1'000'000;
+
+// What stands before and after the time.
+std::pair<std::string, std::string> ends_of_name(const RecordingInfo& info) {
+  return {fmt::format("contprof-{}-{}-", safe_in_a_name(info.host), info.pid),
+          fmt::format("-{}.frd", safe_in_a_name(info.trigger.kind))};
+}
 
 }  // namespace
 
@@ -41,6 +48,25 @@ std::string time_in_a_name(std::int64_t ns) {
                      clock.subseconds().count());
 }
 
+std::optional<std::int64_t> read_time_in_a_name(std::string_view text) {
+  namespace chrono = std::chrono;
+  constexpr unsigned kLatestDate = 2116'00'00;
+  unsigned date = 0;
+  unsigned clock = 0;
+  unsigned ms = 0;
+  if (text.size() != 20 || !read_digits(text.substr(0, 8), date) ||
+      !read_digits(text.substr(9, 6), clock) || !read_digits(text.substr(16, 3), ms) ||
+      date > kLatestDate || date < 1970'00'00) {
+    return std::nullopt;
+  }
+  const chrono::sys_days day(chrono::year(static_cast<int>(date / 10000)) /
+                             chrono::month(date / 100 % 100) / chrono::day(date % 100));
+  const chrono::nanoseconds time = day.time_since_epoch() + chrono::hours(clock / 10000) +
+                                   chrono::minutes(clock / 100 % 100) +
+                                   chrono::seconds(clock % 100) + chrono::milliseconds(ms);
+  return time_in_a_name(time.count()) == text ? std::optional(time.count()) : std::nullopt;
+}
+
 std::string format_utc(std::int64_t ns, const char* format) {
   const std::time_t seconds = ns / 1'000'000'000;
   std::tm parts{};
@@ -51,16 +77,26 @@ std::string format_utc(std::int64_t ns, const char* format) {
 
 std::string new_dump_path(const std::string& folder, const RecordingInfo& info,
                           std::int64_t& last_ns) {
-  constexpr std::int64_t kMillisecond = 1'000'000;
+  const auto [before, after] = ends_of_name(info);
   std::int64_t ns = info.trigger.time_ns;
   // Further back than this, the clock has been set or the trigger is an older one.
   if (last_ns - ns < 1000 * kMillisecond) ns = std::max(ns, last_ns + kMillisecond);
   for (;; ns += kMillisecond) {
     last_ns = ns;
-    std::string path = fmt::format("{}/contprof-{}-{}-{}-{}.frd", folder, safe_in_a_name(info.host),
-                                   info.pid, time_in_a_name(ns), safe_in_a_name(info.trigger.kind));
+    std::string path = fmt::format("{}/{}{}{}", folder, before, time_in_a_name(ns), after);
     if (access(path.c_str(), F_OK) != 0) return path;
   }
+}
+
+bool is_given_name(std::string_view name, const RecordingInfo& info) {
+  constexpr std::int64_t kMostMoved = 10'000 * kMillisecond;
+  const auto [before, after] = ends_of_name(info);
+  if (!name.starts_with(before)) return false;
+  name.remove_prefix(before.size());
+  if (!name.ends_with(after)) return false;
+  name.remove_suffix(after.size());
+  const std::optional<std::int64_t> ns = read_time_in_a_name(name);
+  return ns && std::abs(*ns - info.trigger.time_ns) < kMostMoved;
 }
 
 std::vector<DumpFile> list_dumps(const std::string& folder) {

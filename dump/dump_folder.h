@@ -1,8 +1,10 @@
 // The names of dump files: contprof-HOST-PID-TIME-KIND.frd.
 #pragma once
 
+#include <charconv>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,18 +19,28 @@ inline constexpr std::string_view kDefaultDumpFolder = "contprof-dumps";
 std::string new_dump_path(const std::string& folder, const RecordingInfo& info,
                           std::int64_t& last_ns);
 
+// Whether new_dump_path() could have given this recording that name.
+bool is_given_name(std::string_view name, const RecordingInfo& info);
+
 struct DumpFile {
   std::string path;
   std::uint64_t bytes;
   std::filesystem::file_time_type modified;
 };
 
-// The files that are named as our dumps are, oldest first.
+// The files that are named like our dumps, oldest first. Some may be a user's copies.
 std::vector<DumpFile> list_dumps(const std::string& folder);
 
 // For the names of dumps and stream files. A time is spelled 20260304T031230.250Z.
 std::string safe_in_a_name(std::string text);
 std::string time_in_a_name(std::int64_t ns);
+std::optional<std::int64_t> read_time_in_a_name(std::string_view text);
+
+// False unless all of `text` is a number.
+bool read_digits(std::string_view text, auto& number, int base = 10) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base);
+  return error == std::errc() && end == text.end();
+}
 
 // strftime, in UTC. It takes a lock of libc's, so it is not for the recorder's threads.
 std::string format_utc(std::int64_t ns, const char* format);

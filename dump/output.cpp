@@ -11,7 +11,7 @@ namespace contprof {
 namespace {
 
 std::string link_to(const FileDescriptor& file) {
-  return "/proc/self/fd/" + std::to_string(file.get());
+  return "/proc/thread-self/fd/" + std::to_string(file.get());
 }
 
 }  // namespace
@@ -31,10 +31,10 @@ AtomicFile::AtomicFile(std::string path, mode_t mode)
                  random_suffix() + ".tmp") {
   // With no name until it is complete, not even a SIGKILL leaves anything behind.
   const std::string folder = path_.substr(0, path_.size() - base_name(path_).size()) + ".";
-  file_ = FileDescriptor(::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode));
+  file_ = above_standard(::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode));
   is_nameless_ = file_ && access(link_to(file_).c_str(), F_OK) == 0;
   if (is_nameless_) return;
-  file_ = FileDescriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+  file_ = above_standard(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   if (!file_) throw_errno("cannot write " + path_);
 }
 

@@ -41,7 +41,7 @@ Ticks last_sign_of_life(const RingView& view) {
   for (const Activity& range : read_open_ranges(view, kNever, 0)) {
     last = std::max(last, sane(range.start));
   }
-  if (const auto fatal = fatal_signal(view)) last = std::max(last, sane(fatal->time));
+  if (const auto fatal = fatal_signal(view.annex())) last = std::max(last, sane(fatal->time));
   return last;
 }
 
@@ -80,16 +80,16 @@ Ticks to_ring_time(const Header& header, std::int64_t wall_ns) {
          (sync_clocks().wall_ns / kTickNs - wall_ns / kTickNs);
 }
 
-bool has_called_exec(const RingFile& dead) {
-  return fatal_signal(dead.view()).value_or(FatalSignal{}).signal == kEndedByExec ||
-         dead.visible_pid() != 0;
+bool has_left_on_purpose(const RingFile& dead) {
+  const std::int32_t end = fatal_signal(dead.annex()).value_or(FatalSignal{}).signal;
+  return end == kEndedByExec || end == kEndedCleanly || dead.visible_pid() != 0;
 }
 
 Invitation range_of_trouble(const RingFiles& rings) {
   Ticks longest = 0;
   for (const auto& ring : rings) {
     if (!ring->is_alive()) continue;
-    const Ticks until = now_at_rate(ring->view().header().ticks_per_cycle);
+    const Ticks until = now_at_rate(ring->header().ticks_per_cycle);
     longest = std::max(longest, until - oldest_trouble(ring->view(), until));
   }
   Invitation range{};
@@ -99,8 +99,8 @@ Invitation range_of_trouble(const RingFiles& rings) {
   return range;
 }
 
-std::optional<FatalSignal> fatal_signal(const RingView& view) {
-  const std::optional<FatalSignal> fatal = view.annex().fatal.try_load();
+std::optional<FatalSignal> fatal_signal(const Annex& annex) {
+  const std::optional<FatalSignal> fatal = annex.fatal.try_load();
   return fatal && fatal->signal != 0 ? fatal : std::nullopt;
 }
 
@@ -108,6 +108,9 @@ std::string describe_fatal_signal(const FatalSignal& fatal, const RingView& view
   const std::map<std::uint32_t, std::string> threads = read_thread_names(view);
   const auto name = threads.find(fatal.tid);
   if (fatal.signal == kEndedByExec) return "the process called exec";
+  if (fatal.signal == kEndedCleanly) return "the process has ended, with no dump due";
+  if (fatal.signal == kEndedBeforeDump)
+    return "the process exited before its last dump was written";
   return (fatal.signal == kEndedByException ? "uncaught exception" : signal_name(fatal.signal)) +
          " in thread " + (name != threads.end() ? name->second : std::to_string(fatal.tid));
 }
@@ -135,7 +138,8 @@ OutsideSource::OutsideSource(const RingView& view, bool is_alive,
   trigger.recovered = true;
   trigger.kind = "crash";
   trigger.reason = "the process ended without warning, as by SIGKILL or the OOM killer";
-  if (const auto fatal = fatal_signal(view)) {
+  if (const auto fatal = fatal_signal(view.annex())) {
+    if (fatal->signal == kEndedBeforeDump) trigger.kind = "exit";
     trigger.time_ns = ring_.clock().ns(sane(fatal->time));
     trigger.tid = fatal->tid;
     trigger.reason = describe_fatal_signal(*fatal, view);

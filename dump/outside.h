@@ -10,10 +10,6 @@
 
 namespace contprof {
 
-// Other ends that a process notes in place of a signal.
-inline constexpr std::int32_t kEndedByException = -1;
-inline constexpr std::int32_t kEndedByExec = -2;
-
 class OutsideSource final : public EventSource {
  public:
   // Covers the incident's time range. Without one, or if the process is dead, it covers all up
@@ -40,10 +36,11 @@ class OutsideSource final : public EventSource {
 };
 
 // The signal that killed the ring's process, if it is known.
-std::optional<FatalSignal> fatal_signal(const RingView& view);
+std::optional<FatalSignal> fatal_signal(const Annex& annex);
 // "SIGSEGV in thread MainThread"
 std::string describe_fatal_signal(const FatalSignal& fatal, const RingView& view);
-bool has_called_exec(const RingFile& dead);
+// Whether it has stopped recording, exited or called exec, with no dump due.
+bool has_left_on_purpose(const RingFile& dead);
 // A time range that ends now, and holds the lead-up to the oldest work that is open in any of them.
 Invitation range_of_trouble(const RingFiles& rings);
 // The same instant on the clock of a ring of this machine.

@@ -27,11 +27,15 @@ struct StoredIncident {
   bool is_repeat = false;
 };
 
-std::optional<RecordingInfo> header_of(const std::string& path) {
+// Nothing unless it is a dump under the name that we gave it. A copy, a link or a dump that has
+// been renamed is the user's.
+std::optional<RecordingInfo> header_if_ours(const std::string& path) {
   try {
-    return frd::read_header(path);
+    if (std::filesystem::is_symlink(path)) return std::nullopt;
+    RecordingInfo info = frd::read_header(path);
+    return is_given_name(base_name(path), info) ? std::optional(std::move(info)) : std::nullopt;
   } catch (const std::runtime_error&) {
-    return std::nullopt;  // then it stands alone
+    return std::nullopt;
   }
 }
 
@@ -40,21 +44,28 @@ std::string incident_key(const std::string& path, const std::optional<RecordingI
                                                  : std::string(base_name(path));
 }
 
+// Takes what is not ours off `total`.
 std::vector<StoredIncident> group_by_incident(const std::vector<DumpFile>& dumps,
-                                              const std::string& left_out) {
+                                              const std::string& left_out, std::uint64_t& total) {
   std::vector<StoredIncident> incidents;
   std::map<std::string, std::size_t> places;
-  for (const DumpFile& dump : std::span(dumps).first(std::min(dumps.size(), kMostExamined))) {
-    const std::optional<RecordingInfo> info = header_of(dump.path);
+  std::size_t examined = 0;
+  for (const DumpFile& dump : dumps) {
+    const std::optional<RecordingInfo> info = header_if_ours(dump.path);
+    if (!info) {
+      total -= dump.bytes;
+      continue;
+    }
+    if (++examined > kMostExamined) break;
     const std::string key = incident_key(dump.path, info);
     if (key == left_out) continue;
     const auto [place, is_new] = places.try_emplace(key, incidents.size());
     if (is_new) incidents.emplace_back().trouble = key;
     StoredIncident& incident = incidents[place->second];
     incident.files.push_back(&dump);
-    incident.is_recovered &= info && info->trigger.recovered;
-    if (!info || info->trigger.kind == "peer") continue;
     const Trigger& trigger = info->trigger;
+    incident.is_recovered &= trigger.recovered;
+    if (trigger.kind == "peer") continue;
     incident.time_ns = trigger.time_ns;
     incident.trouble = info->program + '\n' + trigger.kind + '\n' +
                        (trigger.subject ? trigger.subject->name : trigger.reason);
@@ -72,7 +83,7 @@ std::size_t trim_dumps(const std::string& folder, std::uint64_t max_bytes,
   if (total <= max_bytes) return 0;
 
   std::vector<StoredIncident> incidents =
-      group_by_incident(dumps, incident_key(keep, header_of(keep)));
+      group_by_incident(dumps, incident_key(keep, header_if_ours(keep)), total);
   std::map<std::string, std::int64_t> last_seen;
   for (StoredIncident& incident : incidents) {
     const auto [last, is_first] = last_seen.try_emplace(incident.trouble, incident.time_ns);

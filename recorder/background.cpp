@@ -6,12 +6,19 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <climits>
 #include <csignal>
+#include <future>
 #include <string>
+#include <utility>
 
+#include "recorder/file.h"
 #include "recorder/log.h"
 #include "recorder/own_cpu.h"
+#include "recorder/own_files.h"
+#include "recorder/shared_arena.h"
+#include "recorder/spawner.h"
 
 namespace contprof {
 namespace {
@@ -54,30 +61,67 @@ bool Bell::wait_until(Ticks deadline) {
   }
 }
 
-void BackgroundThread::start(const char* name, Body body) {
-  const SignalsBlocked blocked;
+void BackgroundThread::start(const char* name, Body body, Files files) {
+  name_ = name;
+  body_ = std::move(body);
+  files_ = files;
   stopping_.store(false, std::memory_order_relaxed);
-  thread_ = std::thread([this, name, body = std::move(body)] {
-    pthread_setname_np(pthread_self(), name);
-    try {
-      const CountedAsOverhead counted(name);
-      body(*this);
-    } catch (const std::exception& error) {
-      say(std::string("thread ") + name + " has stopped: " + error.what());
-    }
-    finished_.ring();
-  });
+  if (files == Files::kPrograms && has_own_files()) {
+    errno = call_on_spawner([this] { return create(); });
+  } else {
+    errno = create();
+  }
+  if (errno != 0) throw_errno(std::string("cannot start the thread ") + name);
+}
+
+int BackgroundThread::create() {
+  // The default follows `ulimit -s`. This is what it is without a limit.
+  constexpr std::size_t kStackBytes = std::size_t{2} << 20;
+  const SignalsBlocked blocked;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kStackBytes);
+  pthread_t thread{};
+  const int error = pthread_create(&thread, &attributes, run, this);
+  pthread_attr_destroy(&attributes);
+  if (error == 0) thread_ = thread;
+  return error;
+}
+
+void* BackgroundThread::run(void* self) {
+  const SharedArena arena;
+  auto& thread = *static_cast<BackgroundThread*>(self);
+  pthread_setname_np(pthread_self(), thread.name_);
+  if (thread.files_ == Files::kOwn) take_own_files();
+  try {
+    const CountedAsOverhead counted(thread.name_);
+    std::exchange(thread.body_, nullptr)(thread);
+  } catch (const std::exception& error) {
+    say(std::string("thread ") + thread.name_ + " has stopped: " + error.what());
+  }
+  thread.finished_.ring();
+  return nullptr;
 }
 
 void BackgroundThread::stop() { stop_by(kNever); }
 
 bool BackgroundThread::stop_by(Ticks deadline) {
-  if (!thread_.joinable()) return true;
+  if (!thread_) return true;
   stopping_.store(true, std::memory_order_release);
   wake();
   if (!finished_.wait_until(deadline)) return false;
-  thread_.join();
+  pthread_join(*thread_, nullptr);
+  thread_.reset();
   return true;
+}
+
+void with_programs_files(const std::function<void()>& work) {
+  std::packaged_task<void()> task(work);
+  BackgroundThread thread;
+  thread.start(
+      "contprof-call", [&task](BackgroundThread& /*self*/) { task(); }, Files::kPrograms);
+  thread.stop();
+  task.get_future().get();
 }
 
 }  // namespace contprof

@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <system_error>
@@ -13,6 +15,22 @@
 namespace contprof {
 
 bool FileDescriptor::close() { return fd_ < 0 || ::close(std::exchange(fd_, -1)) == 0; }
+
+FileDescriptor above_standard(int descriptor) {
+  FileDescriptor file(descriptor);
+  if (!file || descriptor > STDERR_FILENO) return file;
+  return FileDescriptor(fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+}
+
+bool close_from(int first, bool unshare) {
+  constexpr long kCloseRange = 436;  // the same on all architectures, from Linux 5.9
+  constexpr unsigned kUnshare = 2;
+  if (syscall(kCloseRange, first, ~0U, unshare ? kUnshare : 0U) == 0) return true;
+  if (unshare) return false;
+  const long limit = std::min(sysconf(_SC_OPEN_MAX), 65536L);
+  for (long descriptor = first; descriptor < limit; ++descriptor) syscall(SYS_close, descriptor);
+  return true;
+}
 
 std::string read_small_file(const std::string& path) {
   const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));

@@ -28,6 +28,11 @@ class FileDescriptor {
   int fd_ = -1;
 };
 
+// Takes a new descriptor. If that is 0, 1 or 2 it is moved, or the program would print into it.
+FileDescriptor above_standard(int descriptor);
+// Closes all from `first` on. With `unshare` it first gives the calling thread a table of its own,
+// and fails if the kernel cannot do both at once. Safe between vfork and exec.
+bool close_from(int first, bool unshare = false);
 // The first 4 KiB of a file such as those in /proc, or nothing if it cannot be read.
 std::string read_small_file(const std::string& path);
 // False, with errno set, on failure.

@@ -14,9 +14,13 @@
 
 namespace contprof {
 
+inline timespec to_timespec(Ticks time) {
+  return {time / kTicksPerSecond, time % kTicksPerSecond * kTickNs};
+}
+
 // Returns once `word` differs from `seen`, after `patience`, or for no reason.
 inline void wait_for_change(std::atomic<std::uint32_t>& word, std::uint32_t seen, Ticks patience) {
-  const timespec limit{patience / kTicksPerSecond, patience % kTicksPerSecond * kTickNs};
+  const timespec limit = to_timespec(patience);
   syscall(SYS_futex, &word, FUTEX_WAIT, seen, &limit, nullptr, 0);
 }
 

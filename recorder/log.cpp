@@ -1,36 +1,20 @@
 #include "recorder/log.h"
 
 #include <pthread.h>
-#include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <csignal>
 #include <functional>
 #include <memory>
 #include <new>
 
-#include "recorder/file.h"
 #include "recorder/log_queue.h"
+#include "recorder/stderr_writer.h"
 #include "recorder/text.h"
 
 namespace contprof {
 namespace {
-
-// A pipe whose reader has gone raises SIGPIPE, which would kill a host that never wrote there.
-void write_to_stderr(std::string_view line) {
-  sigset_t sigpipe;
-  sigset_t saved;
-  sigemptyset(&sigpipe);
-  sigaddset(&sigpipe, SIGPIPE);
-  pthread_sigmask(SIG_BLOCK, &sigpipe, &saved);
-  if (!write_all(STDERR_FILENO, line) && errno == EPIPE) {
-    const timespec no_wait{};
-    sigtimedwait(&sigpipe, nullptr, &no_wait);
-  }
-  pthread_sigmask(SIG_SETMASK, &saved, nullptr);
-}
 
 void write_log_line(std::string_view line) {
   write_to_stderr("contprof: " + std::string(line) + "\n");
@@ -61,7 +45,7 @@ void say(std::string_view message) noexcept {
     LogQueue* queue = queue_for_listener.load();
     queue != nullptr ? queue->put(printable(message)) : write_log_line(printable(message));
   } catch (const std::bad_alloc&) {
-    write_to_stderr("contprof: out of memory\n");
+    // The line is lost, and the caller may be handling that very failure.
   }
   errno = saved_errno;
 }

@@ -4,7 +4,8 @@
 
 namespace contprof {
 
-// Writes "contprof: MESSAGE" to stderr as one line, in one write. Needs no GIL.
+// Writes "contprof: MESSAGE" to stderr as one line, in one write. It needs no GIL, and does not
+// wait for a stderr that is blocked.
 void say(std::string_view message) noexcept;
 // The same, unless this process has said it already. For a small, fixed set of messages.
 void say_once(std::string_view message) noexcept;

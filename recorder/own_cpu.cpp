@@ -9,9 +9,9 @@
 namespace contprof {
 namespace {
 
-constexpr std::array<std::string_view, 8> kOccasionalThreads{
-    "contprof-touch", "contprof-rescue", "contprof-shapes", "contprof-probe",
-    "contprof-dump",  "contprof-ctl",    "contprof-torch",  "contprof-stop"};
+constexpr std::array<std::string_view, 10> kOccasionalThreads{
+    "contprof-touch", "contprof-rescue", "contprof-shapes", "contprof-probe", "contprof-dump",
+    "contprof-ctl",   "contprof-torch",  "contprof-stop",   "contprof-call",  "contprof-ring"};
 
 std::array<std::atomic<std::uint32_t>, OwnCpuMeter::kMostThreads> overhead_tids{};
 

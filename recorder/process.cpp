@@ -1,6 +1,7 @@
 #include "recorder/process.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -92,6 +93,12 @@ bool descends_from(pid_t pid, pid_t ancestor) {
     pid = process_status(pid).value_or(ProcessStatus{}).parent;
   }
   return pid == ancestor;
+}
+
+std::string job_named_after(pid_t pid) {
+  const std::optional<ProcessStatus> status = process_status(pid);
+  if (!status) return fmt::format("{}-{}", pid, random_suffix());
+  return fmt::format("{}-{:x}-{:x}", pid, status->started_at, pid_namespace());
 }
 
 std::vector<pid_t> lock_holders() {

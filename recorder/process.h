@@ -25,6 +25,8 @@ bool main_thread_is_deaf_to(int signal);
 // This process's, or 0 if that is unknown.
 std::uint64_t pid_namespace();
 bool descends_from(pid_t pid, pid_t ancestor);
+// A job's default name, which differs for a pid that is used again, or in another container.
+std::string job_named_after(pid_t pid);
 // Those that hold a flock(). Empty in sandboxes that do not tell.
 std::vector<pid_t> lock_holders();
 

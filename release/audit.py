@@ -13,7 +13,7 @@ from release.toolchain import GLIBC, Toolchain
 from release.tools import BUILD, ROOT, fresh, run
 
 SYSTEM_LIBRARY = re.compile(r"(ld-linux[-\w]*|lib(c|m|dl|rt|pthread|gcc_s))\.so\.\d")
-ENTRY_POINT = re.compile(r"PyInit__native|InitializeInjectionNvtx\w*|ncclProfiler_v\d+")
+ENTRY_POINT = re.compile(r"PyInit__(native|standby)|InitializeInjectionNvtx\w*|ncclProfiler_v\d+")
 # Each library in NOTICE, and the file with its licence.
 LICENCES = {
     "Boost.Interprocess": "libboost",

@@ -3,16 +3,33 @@
 #include <pthread.h>
 
 #include <cerrno>
+#include <cstdlib>
 
 #include "recorder/exit_handler.h"
 #include "recorder/log.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/thread_names.h"
+#include "recorder/spawner.h"
+#include "recorder/stderr_writer.h"
 #include "runtime/sources.h"
 #include "triggers/dump_signal.h"
 #include "triggers/fatal_signals.h"
 
 namespace contprof {
+namespace {
+
+// These outlast a session, since one begins before the last has ended.
+void start_service_threads() {
+  start_stderr_writer();
+  start_spawner();
+}
+
+void stop_service_threads() {
+  stop_spawner();
+  stop_stderr_writer();
+}
+
+}  // namespace
 
 Runtime& Runtime::instance() {
   static Runtime* const runtime = [] {
@@ -20,19 +37,21 @@ Runtime& Runtime::instance() {
     pthread_atfork(nullptr, nullptr, after_fork);
     exit_handler.store([] { instance().stop(Ending::kExit); });
     run_exit_handler_sooner();
+    static_cast<void>(std::at_quick_exit([] { instance().stop_in_haste(); }));
     return new Runtime;
   }();
   return *runtime;
 }
 
 // The parent's threads are gone and may have held any lock, so its objects are abandoned,
-// not destroyed. The signal handler stays, so that a signal to the whole group kills nobody.
+// not destroyed. The signal handler stays, and tells the job until there is a ring here.
 void Runtime::after_fork() {
   Runtime& runtime = instance();
   const Estate* will = runtime.will_.load();
   forget_current_ring_after_fork(will != nullptr && will->options ? start_as_heir : nullptr);
   forget_fatal_signals_after_fork();
   reset_dump_signal_after_fork();
+  forget_spawner_after_fork();
   UnsharedDescriptor::close_all_after_fork();
   for (Source* source : all_sources()) source->after_fork();
   new (&runtime) Runtime;
@@ -92,14 +111,20 @@ void Runtime::start_locked(const Settings& settings, const std::string& program,
   const Estate estate = estate_;
   lock.unlock();
   // Before the old one ends, so that a failure loses nothing.
-  const auto fresh = std::make_shared<Session>(
-      wanted, estate.program.empty() ? program_invocation_short_name : estate.program, old.get());
+  std::shared_ptr<Session> fresh;
+  try {
+    start_service_threads();
+    fresh = std::make_shared<Session>(
+        wanted, estate.program.empty() ? program_invocation_short_name : estate.program, old.get());
+  } catch (...) {
+    if (old == nullptr) stop_service_threads();
+    throw;
+  }
   end_session(Ending::kStop);
   if (has_new_options)
     say("start() has new options, so the recording begins again; rules are kept");
   // Across a restart the handler stays, since a signal that found none would kill.
-  set_dump_signal(wanted.dump_signal);
-  if (old == nullptr) take_dump_signals();  // an heir's, from before there was anything to dump
+  set_dump_signal(wanted.dump_signal, wanted.job);
   try {
     if (estate.prepare) estate.prepare();
     fresh->activate([this, &session = *fresh](const auto& words) { return obey(session, words); });
@@ -107,6 +132,7 @@ void Runtime::start_locked(const Settings& settings, const std::string& program,
   } catch (...) {
     fresh->finish(Ending::kStop);
     set_dump_signal(0);
+    stop_service_threads();
     throw;
   }
 
@@ -127,6 +153,7 @@ void Runtime::stop(Ending ending) {
   const std::lock_guard lifecycle(lifecycle_);
   const bool was_recording = session() != nullptr;
   end_session(ending);
+  stop_service_threads();
   set_current_ring(nullptr);
   // A signal meant for us should not kill a process on its way out, or a forked child.
   if (was_recording && ending == Ending::kStop) set_dump_signal(0);
@@ -137,14 +164,22 @@ void Runtime::stop(Ending ending) {
   update_will();
 }
 
-void Runtime::stop_in_haste() {
+void Runtime::stop_in_haste() noexcept {
   constexpr Ticks kTimeInHaste = 3 * kTicksPerSecond;
-  if (session() == nullptr) return;
+  const std::shared_ptr<Session> current = session();
+  if (current == nullptr) return;
   wait_while_dying();
-  // Never destroyed: it may be stuck behind a disk, a full stderr or another thread's stop().
-  auto* stopper = new BackgroundThread;
-  stopper->start("contprof-stop", [this](BackgroundThread& /*self*/) { stop(Ending::kExit); });
-  if (stopper->stop_by(now() + kTimeInHaste)) delete stopper;
+  current->note_end(kEndedBeforeDump);
+  try {
+    // Never destroyed: it may be stuck behind a disk or another thread's stop().
+    auto* stopper = new BackgroundThread;
+    stopper->start(
+        "contprof-stop", [this](BackgroundThread& /*self*/) { stop(Ending::kExit); },
+        Files::kPrograms);
+    if (stopper->stop_by(now() + kTimeInHaste)) delete stopper;
+  } catch (const std::exception& error) {
+    say(std::string("the recorder was not stopped: ") + error.what());
+  }
 }
 
 void Runtime::end_session(Ending ending) {
@@ -162,7 +197,7 @@ void Runtime::restart_source(Source& source, const Exclusive& change) {
   const auto current = session();
   if (current == nullptr || current->is_paused()) return;
   source.start();
-  current->liaison().publish_sources();
+  current->liaison().publish();
 }
 
 void Runtime::set_helper(bool is_helper) {

@@ -35,7 +35,7 @@ class Runtime {
              const Exclusive& prepare = {});
   void stop(Ending ending = Ending::kStop);
   // For _exit(), whose caller does not want to wait. If it gives up, the ring stays behind.
-  void stop_in_haste();
+  void stop_in_haste() noexcept;
   // For a source whose library has been loaded since. `change` runs in any case.
   void restart_source(Source& source, const Exclusive& change);
   // A helper has a small ring, which vanishes with it. A ring of the other kind is replaced.

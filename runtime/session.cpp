@@ -3,6 +3,7 @@
 #include "recorder/log.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/ring_search.h"
+#include "recorder/ring/thread_names.h"
 #include "runtime/placing.h"
 #include "runtime/sources.h"
 #include "triggers/dump_signal.h"
@@ -44,10 +45,11 @@ std::shared_ptr<Ring> make_ring(const Options& options, const std::string& progr
 
 Session::Session(const Options& options, const std::string& program, Session* replaced)
     : options_(options),
-      archive_(dump_settings_of(options), options.on_dump),
+      archive_(dump_settings_of(options), options.on_dump, {program, options.job}),
       recovery_(options.is_helper ? "" : ring_folder_of(options), archive_),
       ring_(make_ring(options, program, replaced)),
       ranks_(ring_->view().annex()) {
+  ring_->view().annex().set_destination(archive_.destination());
   const std::optional<Placing> placing = placing_from_environment();
   if (placing && !options.is_helper) ring_->view().annex().placing.try_store(*placing);
 }
@@ -108,7 +110,7 @@ void Session::change(const Options& options) {
   lock.unlock();
   configure_triggers();
   if (stream_settings_of(options) != stream_settings_of(old)) restart_stream();
-  if (options.dump_signal != old.dump_signal) set_dump_signal(options.dump_signal);
+  if (options.dump_signal != old.dump_signal) set_dump_signal(options.dump_signal, options.job);
   for (Source* source : all_sources()) {
     if (!affects_source(*source, old, options)) continue;
     source->flush(now() + kTicksPerSecond);
@@ -138,16 +140,26 @@ void Session::set_paused(bool paused) {
   }
 }
 
+void Session::note_end(std::int32_t cause) {
+  if (!ring_->segment().is_left_behind()) {
+    ring_->view().annex().fatal.try_store({cause, this_thread_id(), now()});
+  }
+}
+
 bool Session::finish(Ending ending) {
   const bool exiting = ending != Ending::kStop;
   const Ticks deadline = now() + kTimeForLastDumps;
   wait_while_dying();
+  note_end(kEndedBeforeDump);
   if (liaison_ != nullptr) liaison_->stop();
   if (monitor_ != nullptr) monitor_->finish();
   if (signals_ != nullptr) signals_->finish();
   if (exiting && options_.dump_on_exit && !options_.is_helper) dumper_->submit({"exit", {}, now()});
   // With nothing left to save the end is a clean one, even if a signal cuts it short.
-  if (dumper_ == nullptr || dumper_->is_idle()) ring_->segment().remove_name();
+  if (dumper_ == nullptr || dumper_->is_idle()) {
+    note_end(kEndedCleanly);
+    ring_->segment().remove_name();
+  }
   watch_fatal_signals({}, /*keep_handlers=*/exiting);
   const bool dumps_done = dumper_ == nullptr || dumper_->finish_by(deadline);
   const bool done = recovery_.finish_by(deadline) && dumps_done;
@@ -157,6 +169,7 @@ bool Session::finish(Ending ending) {
   set_current_ring(nullptr);
   toucher_.stop();
   if (done) {
+    note_end(kEndedCleanly);
     ring_->segment().release();
   } else {
     say("gave up waiting for a dump to " + options_.dump_dir + "; that disk seems to be stuck");

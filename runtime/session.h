@@ -34,6 +34,8 @@ class Session {
   void change(const Options& options);
   void set_paused(bool paused);
   bool is_paused() const { return ring_->is_paused(); }
+  // For whoever finds the ring, which a process that has changed its user cannot remove.
+  void note_end(std::int32_t cause);
   // False if a dump is stuck on the disk. The session must then never be destroyed.
   bool finish(Ending ending);
 

@@ -1,15 +1,101 @@
 #include "triggers/archive.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
 #include <system_error>
+#include <utility>
 
 #include "dump/digest/digest_line.h"
 #include "dump/dump_folder.h"
 #include "dump/retention.h"
 #include "dump/save.h"
+#include "recorder/file.h"
 #include "recorder/log.h"
+#include "recorder/process.h"
 #include "recorder/text.h"
 
 namespace contprof {
+namespace {
+
+// An empty file with this and a dump's name after it says that on_dump has yet to see that dump.
+std::string waiting_prefix(std::uint64_t on_dump) { return ".on_dump-" + id_text(on_dump) + "-"; }
+
+void announce(const RecordingInfo& info, const std::string& path) {
+  const Trigger& trigger = info.trigger;
+  const std::string whose =
+      trigger.recovered ? " of the dead " + info.program + ", pid " + std::to_string(info.pid) : "";
+  say("wrote a dump" + whose + " (" + trigger.kind + (trigger.reason.empty() ? "" : ": ") +
+      trigger.reason + "); open it with: fr-dump " + shell_quoted(path));
+}
+
+}  // namespace
+
+DumpSettings Archive::settings() const {
+  const std::lock_guard lock(mutex_);
+  return settings_;
+}
+
+Destination Archive::destination() const {
+  const DumpSettings ours = settings();
+  const std::hash<std::string> hash;
+  // A function has no name that would last from one run to the next.
+  const std::string on_dump = dump_listener.load() != nullptr ? "of " + owner_.program : on_dump_;
+  return {decltype(Destination::folder)::of(ours.folder), ours.mode, hash(owner_.program),
+          on_dump.empty() ? 0 : hash(on_dump)};
+}
+
+bool Archive::is_ours(const Destination& theirs, const std::string& job) const {
+  const Destination ours = destination();
+  return theirs.folder.str() == ours.folder.str() &&
+         (theirs.program == ours.program || job == owner_.job ||
+          (theirs.on_dump != 0 && theirs.on_dump == ours.on_dump));
+}
+
+std::string Archive::store_for(const Annex& theirs, EventSource& source,
+                               const RecordingInfo& info) {
+  const std::optional<Destination> place = theirs.destination.try_load();
+  if (!place || is_ours(*place, theirs.job.str())) return store(source, info);
+  const std::string folder = place->folder.str();
+  std::int64_t name_ns = 0;
+  std::string path = new_dump_path(folder, info, name_ns);
+  try {
+    // A path of another container's may mean nothing here.
+    if (theirs.pid_namespace != pid_namespace() && access(folder.c_str(), F_OK) != 0) return {};
+    save_dump(source, path, place->mode & ACCESSPERMS, nullptr);
+  } catch (const std::exception& error) {
+    say("no dump of " + info.program + " was written to its folder: " + error.what());
+    return {};
+  }
+  if (place->on_dump != 0) {
+    const std::string note = folder + "/" + waiting_prefix(place->on_dump).append(base_name(path));
+    const FileDescriptor file(open(note.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  }
+  announce(info, path);
+  return path;
+}
+
+void Archive::take_up_waiting_dumps() {
+  const Destination ours = destination();
+  if (ours.on_dump == 0) return;
+  const std::string prefix = waiting_prefix(ours.on_dump);
+  const std::filesystem::path folder = settings().folder;
+  std::error_code error;
+  for (std::filesystem::directory_iterator file(folder, error), end; file != end;
+       file.increment(error)) {
+    const std::string name = file->path().filename();
+    if (!name.starts_with(prefix) || unlink(file->path().c_str()) != 0) continue;
+    const std::string dump = folder / name.substr(prefix.size());
+    if (access(dump.c_str(), F_OK) == 0) run_on_dump(dump);
+  }
+}
+
+void Archive::run_on_dump(const std::string& path) {
+  command_.run_for(path);
+  if (const auto listener = dump_listener.load()) listener(path);
+}
 
 void Archive::configure(DumpSettings settings) {
   const std::lock_guard lock(mutex_);
@@ -32,13 +118,8 @@ std::string Archive::store(EventSource& source, const RecordingInfo& info, Event
     return {};
   }
   digest.log();
-  const Trigger& trigger = info.trigger;
-  const std::string whose =
-      trigger.recovered ? " of the dead " + info.program + ", pid " + std::to_string(info.pid) : "";
-  say("wrote a dump" + whose + " (" + trigger.kind + (trigger.reason.empty() ? "" : ": ") +
-      trigger.reason + "); open it with: fr-dump " + shell_quoted(path));
-  command_.run_for(path);
-  if (const auto listener = dump_listener.load()) listener(path);
+  announce(info, path);
+  run_on_dump(path);
 
   const std::size_t deleted = trim_dumps(settings.folder, settings.max_bytes, path);
   if (deleted != 0) {
@@ -47,7 +128,7 @@ std::string Archive::store(EventSource& source, const RecordingInfo& info, Event
   }
   lock.lock();
   ++counts_.written;
-  ++counts_.by_kind[trigger.kind];
+  ++counts_.by_kind[info.trigger.kind];
   counts_.deleted += deleted;
   counts_.last_path = path;
   last_name_ns_ = name_ns;

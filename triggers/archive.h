@@ -9,6 +9,7 @@
 #include <string>
 
 #include "dump/recording.h"
+#include "recorder/ring/annex.h"
 #include "triggers/dump_command.h"
 
 namespace contprof {
@@ -17,6 +18,12 @@ struct DumpSettings {
   std::string folder;
   std::uint64_t max_bytes = 0;
   mode_t mode = 0;
+};
+
+// The process that an archive is of.
+struct Owner {
+  std::string program;
+  std::string job;
 };
 
 struct DumpCounts {
@@ -34,19 +41,33 @@ inline std::atomic<void (*)(const std::string& path)> dump_listener{nullptr};
 // counts and the line on stderr. For any of the recorder's own threads.
 class Archive {
  public:
-  Archive(DumpSettings settings, const std::string& on_dump)
-      : command_(on_dump), settings_(std::move(settings)) {}
+  Archive(DumpSettings settings, const std::string& on_dump, Owner owner = {})
+      : on_dump_(on_dump),
+        owner_(std::move(owner)),
+        command_(on_dump),
+        settings_(std::move(settings)) {}
 
   void configure(DumpSettings settings);
   // The dump's path. Empty if there is none, and then stderr has said why.
   std::string store(EventSource& source, const RecordingInfo& info, EventSink* observer = nullptr);
+  // The same for another process's ring. If that is another program's, the dump goes to its
+  // folder, and waits there for its on_dump.
+  std::string store_for(const Annex& theirs, EventSource& source, const RecordingInfo& info);
+  // Gives on_dump those that other programs have left here for it.
+  void take_up_waiting_dumps();
+  Destination destination() const;
   void count_failure();
   DumpCounts counts() const;
   DumpCommand& command() { return command_; }
 
  private:
+  DumpSettings settings() const;
+  bool is_ours(const Destination& theirs, const std::string& job) const;
+  void run_on_dump(const std::string& path);
   void report_failure(const std::string& folder, const std::exception& error);
 
+  std::string on_dump_;
+  Owner owner_;
   DumpCommand command_;
   mutable std::mutex mutex_;  // never held across a call to the disk
   DumpSettings settings_;

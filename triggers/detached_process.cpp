@@ -1,9 +1,9 @@
 #include "triggers/detached_process.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <spawn.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +13,11 @@
 #include <charconv>
 #include <csignal>
 #include <cstddef>
+#include <future>
+#include <memory>
+
+#include "recorder/own_files.h"
+#include "recorder/ring/kept_descriptor.h"
 
 namespace contprof {
 namespace {
@@ -28,13 +33,6 @@ struct Launch {
   pid_t pid = 0;
   int error = ECHILD;
 };
-
-void close_from(int first) {
-  constexpr long kCloseRange = 436;  // the same on all architectures, from Linux 5.9
-  if (syscall(kCloseRange, first, ~0U, 0) == 0) return;
-  const long limit = std::min(sysconf(_SC_OPEN_MAX), 65536L);
-  for (long descriptor = first; descriptor < limit; ++descriptor) syscall(SYS_close, descriptor);
-}
 
 // Runs in a go-between that shares our memory while the calling thread sleeps, and has its own
 // descriptors. It never execs, which would make it an ordinary child that signals its end.
@@ -56,14 +54,13 @@ std::vector<char*> pointers_to(const std::vector<std::string>& words) {
   return pointers;
 }
 
-}  // namespace
-
-DetachedProcess::DetachedProcess(const std::string& command, const std::string& argument,
-                                 const std::vector<std::string>& environment) {
+// Gives its pid.
+pid_t spawn(const std::string& command, const std::string& argument,
+            const std::vector<std::string>& environment, KeptDescriptor& status_pipe) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) throw_errno("cannot make a pipe");
-  status_pipe_.reset(FileDescriptor(ends[0]));
-  const FileDescriptor written_end(ends[1]);
+  status_pipe.reset(above_standard(ends[0]));
+  const FileDescriptor written_end = above_standard(ends[1]);
   const std::vector<std::string> words{"sh", "-c", kWrapper, command, argument};
   const std::vector<char*> arguments = pointers_to(words);
   const std::vector<char*> variables = pointers_to(environment);
@@ -85,20 +82,44 @@ DetachedProcess::DetachedProcess(const std::string& command, const std::string& 
   posix_spawnattr_destroy(&launch.attributes);
   errno = error;
   if (error != 0) throw_errno("cannot start /bin/sh");
-  pid_ = launch.pid;
+  return launch.pid;
 }
 
-std::optional<int> DetachedProcess::poll() {
-  const int pipe = status_pipe_.get();
-  if (pipe < 0) return 0;
+}  // namespace
+
+DetachedProcess::DetachedProcess(const std::string& command, const std::string& argument,
+                                 const std::vector<std::string>& environment) {
+  const auto start = std::make_shared<std::packaged_task<void(KeptDescriptor&)>>(
+      [&](KeptDescriptor& pipe) { pid_ = spawn(command, argument, environment, pipe); });
+  std::future<void> started = start->get_future();
+  const auto body = [this, start](BackgroundThread& self) {
+    constexpr int kSliceMs = 50;
+    take_own_files(Stderr::kKeep);
+    KeptDescriptor pipe;
+    (*start)(pipe);
+    while (pid_ != 0 && status_.load() < 0 && !self.stopping()) {
+      pollfd wanted{pipe.get(), POLLIN, 0};
+      if (wanted.fd < 0 || ::poll(&wanted, 1, kSliceMs) > 0) read_status(pipe.get());
+    }
+  };
+  thread_.start("contprof-call", body, Files::kPrograms);
+  started.get();
+}
+
+void DetachedProcess::read_status(int pipe) {
+  if (pipe < 0) return status_.store(0);  // the program has closed it
   std::array<char, 16> text{};
   const ssize_t size = ::read(pipe, text.data(), text.size());
-  if (size < 0 && errno == EAGAIN) return std::nullopt;
   // As a container's first process we inherit orphans, this one too.
   if (getpid() == 1) waitpid(pid_, nullptr, 0);
   int status = 128 + SIGKILL;
   std::from_chars(text.data(), text.data() + std::max<ssize_t>(size, 0), status);
-  return status;
+  status_.store(status);
+}
+
+std::optional<int> DetachedProcess::poll() const {
+  const int status = status_.load();
+  return status >= 0 ? std::optional(status) : std::nullopt;
 }
 
 void DetachedProcess::kill() const { ::kill(-pid_, SIGKILL); }

@@ -2,11 +2,12 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "recorder/ring/kept_descriptor.h"
+#include "recorder/background.h"
 
 namespace contprof {
 
@@ -18,13 +19,16 @@ class DetachedProcess {
   DetachedProcess(const std::string& command, const std::string& argument,
                   const std::vector<std::string>& environment);
 
-  // Its exit status as a shell gives it, once it has ended. 0 if the program has closed our pipe.
-  std::optional<int> poll();
+  // Its exit status as a shell gives it, once it has ended.
+  std::optional<int> poll() const;
   void kill() const;
 
  private:
+  void read_status(int pipe);
+
   pid_t pid_ = 0;
-  KeptDescriptor status_pipe_;
+  std::atomic<int> status_{-1};
+  BackgroundThread thread_;  // has the program's stderr, and the pipe that the status comes by
 };
 
 }  // namespace contprof

@@ -18,7 +18,6 @@ class DumpCommand {
   // Empty for none. Call it on a thread of the program's, as it copies the environment.
   explicit DumpCommand(const std::string& command);
 
-  // These three need a thread that has its signals blocked.
   void run_for(const std::string& path);
   // Reports those that have ended, and starts those that wait. True if any are left.
   bool poll();

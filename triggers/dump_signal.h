@@ -1,18 +1,25 @@
 // kill -USR2 PID. The handler only sets a flag and rings a bell, so it works whatever the
-// thread that it interrupts is doing or holding.
+// thread that it interrupts is doing or holding. In a process with no ring it tells the job.
+//
+// Any handler of the program's runs too, but is not allowed to end the process by raising the
+// signal again. An ignored signal stays ignored.
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "recorder/background.h"
 
 namespace contprof {
 
-// 0 for none. A handler that the program had before still runs, and a warning says so. A signal
-// that is given up gets that handler back, unless the program has replaced ours since.
-void set_dump_signal(int signal);
-// If the program has put the default action back, under which the signal would kill, this takes
-// the signal again. If it has a handler of its own there, this says so once.
+// For a process that records, as a part of `job`. 0 for none. A signal that is given up gets the
+// program's handler back, unless the program has replaced ours since.
+void set_dump_signal(int signal, const std::string& job = {});
+// For a process that does not record, or not yet. An empty `job` means that it may be in none. It
+// then tries the jobs that its children and its siblings would form, and if neither is recording,
+// the signal does what it would have done. Does nothing once the signal has been set.
+void stand_by_for_dump_signal(int signal, const std::string& job);
+// Goes back in front of whatever the program has set since.
 void check_dump_signal();
 void reset_dump_signal_after_fork();
 

@@ -61,6 +61,10 @@ DumpResult no_dump() {
   return none.get_future().share();
 }
 
+bool is_pending(const DumpResult& result) {
+  return result.valid() && result.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
+}
+
 std::map<std::string, std::string> statuses_of(const std::vector<Source*>& sources) {
   std::map<std::string, std::string> statuses;
   for (const Source* source : sources) statuses[std::string(source->name())] = source->status();

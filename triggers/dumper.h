@@ -46,6 +46,7 @@ struct DumpRequest {
 // The dump's path. Empty if there is none, and then stderr has said why.
 using DumpResult = std::shared_future<std::string>;
 DumpResult no_dump();
+bool is_pending(const DumpResult& result);
 
 std::map<std::string, std::string> statuses_of(const std::vector<Source*>& sources);
 

@@ -1,6 +1,5 @@
 #include "triggers/fatal_signals.h"
 
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,6 +10,7 @@
 #include <new>
 
 #include "recorder/futex.h"
+#include "recorder/native/parking.h"
 #include "recorder/process.h"
 #include "recorder/ring/thread_names.h"
 #include "triggers/dump_signal.h"
@@ -24,6 +24,7 @@ constexpr std::array kCrashSignals{SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE};
 constexpr Ticks kTimeToBeHeard = 2 * kTicksPerSecond;
 constexpr Ticks kTimeForDump = 10 * kTicksPerSecond;
 constexpr Ticks kTimeToDie = kTicksPerSecond;
+constexpr Ticks kLongestDying = kTimeToBeHeard + 2 * kTimeForDump;
 
 struct Watch {
   std::mutex mutex;  // never taken in a handler
@@ -80,7 +81,9 @@ void note_in_ring(const FatalSignal& cause) {
   with_ring([&cause](Annex& annex) { annex.fatal.try_store(cause); });
 }
 
-void remove_ring_name() {
+// The note is for a process that has changed its user, and so cannot remove the file.
+void give_up_ring() {
+  note_in_ring({kEndedCleanly, this_thread_id(), now()});
   with_ring([](Annex& /*annex*/) { unlink(watch.ring_path.data()); });
 }
 
@@ -89,9 +92,10 @@ bool is_only_chance() {
   return watch.ring_path[0] == '\0' && !watch.has_taken_chance.exchange(true);
 }
 
-// True if nothing more is to be had from the ring.
-bool wish_for_dump(const FatalSignal& cause, bool will_die) {
+// True if nothing more is to be had from the ring. With `parks`, the other threads stay parked.
+bool wish_for_dump(const FatalSignal& cause, bool will_die, bool parks) {
   if (!sleep_until_true(kTimeForDump, [] { return !watch.busy.exchange(true); })) return false;
+  if (parks) native::park_threads(cause.signal, now() + kLongestDying);
   // One crash can come through several of our layers, or strike several threads.
   const bool is_crash = cause.signal != SIGTERM;
   if (!is_crash || now() - watch.crash_handled_at.load() > 5 * kTimeToDie) {
@@ -109,16 +113,14 @@ bool wish_for_dump(const FatalSignal& cause, bool will_die) {
   return has_dump;
 }
 
-// The signal is blocked until the handler returns. It then arrives with the registers and the
-// details that it first had, so a core file is as it would have been.
-void die_by_default(int signal, siginfo_t* info) {
-  struct sigaction plain {};
-  plain.sa_handler = SIG_DFL;
-  sigaction(signal, &plain, nullptr);
-  if (info == nullptr ||
-      syscall(SYS_rt_tgsigqueueinfo, getpid(), this_thread_id(), signal, info) != 0) {
-    static_cast<void>(raise(signal));
-  }
+// The program's handler may end the process in a way that we do not see, and that is no kill.
+void call_sigterm_handler(const Underneath& next, bool is_saved, siginfo_t* info, void* context) {
+  std::optional<FatalSignal> before;
+  if (is_saved) with_ring([&](Annex& annex) { before = annex.fatal.try_load(); });
+  const bool may_note = is_saved && before.value_or(FatalSignal{}).signal == 0;
+  if (may_note) note_in_ring({kEndedCleanly, this_thread_id(), now()});
+  next.call(SIGTERM, info, context);
+  if (may_note) note_in_ring({});
 }
 
 void on_fatal_signal(int signal, siginfo_t* info, void* context, const Underneath& next) {
@@ -128,30 +130,34 @@ void on_fatal_signal(int signal, siginfo_t* info, void* context, const Underneat
   if (!is_crash && next.is_default() && under_front_layer(signal) != &next) return;
   // A container's first process does not get SIGTERM unless it has a handler.
   const bool will_die = next.is_default() && (is_crash || getpid() != 1);
+  const bool is_doomed = will_die || (is_crash && next.is_faulthandler());
   // A JVM and its like take faults in their stride, so under those a fault is only noted.
-  const bool is_final = next.is_default() || next.is_faulthandler || signal == SIGABRT;
+  const bool is_final = is_doomed || signal == SIGABRT;
   const bool is_watched =
       watch.pid.load() == getpid() && (is_crash ? watch.crashes : watch.sigterm).load();
   const FatalSignal cause{signal, this_thread_id(), now()};
-  const bool is_ending = is_watched && (is_crash ? is_final : will_die);
+  const bool is_ending = is_watched && is_final;
 
   if (is_watched && (is_crash || will_die)) note_in_ring(cause);
-  if (is_ending) watch.dying_until.store(now() + kTimeToBeHeard + 2 * kTimeForDump);
-  const bool is_saved =
-      is_watched && (is_final || !is_crash || is_only_chance()) && wish_for_dump(cause, will_die);
+  if (is_ending) watch.dying_until.store(now() + kLongestDying);
+  const bool is_saved = is_watched && (is_final || !is_crash || is_only_chance()) &&
+                        wish_for_dump(cause, will_die, /*parks=*/is_crash || will_die);
   if (is_ending) {
-    if (is_saved && (will_die || next.is_faulthandler)) remove_ring_name();
+    if (is_saved && is_doomed) give_up_ring();
     watch.dying_until.store(now() + kTimeToDie);
   }
+  // Any other handler may let the process live, and need never return.
+  if (!is_doomed) native::unpark_threads();
 
   errno = saved_errno;
   if (will_die) return die_by_default(signal, info);
+  if (!is_crash) return call_sigterm_handler(next, is_saved, info, context);
   next.call(signal, info, context);
   struct sigaction after {};
-  if (is_watched && is_crash && sigaction(signal, nullptr, &after) == 0 &&
-      after.sa_handler != SIG_DFL) {
+  if (is_watched && sigaction(signal, nullptr, &after) == 0 && after.sa_handler != SIG_DFL) {
     note_in_ring({});  // it seems to have been dealt with
     watch.dying_until.store(0);
+    native::unpark_threads();
   }
 }
 
@@ -190,13 +196,19 @@ void take_stranded_sigterm() {
   if (!watch.sigterm.load() || sigismember(&signals, SIGTERM) != 1 ||
       !main_thread_is_deaf_to(SIGTERM))
     return;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  // The program's handler may use its descriptors.
+  with_programs_files([&signals] {
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  });
 }
 
-void forget_fatal_signals_after_fork() { new (&watch) Watch; }
+void forget_fatal_signals_after_fork() {
+  new (&watch) Watch;
+  native::forget_parking_after_fork();
+}
 
 void wait_while_dying() {
   sleep_until_true(kNever, [] { return now() >= watch.dying_until.load(); });

@@ -1,6 +1,6 @@
-// Crashes and SIGTERM. The handler asks the recorder's threads for a dump, waits a bounded time
-// for it, and then lets the signal do what it would have done. It allocates nothing, takes no
-// lock and unwinds nothing.
+// Crashes and SIGTERM. The handler parks the program's threads, asks the recorder's for a dump,
+// waits a bounded time for it, and then lets the signal do what it would have done. It allocates
+// nothing, takes no lock and unwinds nothing.
 #pragma once
 
 #include <cstdint>

@@ -1,10 +1,12 @@
 #include "triggers/liaison.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "dump/outside.h"
 #include "recorder/log.h"
 #include "recorder/ring/span.h"
+#include "recorder/signal_names.h"
 #include "triggers/fatal_signals.h"
 #include "triggers/peers.h"
 
@@ -14,6 +16,8 @@ void Liaison::start(Monitor& monitor, Obey obey) {
   thread_.start("contprof-ctl", [this, &monitor, obey = std::move(obey)](BackgroundThread&) {
     run(monitor, obey);
   });
+  // A launcher that is signalled once start() has returned must find somebody listening.
+  listening_.wait_until(now() + kTicksPerSecond);
 }
 
 void Liaison::note_breach() {
@@ -22,7 +26,10 @@ void Liaison::note_breach() {
   annex().ring_doorbell();
 }
 
-void Liaison::publish_sources() { annex().set_sources(statuses_of(parts_.sources)); }
+void Liaison::publish() {
+  annex().set_sources(statuses_of(parts_.sources));
+  annex().set_destination(parts_.archive.destination());
+}
 
 void Liaison::stop() {
   if (stopping_.exchange(true)) return;
@@ -31,6 +38,8 @@ void Liaison::stop() {
 }
 
 void Liaison::run(Monitor& monitor, const Obey& obey) {
+  const RelayListener relay(annex().job.str());
+  listening_.ring();
   for (;;) {
     const std::uint32_t seen = annex().doorbell.load();
     const bool is_last_round = stopping();
@@ -39,11 +48,12 @@ void Liaison::run(Monitor& monitor, const Obey& obey) {
       parts_.looks.ask(now());
     }
     accept_invitations(monitor);
+    accept_relayed_signal(relay);
     if (is_last_round) return;
     if (breach_.exchange(false)) Peers(parts_.ring, parts_.ring_folder).ask_for_looks();
     parts_.looks.serve();
     answer_command(obey);
-    publish_sources();
+    publish();
     parts_.archive.command().poll();
     check_wall_clock();
     take_stranded_sigterm();
@@ -69,12 +79,25 @@ void Liaison::accept_invitations(Monitor& monitor) {
   }
 }
 
+void Liaison::accept_relayed_signal(const RelayListener& relay) {
+  if (is_pending(relayed_dump_) && !stopping()) return;
+  const std::optional<RelayedSignal> sent = relay.take();
+  if (!sent) return;
+  // At the sender's time, so that all who hear of it share one incident.
+  const Ticks time = to_ring_time(parts_.ring.view().header(), sent->wall_ns);
+  relayed_dump_ =
+      dumper_.submit({"signal", signal_name(sent->signal) + " to pid " + std::to_string(sent->pid),
+                      std::clamp<Ticks>(time, 0, now())});
+}
+
 void Liaison::answer_command(const Obey& obey) {
   const std::optional<Command> command = annex().command.peek();
   if (!command || !annex().command.take(command->id)) return;
   Reply reply{command->id, 0, {}};
   try {
-    reply.text = reply.text.of(obey(split_words(command->words.str())));
+    // It may start sources, which call other libraries.
+    with_programs_files(
+        [&] { reply.text = reply.text.of(obey(split_words(command->words.str()))); });
   } catch (const std::exception& error) {
     reply.refused = 1;
     reply.text = reply.text.of(error.what());

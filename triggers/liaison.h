@@ -9,6 +9,7 @@
 #include "recorder/ring/annex.h"
 #include "triggers/dumper.h"
 #include "triggers/monitor.h"
+#include "triggers/signal_relay.h"
 
 namespace contprof {
 
@@ -25,7 +26,8 @@ class Liaison {
   void start(Monitor& monitor, Obey obey);
   // Trouble is under way here. For any thread.
   void note_breach();
-  void publish_sources();
+  // What a reader from outside needs to know: the sources' states, and where dumps go.
+  void publish();
   bool stopping() const { return stopping_.load(); }
   // Accepts the invitations that have come.
   void stop();
@@ -34,14 +36,17 @@ class Liaison {
   Annex& annex() const { return parts_.ring.view().annex(); }
   void run(Monitor& monitor, const Obey& obey);
   void accept_invitations(Monitor& monitor);
+  void accept_relayed_signal(const RelayListener& relay);
   void answer_command(const Obey& obey);
   void check_wall_clock();
 
   DumpParts parts_;
   Dumper& dumper_;
+  DumpResult relayed_dump_;
   std::int64_t wall_offset_ns_ = 0;
   std::atomic<bool> breach_{false};
   std::atomic<bool> stopping_{false};
+  Bell listening_;
   BackgroundThread thread_;
 };
 

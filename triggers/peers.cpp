@@ -92,7 +92,7 @@ void Peers::dump_from_outside(RingFile& ring, Archive& archive) const {
   const bool is_alive = ring.is_alive();
   // Not if it has just stopped or called exec, or if another process is recovering it.
   if (!is_alive && (!ring.take_turn(RingFile::Turn::kRecovery, 0) || ring.is_removed() ||
-                    has_called_exec(ring))) {
+                    has_left_on_purpose(ring))) {
     return;
   }
   OutsideSource recording(ring.view(), is_alive, incident_);
@@ -101,7 +101,8 @@ void Peers::dump_from_outside(RingFile& ring, Archive& archive) const {
                    (is_alive ? "the process does not answer, and may be stopped" : trigger.reason);
   trigger.kind = "peer";
   trigger.incident = id_text(incident_.id);
-  if (!archive.store(recording, recording.info()).empty() && !is_alive) ring.remove();
+  if (!archive.store_for(ring.annex(), recording, recording.info()).empty() && !is_alive)
+    ring.remove();
 }
 
 }  // namespace contprof

@@ -3,133 +3,87 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
-#include <cstring>
+#include <optional>
 
 #include "recorder/log.h"
+#include "triggers/local_socket.h"
 #include "triggers/peers.h"
+#include "triggers/plain_bytes.h"
 
 namespace contprof {
 namespace {
 
-constexpr std::int64_t kPollPeriodNs = 750'000'000;  // and then up to a beat more
-constexpr int kEagerPolls = 24;                      // at each beat, to measure the clock soon
 constexpr Ticks kTimeToBeSeen = ticks_from_ms(1500);
-constexpr Ticks kSlowLease = 3 * kTicksPerSecond;
-
-// A job's ranks have one byte order, as the store's own protocol requires.
-template <typename T>
-std::string bytes_of(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
-template <typename T>
-std::optional<T> value_in(const std::string& bytes) {
-  if (bytes.size() != sizeof(T)) return std::nullopt;
-  T value;
-  std::memcpy(static_cast<void*>(&value), bytes.data(), sizeof value);
-  return value;
-}
-
-std::int64_t wall_now_ns() {
-  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
-}
-
-bool is_plausible(const Beat& beat) {
-  const auto is_time = [](std::int64_t ns) { return ns >= 0 && ns < std::int64_t{1} << 62; };
-  return is_time(beat.sent_ns) &&
-         std::ranges::all_of(beat.earlier, is_time, &Beat::Earlier::acknowledged_ns);
-}
+constexpr Ticks kBetweenQuestions = ticks_from_ms(500);
+// A wait on the socket does not hear the thread's bell.
+constexpr Ticks kLongestListen = ticks_from_ms(100);
+constexpr Ticks kTimeForLeader = 3 * kTicksPerSecond;
 
 }  // namespace
 
 // The link's thread.
-class RankLink::Poller {
+class RankLink::Member {
  public:
-  Poller(RankLink& link, const JobStore& store, BackgroundThread& thread)
+  Member(RankLink& link, const JobStore& store, BackgroundThread& thread)
       : link_(link),
+        store_(store),
         thread_(thread),
-        prefix_(store.prefix),
-        rank_(store.placing.rank),
-        client_(store.address, [&thread] { return thread.stopping(); }) {}
+        leader_(LocalAddress::of("store", store.address.hosts.front() + " " +
+                                              std::to_string(store.address.port) + store.prefix)) {}
 
   void run() {
-    constexpr int kLongestRetryS = 8;
-    for (int polls = 0, retry_s = 1; !thread_.stopping();) {
-      if (!poll()) {
-        thread_.sleep_until(now() + retry_s * kTicksPerSecond);
-        retry_s = std::min(2 * retry_s, kLongestRetryS);
-        continue;
-      }
-      retry_s = 1;
-      polls = std::min(polls + 1, kEagerPolls);
-      const std::int64_t time = wall_now_ns();
-      const std::int64_t pause = polls < kEagerPolls ? kBeatPeriodNs / 2 : kPollPeriodNs;
-      const std::int64_t next = rank_ == 0 ? (time / kBeatPeriodNs + 1) * kBeatPeriodNs
-                                           : bounds_.aim(time + pause, random_id());
-      thread_.sleep_until(now() + (next - time) / kTickNs);
-    }
+    // Where a sandbox has no such sockets, each rank speaks for itself.
+    if (socket_.take_any()) follow();
+    if (!thread_.stopping()) lead();
   }
 
  private:
-  bool poll() {
-    std::unique_lock lock(link_.mutex_);
-    const std::optional<Notice> notice = link_.unsent_;
-    lock.unlock();
-    if (link_.was_slow_.exchange(false) || link_.is_slow_.load()) {
-      client_.set(prefix_ + "slow", bytes_of(random_id()));
-      link_.slow_told_at_.store(now());
+  // Returns once this rank is the leader, or the thread is stopping.
+  void follow() {
+    for (Ticks heard_at = now(); !thread_.stopping();) {
+      if (!socket_.send(leader_, bytes_of(link_.report())) && socket_.take(leader_)) return;
+      socket_.wait(kLongestListen);
+      while (const auto datagram = socket_.receive()) {
+        if (const auto news = value_in<JobNews>(datagram->bytes)) link_.hear(*news);
+        heard_at = now();
+        has_followed_ = true;
+      }
+      if (now() - heard_at > kTimeForLeader) link_.hear({.is_silent = 1});
+      thread_.sleep_until(now() + kBetweenQuestions / 2 + random_time_below(kBetweenQuestions / 2));
     }
-    const std::int64_t asked_ns = wall_now_ns();
-    const std::int64_t last_sent_ns = std::exchange(beat_.sent_ns, asked_ns);
-    if (rank_ == 0) client_.set(prefix_ + "beat", bytes_of(beat_));
-    const auto values = client_.exchange({
-        {prefix_ + "nonce", {}, bytes_of(random_id())},
-        {prefix_ + "incident", notice ? incident_ : "", notice ? bytes_of(*notice) : ""},
-        {prefix_ + "slow"},
-        {prefix_ + "beat"},
-    });
-    const std::int64_t answered_ns = wall_now_ns();
-    lock.lock();
-    if (!values) {
-      link_.note_silence();
-      return false;
-    }
+  }
 
-    incident_ = (*values)[1];
-    const Notice latest = value_in<Notice>(incident_).value_or(Notice{});
-    if (is_first_) link_.latest_ = latest.number;  // from before this process
-    link_.state_ = State::kOn;
-    link_.nonce_ = value_in<std::uint64_t>((*values)[0]).value_or(1);
-    link_.hear(latest);
-    if (link_.unsent_) thread_.wake();
-    lock.unlock();
-    if (std::exchange(slow_, (*values)[2]) != (*values)[2] && !is_first_) {
-      link_.annex_.ranks_slow_until.store(now() + kSlowLease);
+  void lead() {
+    // A job's ranks start together, and end together, when there is no point in connecting.
+    const Ticks spread = store_.placing.world_size * ticks_from_ms(1);
+    const Ticks delay = (has_followed_ ? kTicksPerSecond : 0) + random_time_below(spread + 1);
+    StorePoller poller(store_, now() + delay, [&] { return serve(poller); });
+    while (serve(poller)) {
+      const Ticks left = poller.due() - now();
+      left <= 0 ? poller.poll() : socket_.wait(std::min(left, kLongestListen));
     }
-    is_first_ = false;
+  }
 
-    if (rank_ == 0) {
-      std::shift_right(beat_.earlier.begin(), beat_.earlier.end(), 1);
-      beat_.earlier[0] = {last_sent_ns, answered_ns};
-    } else if (const auto beat = value_in<Beat>((*values)[3]); beat && is_plausible(*beat)) {
-      bounds_.add(asked_ns, answered_ns, *beat);
-      link_.annex_.clock_offset.try_store(bounds_.estimate().value_or(ClockOffset{0, -1}));
+  // False once the thread is stopping.
+  bool serve(StorePoller& poller) {
+    constexpr int kMostAtOnce = 256;
+    poller.take(link_.report());
+    link_.hear(poller.news());
+    for (int count = 0; count < kMostAtOnce; ++count) {
+      const std::optional<LocalSocket::Datagram> datagram = socket_.receive();
+      if (!datagram) break;
+      if (const auto report = value_in<RankReport>(datagram->bytes)) poller.take(*report);
+      socket_.send(datagram->from, bytes_of(poller.news()));
     }
-    return true;
+    return !thread_.stopping();
   }
 
   RankLink& link_;
+  const JobStore& store_;
   BackgroundThread& thread_;
-  std::string prefix_;
-  std::uint32_t rank_;
-  StoreClient client_;
-  bool is_first_ = true;
-  // What these keys held last.
-  std::string incident_;
-  std::string slow_;
-  Beat beat_;
-  ClockBounds bounds_;
+  LocalAddress leader_;
+  LocalSocket socket_;
+  bool has_followed_ = false;
 };
 
 void RankLink::connect(const JobStore& store) {
@@ -143,7 +97,7 @@ void RankLink::connect(const JobStore& store) {
     rank_ = store.placing.rank;
   }
   thread_.start("contprof-ranks",
-                [this, store](BackgroundThread& self) { Poller(*this, store, self).run(); });
+                [this, store](BackgroundThread& self) { Member(*this, store, self).run(); });
 }
 
 void RankLink::disconnect() {
@@ -152,7 +106,7 @@ void RankLink::disconnect() {
   const std::lock_guard lock(mutex_);
   state_ = State::kUnused;
   nonce_ = 0;
-  unsent_.reset();
+  unsent_ = {};
 }
 
 std::uint64_t RankLink::id_of(std::uint64_t number) const {
@@ -170,33 +124,53 @@ void RankLink::spread(Invitation& incident) {
   thread_.wake();
 }
 
-void RankLink::hear(const Notice& notice) {
-  constexpr std::int64_t kLongestTroubleNs = std::int64_t{1} << 55;
-  if (unsent_ && notice.number >= unsent_->number) unsent_.reset();
-  if (notice.number <= latest_) return;
-  latest_ = notice.number;
-  // Counted back from now, which needs no clock offset. The news is up to a poll old.
-  const std::int64_t time = wall_now_ns();
-  const std::int64_t began = time -
-                             std::clamp<std::int64_t>(notice.trouble_ns, 0, kLongestTroubleNs) -
-                             kPollPeriodNs - kBeatPeriodNs;
-  post_invitation(annex_,
-                  {id_of(notice.number), began, notice.trouble_ns >= 0 ? time : 0, time, time,
-                   /*from_afar=*/1, notice.kind, FixedText<512>::of(notice.cause.str())});
+RankReport RankLink::report() {
+  const bool is_slow = was_slow_.exchange(false) || is_slow_.load();
+  if (is_slow) slow_told_at_.store(now());
+  const std::lock_guard lock(mutex_);
+  return {rank_, is_slow ? 1U : 0U, unsent_};
 }
 
-void RankLink::note_silence() {
+void RankLink::hear(const JobNews& news) {
+  if (news.has_offset != 0 && annex_.clock_offset.try_load() != news.offset) {
+    annex_.clock_offset.try_store(news.offset);
+  }
+  if (news.slow_for > 0) annex_.ranks_slow_until.store(now() + news.slow_for);
+  std::unique_lock lock(mutex_);
+  if (news.nonce != 0) {
+    // What a new store holds is from before this process.
+    if (std::exchange(nonce_, news.nonce) != news.nonce) latest_ = news.latest.number;
+    state_ = State::kOn;
+    hear_incident(news.latest, news.period + kBetweenQuestions);
+  }
+  if (news.is_silent == 0) return;
   state_ = State::kSilent;
   // At a job's end the store goes first, and that is no news.
-  if (!unsent_ || thread_.stopping()) return;
+  if (unsent_.number == 0 || thread_.stopping()) return;
+  lock.unlock();
   say_once("the job's store does not answer, so other hosts may not dump for this incident");
+}
+
+void RankLink::hear_incident(const RankIncident& incident, Ticks age) {
+  constexpr std::int64_t kLongestTroubleNs = std::int64_t{1} << 55;
+  if (incident.number >= unsent_.number) unsent_ = {};
+  if (incident.number <= latest_) return;
+  latest_ = incident.number;
+  // Counted back from now, which needs no clock offset.
+  const std::int64_t time = wall_now_ns();
+  const std::int64_t began =
+      time - std::clamp<std::int64_t>(incident.trouble_ns, 0, kLongestTroubleNs) - age * kTickNs;
+  post_invitation(annex_,
+                  {id_of(incident.number), began, incident.trouble_ns >= 0 ? time : 0, time, time,
+                   /*from_afar=*/1, incident.kind, FixedText<512>::of(incident.cause.str())});
 }
 
 void RankLink::linger() {
   for (;; usleep(5000)) {
     const std::lock_guard lock(mutex_);
     // Rank 0 may hold the store, and the others have to see the incident before that goes.
-    if (state_ != State::kOn || now() > spread_at_ + kTimeToBeSeen || (!unsent_ && rank_ != 0))
+    if (state_ != State::kOn || now() > spread_at_ + kTimeToBeSeen ||
+        (unsent_.number == 0 && rank_ != 0))
       return;
   }
 }

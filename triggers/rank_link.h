@@ -2,26 +2,21 @@
 //
 // Nothing waits for the store. Incidents are numbered, and an id follows from the number, so ranks
 // that fire at about the same time reach one id without asking, even if the network is cut.
+//
+// A host has one connection. The rank that holds a local address speaks to the store, and answers
+// the others there. When it ends the address is free, and the next to ask takes its place.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
 #include <mutex>
-#include <optional>
 #include <string>
 
 #include "recorder/background.h"
 #include "recorder/ring/annex.h"
-#include "triggers/clock_bounds.h"
-#include "triggers/store_client.h"
+#include "triggers/store_poller.h"
 
 namespace contprof {
-
-struct JobStore {
-  StoreAddress address;  // with no hosts if the job's store is of another kind
-  std::string prefix;    // of our keys
-  Placing placing{};
-};
 
 class RankLink {
  public:
@@ -40,23 +35,18 @@ class RankLink {
   std::string status() const;
 
  private:
-  struct Notice {
-    std::uint64_t number = 0;
-    std::int64_t trouble_ns = 0;  // how long it had lasted; negative unless a rule fired
-    FixedText<24> kind{};
-    FixedText<240> cause{};
-  };
-  class Poller;
+  class Member;
   enum class State : std::uint8_t { kUnused, kConnecting, kOn, kSilent };
 
-  // These three need `mutex_`.
+  RankReport report();
+  void hear(const JobNews& news);
+  // These two need `mutex_`.
   std::uint64_t id_of(std::uint64_t number) const;
-  void hear(const Notice& notice);
-  void note_silence();
+  void hear_incident(const RankIncident& incident, Ticks age);
 
   Annex& annex_;
   std::atomic<bool> is_slow_{false};
-  std::atomic<bool> was_slow_{false};  // since the store was last told
+  std::atomic<bool> was_slow_{false};  // since the last report
   std::atomic<Ticks> slow_told_at_{-kNever};
 
   mutable std::mutex mutex_;  // never held across a call to the store
@@ -64,7 +54,7 @@ class RankLink {
   std::uint32_t rank_ = 0;
   std::uint64_t nonce_ = 0;   // the same in all ranks
   std::uint64_t latest_ = 0;  // the number of the last incident, ours or heard of
-  std::optional<Notice> unsent_;
+  RankIncident unsent_;
   Ticks spread_at_ = -kNever;
 
   BackgroundThread thread_;

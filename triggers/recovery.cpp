@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 
 #include "dump/outside.h"
 #include "recorder/log.h"
@@ -21,7 +22,8 @@ constexpr std::uint32_t kMostAttempts = 5;
 
 // Null if it is alive, another user's, or nothing to dump.
 std::unique_ptr<RingFile> open_if_dead(const std::string& path) {
-  FileDescriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  FileDescriptor file =
+      above_standard(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   struct stat status {};
   if (fstat(file.get(), &status) != 0 || status.st_uid != geteuid() || !S_ISREG(status.st_mode) ||
       flock(file.get(), LOCK_SH | LOCK_NB) != 0) {
@@ -50,29 +52,39 @@ std::unique_ptr<RingFile> open_if_dead(const std::string& path) {
 
 // False if its recording could not be saved.
 bool save_dead_ring(RingFile& ring, Archive& archive) {
-  if (has_called_exec(ring)) return true;
+  if (has_left_on_purpose(ring)) return true;
   if (ring.annex().recovery_attempts.fetch_add(1) >= kMostAttempts) return false;
   OutsideSource recording(ring.view(), /*is_alive=*/false, std::nullopt);
   recording.info().trigger.incident = id_text(ring.annex().ring_id);
-  const bool saved = !archive.store(recording, recording.info()).empty();
+  const bool saved = !archive.store_for(ring.annex(), recording, recording.info()).empty();
   ring.annex().recovery_attempts.store(0);
   return saved;
 }
 
-void recover_all(RingFiles rings, Archive& archive, const BackgroundThread& thread) {
+std::string folder_of(const RingFile& ring) {
+  return ring.annex().destination.try_load().value_or(Destination{}).folder.str();
+}
+
+void recover_all(const std::string& folder, Archive& archive, const BackgroundThread& thread) {
+  RingFiles rings;
+  for (const std::string& path : ring_paths(folder)) {
+    if (auto ring = open_if_dead(path)) rings.push_back(std::move(ring));
+  }
   std::sort(rings.begin(), rings.end(), [](const auto& a, const auto& b) {
-    return a->view().header().first_sync.wall_ns < b->view().header().first_sync.wall_ns;
+    return a->header().first_sync.wall_ns < b->header().first_sync.wall_ns;
   });
+  std::map<std::string, const RingFile*> newest;  // for each dump folder
+  for (const auto& ring : rings) newest[folder_of(*ring)] = ring.get();
   for (std::unique_ptr<RingFile>& ring : rings) {
     if (thread.stopping()) return;
     if (ring->take_turn(RingFile::Turn::kRecovery, 0) && !ring->is_removed()) {
       if (save_dead_ring(*ring, archive)) {
         ring->remove();
-      } else if (ring != rings.back()) {
+      } else if (ring.get() != newest[folder_of(*ring)]) {
         ring->remove();
         say_once("rings of dead processes are freed without a dump, all but the newest");
       } else {
-        say("the ring of the dead " + describe_process(ring->view().header()) +
+        say("the ring of the dead " + describe_process(ring->header()) +
             " is kept; read it with: fr-dump " + shell_quoted(ring->name()));
       }
     }
@@ -83,13 +95,10 @@ void recover_all(RingFiles rings, Archive& archive, const BackgroundThread& thre
 }  // namespace
 
 Recovery::Recovery(const std::string& folder, Archive& archive) {
-  const auto dead = std::make_shared<RingFiles>();
-  for (const std::string& path : ring_paths(folder)) {
-    if (auto ring = open_if_dead(path)) dead->push_back(std::move(ring));
-  }
-  if (dead->empty()) return;
-  thread_.start("contprof-rescue", [this, dead, &archive](BackgroundThread& self) {
-    recover_all(std::move(*dead), archive, self);
+  if (folder.empty()) return;
+  thread_.start("contprof-rescue", [this, folder, &archive](BackgroundThread& self) {
+    recover_all(folder, archive, self);
+    archive.take_up_waiting_dumps();
     done_.ring();
   });
   done_.wait_until(now() + kLongestDelayOfStart);

@@ -9,7 +9,8 @@
 
 namespace contprof {
 
-// Turns this user's dead rings in a folder into dumps, and frees them.
+// Turns this user's dead rings in a folder into dumps, and frees them. With no folder it does
+// nothing.
 class Recovery {
  public:
   // Waits a few seconds for that, since a new ring may need their room, and the process may soon

@@ -14,10 +14,6 @@ namespace {
 constexpr Ticks kSignalSpacing = ticks_from_ms(250);
 constexpr std::uint64_t kStormOfSignals = 10;
 
-bool is_pending(const DumpResult& result) {
-  return result.valid() && result.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
-}
-
 }  // namespace
 
 Ticks SignalDesk::serve(Monitor& monitor, Ticks time) {

@@ -1,7 +1,6 @@
 #include "triggers/stalls.h"
 
 #include <algorithm>
-#include <set>
 #include <string_view>
 #include <utility>
 
@@ -69,9 +68,10 @@ std::optional<Incident> Stalls::breach(Ticks time, const Activity& range,
 
 Stalls::Findings Stalls::observe(Ticks time, const std::vector<Activity>& open,
                                  const Excuses& excuses, Interval peer_trouble) {
+  constexpr Ticks kLimitsInAPile = 4;
   Findings findings;
   std::map<RangeKey, Ticks> known;
-  std::set<std::string_view> stuck_names;
+  std::map<std::string_view, Ticks> latest_stuck;  // by name: when the last of them got stuck
   std::vector<Incident> fresh;
   for (const Activity& range : open) {
     std::optional<Incident> stall = breach(time, range, excuses);
@@ -81,7 +81,7 @@ Stalls::Findings Stalls::observe(Ticks time, const std::vector<Activity>& open,
     const Ticks shown = peer_trouble.within({range.advanced, range.end}).length();
     if (is_known(range) || shown > stall->limit / 4 * 3) {
       known[key_of(range)] = range.advanced;
-      stuck_names.insert(range.name);
+      latest_stuck[range.name] = std::max(latest_stuck[range.name], range.advanced);
     } else {
       fresh.push_back(std::move(*stall));
     }
@@ -90,8 +90,12 @@ Stalls::Findings Stalls::observe(Ticks time, const std::vector<Activity>& open,
   const bool hang_lasts = !known.empty();
   for (Incident& stall : fresh) {
     const Activity& range = stall.subject;
-    const bool piled_up =
-        hang_lasts && (range.advanced < last_dump_ || stuck_names.contains(range.name));
+    // A pile grows steadily. Work that gets stuck long after its last addition is another hang.
+    const auto pile = latest_stuck.find(range.name);
+    const Ticks longest_gap = std::max(stall.rule->timing().cooldown, kLimitsInAPile * stall.limit);
+    const bool joins_pile =
+        pile != latest_stuck.end() && range.advanced - pile->second < longest_gap;
+    const bool piled_up = hang_lasts && (range.advanced < last_dump_ || joins_pile);
     // Work of another name may be another hang. But every request may have a name of its own,
     // so while the first hang lasts, such work waits its turn.
     if (!piled_up && hang_lasts && time - last_dump_ < stall.rule->timing().cooldown) continue;

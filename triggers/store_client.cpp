@@ -16,7 +16,9 @@ namespace {
 enum Query : char { kValidate = 0, kSet = 1, kCompareSet = 2 };
 constexpr std::uint32_t kStoreMagic = 0x3C85F7CE;
 
-constexpr Ticks kStorePatience = 3 * kTicksPerSecond;
+// For one of a host's addresses, which may lead nowhere.
+constexpr Ticks kTimeToConnect = 10 * kTicksPerSecond;
+constexpr int kKeepAliveS = 60;
 constexpr std::uint64_t kLargestValue = 4096;
 
 void append_number(std::string& bytes, auto number) {
@@ -38,15 +40,13 @@ void StoreClient::set(std::string_view key, std::string_view value) {
 }
 
 std::optional<std::vector<std::string>> StoreClient::exchange(const std::vector<Swap>& swaps) {
-  deadline_ = now() + kStorePatience;
   std::string bytes = std::exchange(outgoing_, {});
   for (const Swap& swap : swaps)
     append_query(bytes, kCompareSet, {swap.key, swap.expected, swap.desired});
 
   socket_ = connection_.get();
   bool is_sound = socket_ >= 0;
-  for (std::size_t tries = 0; !is_sound && tries < address_.hosts.size() && now() < deadline_;
-       ++tries) {
+  for (std::size_t tries = 0; !is_sound && tries < address_.hosts.size() && meanwhile_(); ++tries) {
     is_sound = connect_to(address_.hosts[next_host_++ % address_.hosts.size()]);
   }
   is_sound = is_sound && send_all(bytes);
@@ -70,22 +70,25 @@ bool StoreClient::connect_to(const std::string& host) {
   if (getaddrinfo(host.c_str(), std::to_string(address_.port).c_str(), &wanted, &found) != 0)
     return false;
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> place(found, freeaddrinfo);
-  socket_ = socket(place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  connection_.reset(FileDescriptor(socket_));
+  connection_.reset(
+      above_standard(socket(place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
+  socket_ = connection_.get();
   const int on = 1;
   setsockopt(socket_, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  setsockopt(socket_, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+  setsockopt(socket_, IPPROTO_TCP, TCP_KEEPIDLE, &kKeepAliveS, sizeof kKeepAliveS);
   if (connect(socket_, place->ai_addr, place->ai_addrlen) != 0 && errno != EINPROGRESS)
     return false;
   std::string greeting(1, kValidate);
   append_number(greeting, kStoreMagic);
-  return send_all(greeting);
+  return wait_for(POLLOUT, now() + kTimeToConnect) && send_all(greeting);
 }
 
-bool StoreClient::wait_for(short events) const {
+bool StoreClient::wait_for(short events, Ticks deadline) const {
   constexpr int kSliceMs = 20;
   pollfd wanted{socket_, events, 0};
   while (poll(&wanted, 1, kSliceMs) <= 0) {
-    if (now() > deadline_ || gives_up_()) return false;
+    if (now() > deadline || !meanwhile_()) return false;
   }
   return true;
 }

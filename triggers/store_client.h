@@ -19,8 +19,9 @@ struct StoreAddress {
   std::uint16_t port = 0;
 };
 
-// Every call returns within a few seconds, or soon after `gives_up()`. After a failure the next
-// call connects again.
+// It waits for an answer for as long as the connection lasts, since each new one costs the store a
+// reverse look-up on its only thread. `meanwhile` is called often in a wait, and ends it by giving
+// false. After a failure the next call connects again.
 class StoreClient {
  public:
   struct Swap {
@@ -31,8 +32,8 @@ class StoreClient {
     std::string desired{};
   };
 
-  StoreClient(StoreAddress address, std::function<bool()> gives_up)
-      : address_(std::move(address)), gives_up_(std::move(gives_up)) {}
+  StoreClient(StoreAddress address, std::function<bool()> meanwhile)
+      : address_(std::move(address)), meanwhile_(std::move(meanwhile)) {}
 
   // Goes out with the next exchange, before its swaps.
   void set(std::string_view key, std::string_view value);
@@ -41,17 +42,16 @@ class StoreClient {
 
  private:
   bool connect_to(const std::string& host);
-  bool wait_for(short events) const;
+  bool wait_for(short events, Ticks deadline = kNever) const;
   bool send_all(std::string_view bytes) const;
   bool receive(void* to, std::size_t size) const;
 
   StoreAddress address_;
-  std::function<bool()> gives_up_;
+  std::function<bool()> meanwhile_;
   KeptDescriptor connection_;
   int socket_ = -1;  // its number, as checked at the start of an exchange
   std::size_t next_host_ = 0;
   std::string outgoing_;
-  Ticks deadline_ = 0;
 };
 
 }  // namespace contprof

@@ -38,7 +38,7 @@ struct Listing {
 };
 
 ListedRing listed(const RingFile& ring) {
-  const Header& header = ring.view().header();
+  const Header& header = ring.header();
   const bool is_alive = ring.is_alive();
   const pid_t pid = is_alive ? ring.visible_pid() : 0;
   const bool is_stopped = process_status(pid).value_or(ProcessStatus{}).state == 'T';
@@ -47,7 +47,7 @@ ListedRing listed(const RingFile& ring) {
           : is_stopped                         ? "stopped"
           : ring.annex().paused_at.load() != 0 ? "paused"
                                                : "live",
-          ring.view().geometry().total_bytes,
+          header.geometry.total_bytes,
           {header.program.data(), strnlen(header.program.data(), header.program.size())},
           ring.annex().job.str(),
           ring.name()};

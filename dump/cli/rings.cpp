@@ -93,10 +93,10 @@ std::vector<std::string> RingDumps::capture(const RingFiles& rings) {
     RecordingInfo& info = recordings[i]->info();
     info.trigger.incident = id_text(range.id);
     if (!info.trigger.recovered) info.trigger.reason = why_dumped(ring);
-    const bool is_replaced = info.trigger.recovered && has_called_exec(ring);
-    if (is_replaced) info.trigger.reason = "the process called exec";
-    if (!info.trigger.recovered || is_replaced || !fatal_signal(ring.view()))
-      info.trigger.kind = "external";
+    const bool has_left = info.trigger.recovered && has_left_on_purpose(ring);
+    const bool has_noted_end = fatal_signal(ring.annex()).has_value();
+    if (has_left && !has_noted_end) info.trigger.reason = "the process called exec";
+    if (!info.trigger.recovered || has_left || !has_noted_end) info.trigger.kind = "external";
 
     const pid_t pid = info.trigger.recovered ? 0 : ring.visible_pid();
     const NativeLook look = pid != 0 ? read_native_stacks(pid) : NativeLook{};

@@ -4,8 +4,6 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <charconv>
-#include <chrono>
 #include <filesystem>
 
 #include "dump/dump_folder.h"
@@ -13,32 +11,7 @@
 namespace contprof {
 namespace {
 
-namespace chrono = std::chrono;
-
 constexpr std::array<std::string_view, 2> kNameEndings{"overview.frd", "detail.frd"};
-
-bool read_digits(std::string_view text, auto& number, int base = 10) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base);
-  return error == std::errc() && end == text.end();
-}
-
-std::optional<std::int64_t> read_time(std::string_view text) {
-  constexpr unsigned kLatestDate = 2116'00'00;
-  unsigned date = 0;
-  unsigned clock = 0;
-  unsigned ms = 0;
-  if (text.size() != 20 || !read_digits(text.substr(0, 8), date) ||
-      !read_digits(text.substr(9, 6), clock) || !read_digits(text.substr(16, 3), ms) ||
-      date > kLatestDate || date < 1970'00'00) {
-    return std::nullopt;
-  }
-  const chrono::sys_days day(chrono::year(static_cast<int>(date / 10000)) /
-                             chrono::month(date / 100 % 100) / chrono::day(date % 100));
-  const chrono::nanoseconds time = day.time_since_epoch() + chrono::hours(clock / 10000) +
-                                   chrono::minutes(clock / 100 % 100) +
-                                   chrono::seconds(clock % 100) + chrono::milliseconds(ms);
-  return time_in_a_name(time.count()) == text ? std::optional(time.count()) : std::nullopt;
-}
 
 std::string_view take_last_field(std::string_view& text) {
   const std::size_t dash = text.rfind('-');
@@ -60,7 +33,7 @@ std::optional<StreamFileName> StreamFileName::parse(const std::string& name) {
   std::string_view rest = name;
   const auto* ending = std::ranges::find(kNameEndings, take_last_field(rest));
   std::string_view number = take_last_field(rest);
-  const std::optional<std::int64_t> begin_ns = read_time(take_last_field(rest));
+  const std::optional<std::int64_t> begin_ns = read_time_in_a_name(take_last_field(rest));
   StreamFileName parsed{std::string(take_last_field(rest))};
   parsed.continues = number.ends_with('c');
   if (parsed.continues) number.remove_suffix(1);

@@ -78,7 +78,7 @@ StreamFile::~StreamFile() {
 }
 
 bool StreamFile::reopen() {
-  file_ = FileDescriptor(open(path_.c_str(), O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC));
+  file_ = above_standard(open(path_.c_str(), O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC));
   struct stat status {};
   return file_ && fstat(file_.get(), &status) == 0 &&
          static_cast<std::uint64_t>(status.st_size) == bytes_;
@@ -132,7 +132,7 @@ void StreamFile::save() {
   if (bytes_ == 0) {
     // Rounds reopen it, so its owner must be able to write it.
     const mode_t mode = retention_.settings().mode | S_IWUSR;
-    file_ = FileDescriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+    file_ = above_standard(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
     if (!file_) throw_errno("cannot write " + path_);
     fchmod(file_.get(), mode);  // whatever the umask is
   }

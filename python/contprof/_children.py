@@ -3,44 +3,55 @@
 from __future__ import annotations
 
 import functools
+import re
 import sys
 from typing import Any
 
-from contprof import _crashes, _native, _threads
+from contprof import _crashes, _imports, _native, _threads
 
 # Their workers come by the dozen, and are ended with SIGTERM or SIGKILL as a matter of course.
 _HELPER_MODULES = (
     "torch.utils.data.",
+    "torch.multiprocessing.pool",
     "torchdata.",
     "multiprocessing.",
+    "multiprocess.",
     "concurrent.futures.",
     "joblib.",
     "loky.",
+    "pebble.",
 )
+# The second is a fork of the first, which Hugging Face's datasets and pathos use.
+_PACKAGES = ("multiprocessing", "multiprocess")
+# In the command line of a new Python that has yet to be told its work.
+_SPAWNED = re.compile(r"from multiprocess(ing)?\.(spawn|forkserver) import |\.popen_loky_posix$")
+_COMPILE_POOL = "torch/_inductor/compile_worker/"
 
 
 def settle_role() -> None:
     """Before a start. Until a spawned worker has been told its work, it counts as a helper."""
-    launchers = ("from multiprocessing.spawn import ", "from multiprocessing.forkserver import ")
+    for package in _PACKAGES:
+        module = sys.modules.get(f"{package}.process")
+        if module is not None and module.parent_process() is not None:
+            return _native.set_helper(_is_helper(module.current_process()))
     arguments = getattr(sys, "orig_argv", [])
-    is_spawned = any(launcher in word for word in arguments for launcher in launchers)
-    if not is_spawned and "multiprocessing.process" not in sys.modules:
-        return
-    from multiprocessing import current_process, parent_process
-
-    if parent_process() is not None:
-        _native.set_helper(_is_helper(current_process()))
-    elif is_spawned:
+    if any(_SPAWNED.search(word) or _COMPILE_POOL in word for word in arguments):
         _native.set_helper(True)
         watch_workers()
 
 
+@functools.cache
 def watch_workers() -> None:
-    """Wraps what a worker calls first."""
-    process_type = getattr(sys.modules.get("multiprocessing.process"), "BaseProcess", None)
+    for package in _PACKAGES:
+        _imports.now_and_during_imports(package, functools.partial(_wrap_bootstrap, package))
+
+
+def _wrap_bootstrap(package: str, _importing: str) -> bool:
+    """That is what a worker calls first."""
+    process_type = getattr(sys.modules.get(f"{package}.process"), "BaseProcess", None)
     original = getattr(process_type, "_bootstrap", None)
     if process_type is None or original is None or hasattr(original, "__contprof__"):
-        return
+        return original is not None
 
     @functools.wraps(original)
     def bootstrap(process: Any, *args: Any, **kwargs: Any) -> Any:
@@ -49,15 +60,19 @@ def watch_workers() -> None:
             _native.set_helper(_is_helper(process))
             _threads.record_names()
         except Exception as error:
+            if _native.is_interruption(error):
+                raise
             _native.say(f"a worker is not recorded in full: {error}".encode(errors="replace"))
         return original(process, *args, **kwargs)
 
     bootstrap.__contprof__ = True  # type: ignore[attr-defined]
     process_type._bootstrap = bootstrap
+    return True
 
 
 def _is_helper(process: Any) -> bool:
     target = getattr(process, "_target", None)
+    target = getattr(target, "func", target)  # of a functools.partial
     return str(getattr(target, "__module__", "")).startswith(_HELPER_MODULES)
 
 

@@ -8,7 +8,6 @@ ours on the stack meanwhile, so torch's messages and tracebacks stay as they are
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import re
 import sys
@@ -29,12 +28,7 @@ _REASON_FINDERS = (
     "get_and_maybe_log_recompilation_reason",
     "get_and_maybe_log_recompilation_reasons",
 )
-_COMPILE_ID = r"^[!\d/_-]+: "
 _AFTER_A_BREAK = r"^torch_dynamo_resume_in_(.+)_at_\d+$"
-# A guard on a string spells it out, and it may be a prompt. Only a name or a key is kept.
-_NAME_OR_TEXT = (
-    r"""((?<=[\w\])])\['\w{1,40}'\]|tensor '(?:[\w.\[\]()]|(?<=\[)'\w{1,40}'(?=\]))*')|b?['"].*"""
-)
 
 _this_thread = threading.local()
 # A backward pass is compiled later, in the context of its forward pass.
@@ -69,9 +63,9 @@ def _wrap_context(
     @functools.wraps(original)
     def compile_context(*args: Any, **kwargs: Any) -> Any:
         inner = original(*args, **kwargs)
-        with contextlib.suppress(Exception):
+        with _native.suppress_own_errors():
             _prepare_dynamo(sys._getframe(1))
-        with contextlib.suppress(Exception):  # another version, or a context with no weak reference
+        with _native.suppress_own_errors():  # another version, or a context with no weak reference
             if _native.is_armed() and (fields := describe(sys._getframe(1), args[0])):
                 return _Compilation(inner, fields)
         return inner
@@ -101,7 +95,7 @@ def _forward_fields(caller: FrameType, context: Any) -> Fields | None:
     _hook_reasons(caller.f_globals)
     code = caller.f_locals["code"]
     if code.co_filename.endswith("external_utils.py"):  # torch's stand-in for what it would skip
-        with contextlib.suppress(Exception):
+        with _native.suppress_own_errors():
             inner = caller.f_locals["locals"]["fn"]
             code = getattr(inner, "forward", inner).__code__
     fields: Fields = [
@@ -127,7 +121,7 @@ def _hook_reasons(dynamo: dict[str, Any]) -> None:
 
 def _hide_from_dynamo(function: Any) -> None:
     """A compiled function may call backward(), and dynamo then looks at each new frame."""
-    with contextlib.suppress(Exception):
+    with _native.suppress_own_errors():
         sys.modules["torch._dynamo.eval_frame"].skip_code(function.__code__)
 
 
@@ -140,18 +134,14 @@ def _noting_reason(find_reasons: Callable[..., Any]) -> Callable[..., Any]:
             if error.__traceback__ is not None:  # from Python 3.11, this leaves no trace of us
                 error.with_traceback(error.__traceback__.tb_next)
             raise
-        with contextlib.suppress(Exception):
-            _this_thread.compilation.set_reason(reasons[0] if reasons else "unknown")
+        with _native.suppress_own_errors():
+            from contprof._guards import without_data  # here, to keep the import quick
+
+            _this_thread.compilation.set_reason(without_data(reasons[0]) if reasons else "unknown")
         return reasons
 
     wrapper.__contprof__ = True  # type: ignore[attr-defined]
     return wrapper
-
-
-def tidy_reason(reason: str) -> str:
-    """The failed guard alone, without the program's text or source."""
-    guard = re.sub(_COMPILE_ID, "", reason[:2000].strip().partition("\n")[0]).partition("  # ")[0]
-    return re.sub(_NAME_OR_TEXT, lambda found: found[1] or "<text>", guard).strip()
 
 
 class _Compilation:
@@ -176,4 +166,4 @@ class _Compilation:
             _wrap_context(sys.modules.get(_BACKWARD), _backward_fields)
 
     def set_reason(self, reason: str) -> None:
-        self._range.relabel("recompile", [*self._fields, ("reason", utf8(tidy_reason(reason)))])
+        self._range.relabel("recompile", [*self._fields, ("reason", utf8(reason))])

@@ -26,6 +26,7 @@ from contprof import (
     _process_groups,
     _threads,
     _torch,
+    _values,  # noqa: F401 - the native code would import it inside a span, and take a lock
 )
 from contprof._settings import default, to_settings, utf8
 
@@ -83,7 +84,7 @@ def _start(settings: dict[str, bytes]) -> None:
     _children.settle_role()
     _gpu.watch_for_profilers()
     _native.start(settings, _program_name(), _gpu.torch_is_installed(), _gpu.cupti_folders())
-    _jobs.pass_on_to_children()
+    _jobs.pass_on_to_children(os.fsdecode(_native.job()))
     _lifetime.watch()
     _crashes.watch()
     _threads.record_names()
@@ -119,13 +120,16 @@ def _stop_at_exit() -> None:
     _on_dump.use(None)
 
 
-# Registered on import, so that it runs after most other handlers, and before the interpreter
-# that the sampler reads is taken apart.
-atexit.register(_stop_at_exit)
-# Builds the idle recorder. NVTX attaches to an inherited NVTX_INJECTION64_PATH only after that.
-_native.is_running()
-# Also with no recording, or a span in a compiled function would fail just when that is off.
-_compiles.watch()
+if not _native.is_disabled():
+    # Registered on import, so that it runs after most other handlers, and before the interpreter
+    # that the sampler reads is taken apart.
+    atexit.register(_stop_at_exit)
+    # Builds the idle recorder. NVTX attaches to an inherited NVTX_INJECTION64_PATH only after that.
+    _native.is_running()
+    # This may be the parent or a child of those that record.
+    _native.stand_by()
+    # Also with no recording, or a span in a compiled function would fail just when that is off.
+    _compiles.watch()
 
 
 class TriggerHandle:

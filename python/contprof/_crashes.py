@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import sys
 import threading
@@ -46,7 +45,7 @@ def _is_ours(hook: object) -> bool:
 def _in_front_of(hook: Callable[..., Any], error_in: Callable[..., Any]) -> Callable[..., Any]:
     def excepthook(*args: Any) -> Any:
         # First, since the next hook may end the process.
-        with contextlib.suppress(Exception):
+        with _native.suppress_own_errors():
             report(error_in(*args))
         return hook(*args)
 
@@ -65,7 +64,7 @@ def report_missed() -> None:
 def report(error: BaseException | None) -> None:
     """Never raises an Exception."""
     global _main_has_reported
-    with contextlib.suppress(Exception):
+    with _native.suppress_own_errors():
         is_main = threading.current_thread() is threading.main_thread()
         _main_has_reported |= is_main
         is_at_prompt = is_main and hasattr(sys, "ps1")

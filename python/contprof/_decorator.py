@@ -19,6 +19,10 @@ def decorate_by_own_name(span_type: type[span], function: Function) -> Function:
 def decorate(scope: span, function: Function) -> Function:
     if isinstance(function, (staticmethod, classmethod)):
         return type(function)(decorate(scope, function.__func__))
+    if isinstance(function, type):  # it must stay a class, so the span covers its constructor
+        if inspect.isfunction(constructor := inspect.getattr_static(function, "__init__")):
+            function.__init__ = decorate(scope, constructor)  # type: ignore[misc]
+        return function
     if not callable(function):
         raise TypeError(f"span can decorate a function, not a {type(function).__name__}")
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import sys
@@ -54,7 +53,7 @@ def _hook_cuda_init(importing: str) -> bool:
     module = sys.modules.get("torch.cuda")
     if not _hooked and hasattr(module, "_lazy_init"):
         _hooked = True
-        with contextlib.suppress(Exception):  # the recorder also polls the driver
+        with _native.suppress_own_errors():  # the recorder also polls the driver
             module._lazy_call(_native.look_for_cupti)  # type: ignore[union-attr]
     return _hooked
 

@@ -34,6 +34,8 @@ def _is_done(look: Look, package: str, importing: str) -> bool:
     try:
         return look(importing)
     except Exception as error:  # which would fail the program's import
+        if _native.is_interruption(error):
+            raise
         _native.say(utf8(f"part of {package} is not recorded ({error!r}); upgrade contprof"))
         return True
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import sys
 from typing import Any
@@ -14,7 +13,7 @@ from contprof import _imports, _native
 def look_after_package() -> None:
     _imports.now_and_during_imports("nvtx", _limit_cache)
     package: Any = sys.modules.get("nvtx")
-    with contextlib.suppress(Exception):  # not imported, another version, or another module
+    with _native.suppress_own_errors():  # not imported, another version, or another module
         if package.enabled() and not isinstance(package.get_domain(), package.Domain):
             _native.say(
                 b"the nvtx package was used before start(), so its ranges are not recorded; "
@@ -24,7 +23,7 @@ def look_after_package() -> None:
 
 def _limit_cache(_importing: str) -> bool:
     """Once a tool is attached the package keeps every message, so we would make it leak."""
-    with contextlib.suppress(Exception):  # not loaded yet, or another version
+    with _native.suppress_own_errors():  # not loaded yet, or another version
         domain = sys.modules["nvtx._lib.lib"].Domain
         cached = domain.get_registered_string
         if cached.cache_info().maxsize is None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,18 +19,29 @@ class _Runner:
         self._last_failure = ""
         _native.open_dump_feed()
         _native.set_dump_feed(True)
-        self._thread = threading.Thread(target=self._run, name="contprof-on-dump")
-        _threads.start_own(self._thread)
+        # It waits in native code, where a greenlet would hold up all others.
+        threads = _threads.unpatched()
+        self._running = threads.allocate_lock()
+        self._running.acquire()
+        with _threads.signals_blocked():
+            self._thread = threads.start_new_thread(self._run, ())
 
     def finish(self, patience_s: float) -> None:
         """Returns once the dumps so far have been handed over, or the callback seems stuck."""
         _native.set_dump_feed(False)
         self._ending = True
         _native.wake_dump_feed()
-        if threading.current_thread() is not self._thread:
-            self._thread.join(patience_s)
+        if _threads.unpatched().get_ident() != self._thread:
+            self._running.acquire(timeout=patience_s)
 
     def _run(self) -> None:
+        _native.name_thread(_threads.unpatched().get_native_id(), b"contprof-on-dump")
+        try:
+            self._serve()
+        finally:
+            self._running.release()
+
+    def _serve(self) -> None:
         while True:
             is_last_round = self._ending
             while (path := _native.take_dump()) is not None:

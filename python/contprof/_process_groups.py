@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from traceback import walk_stack
 from typing import Any
 
 from contprof import _imports, _native, _store, _torch, _watchdog
@@ -47,6 +49,7 @@ def _attach_if_loaded(_importing: str) -> bool:
         function = getattr(c10d, name, None)
         if function is not None and not hasattr(function, "_contprof_watches"):
             setattr(c10d, name, _watched(c10d, name, function))
+    _watch_backends(c10d)
     _watchdog.attach()
     _catch_up(c10d)
     return True
@@ -58,7 +61,7 @@ def _watched(c10d: Any, name: str, function: Callable[..., Any]) -> Callable[...
         result = function(*args, **kwargs)
         made = None
         if name == "_new_process_group_helper":  # whose caller files the ranks only later
-            with contextlib.suppress(Exception):
+            with _native.suppress_own_errors():
                 ranks = args[2] if len(args) > 2 else kwargs["global_ranks_in_group"]
                 made = (result[0], list(ranks or range(result[0].size())))
         _catch_up(c10d, made)
@@ -68,13 +71,55 @@ def _watched(c10d: Any, name: str, function: Callable[..., Any]) -> Callable[...
     return wrapper
 
 
-def _catch_up(c10d: Any, made: tuple[Any, list[int]] | None = None) -> None:
+def _watch_backends(c10d: Any) -> None:
+    """vLLM and others build groups by hand, which torch keeps no list of."""
+    for backend_type in c10d.torch._C._distributed_c10d.Backend.__subclasses__():
+        kind = re.match("ProcessGroup(Gloo|NCCL)", backend_type.__name__)
+        if kind and not hasattr(backend_type.__init__, "_contprof_watches"):
+            backend_type.__init__ = _adopting(c10d, backend_type.__init__, kind[1].upper())
+
+
+def _adopting(c10d: Any, construct: Callable[..., None], kind: str) -> Callable[..., None]:
+    @functools.wraps(construct)
+    def wrapper(backend: Any, /, *args: Any, **kwargs: Any) -> None:
+        construct(backend, *args, **kwargs)
+        if any(frame.f_globals is vars(c10d) for frame, _ in walk_stack(sys._getframe())):
+            return
+        with _said_if_failing():
+            # Only a group can tell a backend's address.
+            group = c10d.ProcessGroup(backend.rank(), backend.size())
+            device = c10d.torch.device("cpu" if kind == "GLOO" else "cuda")
+            group._register_backend(device, getattr(group.BackendType, kind), backend)
+            adopt(group, args[0] if args else kwargs["store"])
+
+    wrapper._contprof_watches = True  # type: ignore[attr-defined]
+    return wrapper
+
+
+def adopt(group: Any, store: Any) -> None:
+    """Records a group that torch does not know of, without keeping it alive."""
+    if not _native.is_armed() or _native.torch_mode_for_collectives() == "off":
+        return
+    # Its members need one name for it, and only its store is theirs alone.
+    name = b"manual:" + store.compare_set("contprof/name", "", os.urandom(4).hex())
+    _watchdog.hook(group)
+    _native.add_process_group(name, [], _backends_of(group), utf8(_objection()), False)
+
+
+@contextlib.contextmanager
+def _said_if_failing() -> Iterator[None]:
     try:
-        with _lock:
-            _update_groups(c10d._world, made)
-            _update_store(c10d)
+        yield
     except Exception as error:  # this runs inside the program's calls to torch
+        if _native.is_interruption(error):
+            raise
         _complain(f"collectives may be missing: torch's groups cannot be read ({error!r})")
+
+
+def _catch_up(c10d: Any, made: tuple[Any, list[int]] | None = None) -> None:
+    with _said_if_failing(), _lock:
+        _update_groups(c10d._world, made)
+        _update_store(c10d)
 
 
 @functools.cache
@@ -95,7 +140,7 @@ def _update_groups(world: Any, made: tuple[Any, list[int]] | None) -> None:
         ranks = made[1] if made and made[0] is group else _ranks_of(world, group)
         _known[name] = (group, ranks)
         _watchdog.hook(group)
-        _native.add_process_group(utf8(name), ranks, _backends_of(group), utf8(_objection()))
+        _native.add_process_group(utf8(name), ranks, _backends_of(group), utf8(_objection()), True)
 
 
 def _ranks_of(world: Any, group: Any) -> list[int]:
@@ -103,7 +148,7 @@ def _ranks_of(world: Any, group: Any) -> list[int]:
     if places := world.pg_group_ranks.get(group):
         return sorted(places, key=places.get)
     for device in getattr(group, "_device_types", ()):
-        with contextlib.suppress(Exception):
+        with _native.suppress_own_errors():
             return list(group._get_backend(device).options.global_ranks_in_group)
     return []
 
@@ -111,7 +156,7 @@ def _ranks_of(world: Any, group: Any) -> list[int]:
 def _backends_of(group: Any) -> dict[str, int]:
     found: dict[int, str] = {}
     for name in ("gloo", "nccl"):
-        with contextlib.suppress(Exception):  # it has no such backend
+        with _native.suppress_own_errors():  # it has no such backend
             found[group._backend_id(getattr(group.BackendType, name.upper()))] = name
     return {name: address for address, name in found.items() if address}
 

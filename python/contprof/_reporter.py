@@ -16,7 +16,27 @@ from contprof import _metrics, _native, _threads
 from contprof._settings import utf8
 
 _REFRESH_S = 1
+_LONGEST_WRITE_S = 0.25
 _logger = logging.getLogger("contprof")
+# A child that was forked while a line was being written would find its stream's lock held.
+_writing = _threads.unpatched().allocate_lock()
+
+
+_forks = threading.local()
+
+
+def _before_fork() -> None:
+    _forks.has_lock = _writing.acquire(timeout=_LONGEST_WRITE_S)
+
+
+def _after_fork() -> None:
+    if _forks.has_lock:
+        _writing.release()
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_after_fork, after_in_child=_writing._at_fork_reinit
+)
 
 
 class _Reporter:
@@ -68,7 +88,8 @@ def _pass_on_line() -> None:
         _native.spill_log()
     elif (line := _native.take_log_line()) is not None:
         try:
-            _logger.warning("contprof: %s", line)  # few formats show the logger's name
+            with _writing:
+                _logger.warning("contprof: %s", line)  # few formats show the logger's name
         except Exception:  # from a filter or a handler
             with contextlib.suppress(OSError):
                 os.write(2, utf8(f"contprof: {line}\n"))

@@ -19,6 +19,8 @@ def connect(store: Any, rank: int, world_size: int) -> None:
         prefix = f"/contprof/{os.environ.get('TORCHELASTIC_RUN_ID', '')}/"
         _native.connect_store(hosts, port, utf8(prefix), rank, world_size)
     except Exception as error:
+        if _native.is_interruption(error):
+            raise
         _native.say(utf8(f"other hosts will not hear of this rank's incidents: {error}"))
 
 

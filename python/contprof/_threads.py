@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import importlib.machinery
 import signal
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 from contprof import _native
@@ -12,14 +16,31 @@ from contprof._settings import utf8
 _hooked = False
 
 
-def start_own(thread: threading.Thread) -> None:
-    """It holds up no exit, and takes no signal that the program waits for."""
-    thread.daemon = True
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # it inherits this
+@contextlib.contextmanager
+def signals_blocked() -> Iterator[None]:
+    """A thread that is started meanwhile takes no signal that the program waits for."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
-        thread.start()
+        yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def start_own(thread: threading.Thread) -> None:
+    """It holds up no exit. Under gevent or eventlet it is a greenlet, and must not block."""
+    thread.daemon = True
+    with signals_blocked():
+        thread.start()
+
+
+@functools.cache
+def unpatched() -> Any:
+    """A copy of the module `_thread`, whose threads and locks are real even under gevent."""
+    spec = importlib.machinery.ModuleSpec("_thread", None)
+    module = importlib.machinery.BuiltinImporter.create_module(spec)
+    assert module is not None
+    importlib.machinery.BuiltinImporter.exec_module(module)
+    return module
 
 
 def record_names() -> None:
@@ -44,9 +65,7 @@ def record_names() -> None:
 def _record(thread: threading.Thread) -> None:
     # A forked child's `native_id` can still be its parent's.
     is_caller = thread.ident == threading.get_ident()
-    try:
+    with _native.suppress_own_errors():  # a subclass can break these
         tid = threading.get_native_id() if is_caller else thread.native_id
         if tid is not None:
             _native.name_thread(tid, utf8(thread.name))
-    except Exception:  # a subclass can break these, and a name is not worth a failed thread
-        pass

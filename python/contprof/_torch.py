@@ -52,6 +52,8 @@ def _objection(version: str, part: str = "ops") -> str:
     try:
         failure = _run_trial(part)
     except Exception as error:  # this runs inside the program's `import torch`
+        if _native.is_interruption(error):
+            raise
         failure = f"could not be run: {error}"
     if not failure:
         return ""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import sys
 from typing import Any
@@ -17,7 +16,7 @@ def attach() -> None:
 
 def hook(group: Any) -> None:
     """Hooking a group again changes nothing."""
-    with contextlib.suppress(Exception):  # an older torch, which has no abort hooks
+    with _native.suppress_own_errors():  # an older torch, which has no abort hooks
         for device in group._device_types:
             backend = group._get_backend(device)
             if backend.supports_abort_hooks and "nccl" in backend.name():
@@ -25,7 +24,7 @@ def hook(group: Any) -> None:
 
 
 def _hook_backend(backend: object) -> None:
-    with contextlib.suppress(Exception):
+    with _native.suppress_own_errors():
         if _native.hook_backend(backend):
             return
     _warn()

@@ -6,19 +6,23 @@
 
 #include <new>
 
+#include "python/native/interruptions.h"
+
 namespace contprof {
 
 // Both return false with a Python error set.
 bool add_span_type(PyObject* module);
 bool add_event_functions(PyObject* module);
 
-// Keeps C++'s one possible exception here from reaching the interpreter.
+// Keeps the C++ exceptions that are possible here from reaching the interpreter.
 template <typename Body>
 PyObject* guarded(Body body) {
   try {
     return body();
   } catch (const std::bad_alloc&) {
     return PyErr_NoMemory();
+  } catch (const Interrupted&) {
+    return nullptr;
   }
 }
 

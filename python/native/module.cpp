@@ -147,7 +147,7 @@ void define_sources(py::module_& module) {
 }  // namespace
 }  // namespace contprof
 
-PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
+PYBIND11_MODULE(_native_in_main, module, pybind11::mod_gil_not_used()) {
   module.attr("__version__") = CONTPROF_VERSION;
   pybind11::register_local_exception_translator(contprof::translate);
   contprof::define_lifecycle(module);
@@ -160,7 +160,32 @@ PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
   contprof::define_log_listener(module);
   contprof::define_watchdog(module);
   contprof::define_torch_ranges(module);
+  contprof::define_interruptions(module);
   if (!contprof::add_span_type(module.ptr()) || !contprof::add_event_functions(module.ptr())) {
     throw pybind11::error_already_set();
   }
+}
+
+// pybind11 would wait for good for the GIL that a subinterpreter's thread holds already. From
+// Python 3.13 this runs in the main interpreter, and only the module's slots in the importing one.
+PyMODINIT_FUNC
+PyInit__native() {  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
+  static constexpr auto kRefuseSubinterpreter = [](PyObject* /*module*/) {
+    if (PyInterpreterState_Get() == PyInterpreterState_Main()) return 0;
+    PyErr_SetString(PyExc_ImportError,
+                    "contprof works only in the main interpreter; under mod_wsgi, set "
+                    "WSGIApplicationGroup %{GLOBAL}");
+    return -1;
+  };
+  if (kRefuseSubinterpreter(nullptr) != 0) return nullptr;
+  PyObject* made = PyInit__native_in_main();
+  static std::vector<PyModuleDef_Slot> slots;
+  if (made == nullptr || !slots.empty()) return made;
+  auto* definition = reinterpret_cast<PyModuleDef*>(made);
+  slots.push_back({Py_mod_exec, reinterpret_cast<void*>(+kRefuseSubinterpreter)});
+  for (const PyModuleDef_Slot* slot = definition->m_slots; slots.back().slot != 0; ++slot) {
+    slots.push_back(*slot);
+  }
+  definition->m_slots = slots.data();
+  return made;
 }

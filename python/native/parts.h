@@ -16,6 +16,8 @@ void define_tools(pybind11::module_& module);
 void define_log_listener(pybind11::module_& module);
 // For torch.compile and DataLoader.
 void define_torch_ranges(pybind11::module_& module);
+// For code that must hide its own errors, and none of the program's.
+void define_interruptions(pybind11::module_& module);
 // For torch's NCCL watchdog.
 void define_watchdog(pybind11::module_& module);
 

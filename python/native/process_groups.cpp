@@ -26,7 +26,7 @@ void dump_timeout(const Activity& call, std::string_view error) {
 
 void add_process_group(const std::string& name, const std::vector<std::uint32_t>& ranks,
                        const std::map<std::string, std::uintptr_t>& backends,
-                       const std::string& objection) {
+                       const std::string& objection, bool is_kept_alive) {
   CollectiveSource::Group group{ranks, {}, objection};
   for (const auto& [kind, address] : backends) {
     group.backends[kind == "gloo" ? BackendKind::kGloo : BackendKind::kNccl] =
@@ -34,9 +34,14 @@ void add_process_group(const std::string& name, const std::vector<std::uint32_t>
   }
   timeout_listener.store(dump_timeout);
   without_gil([&] {
-    CollectiveSource::instance().add_group(name, std::move(group));
+    CollectiveSource& source = CollectiveSource::instance();
+    if (is_kept_alive) {
+      source.add_group(name, std::move(group));
+    } else {
+      source.add_unowned_group(name, std::move(group));
+    }
     if (const auto session = Runtime::instance().session()) {
-      session->liaison().publish_sources();
+      session->liaison().publish();
       session->monitor().look_soon();
     }
   });

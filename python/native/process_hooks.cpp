@@ -2,14 +2,15 @@
 
 #include <tuple>
 
-#include "dump/outside.h"
+#include "python/native/builtin_hooks.h"
 #include "python/native/parts.h"
+#include "python/native/standby.h"
 #include "python/native/without_gil.h"
+#include "recorder/process.h"
 #include "recorder/ring/current.h"
+#include "recorder/ring/ring_search.h"
 #include "recorder/ring/thread_names.h"
 #include "runtime/runtime.h"
-#include "triggers/dump_signal.h"
-#include "triggers/fatal_signals.h"
 
 namespace contprof {
 namespace {
@@ -35,13 +36,6 @@ void record_uncaught(const std::string& type, const Traceback& traceback) {
                .stack = frames});
 }
 
-std::shared_ptr<Session> note_end(std::int32_t cause) {
-  auto session = Runtime::instance().session();
-  if (session != nullptr)
-    session->ring().view().annex().fatal.try_store({cause, this_thread_id(), now()});
-  return session;
-}
-
 }  // namespace
 
 void define_process(pybind11::module_& module) {
@@ -50,15 +44,21 @@ void define_process(pybind11::module_& module) {
   module.def("set_helper", [](bool is_helper) {
     without_gil([is_helper] { Runtime::instance().set_helper(is_helper); });
   });
-  // With the GIL, since the caller of os._exit wants no other thread to run on.
-  module.def("stop_in_haste", [] { Runtime::instance().stop_in_haste(); });
-  module.def("note_exec", [](bool is_about_to) { note_end(is_about_to ? kEndedByExec : 0); });
-  module.def("leave_ring_behind", [] {
-    if (const auto session = note_end(kEndedByException)) session->ring().segment().leave_behind();
+  module.def("stand_by", stand_by);
+  module.def("hook_builtins", [](const pybind11::function& at_exit) {
+    hook_signal_setters();
+    hook_exits(at_exit.ptr());
   });
-  module.def("rearm_signals", [] {
-    check_dump_signal();
-    rearm_fatal_signals();
+  module.def("job_named_after", job_named_after);
+  module.def("dump_signal", [] { return Runtime::instance().options().dump_signal; });
+  module.def("leave_ring_behind", [] {
+    const std::shared_ptr<Session> session = Runtime::instance().session();
+    if (session == nullptr) return;
+    session->note_end(kEndedByException);
+    session->ring().segment().leave_behind();
+  });
+  module.def("remove_rings_of", [](pid_t pid) {
+    for (const auto& ring : rings_held_by(pid)) ring->remove();
   });
   module.def("dumps_on_crash",
              [] { return is_recording() && Runtime::instance().options().dump_on_crash; });

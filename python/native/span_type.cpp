@@ -1,11 +1,13 @@
-#include <algorithm>
 #include <array>
+#include <list>
+#include <map>
 #include <memory>
 #include <optional>
-#include <vector>
+#include <variant>
 
 #include "python/native/events.h"
 #include "python/native/merged_args.h"
+#include "python/native/owned.h"
 #include "python/native/task_ids.h"
 #include "python/native/tasks.h"
 #include "python/native/values.h"
@@ -30,39 +32,52 @@ struct SpanEntry {
 class Entries {
  public:
   void push(const OpenSpan& span, const TaskTicket& task) {
-    if (first_ || !later_.empty()) {
-      later_.push_back({{span, task, nullptr}, PyEval_GetFrame()});
-    } else {
+    if (!first_ && !has_later()) {
       first_ = {span, task, nullptr};
+      return;
     }
+    if (!later_) later_ = std::make_unique<Later>();
+    const void* frame = PyEval_GetFrame();
+    later_->in_order.push_back({{span, task, nullptr}, {}});
+    later_->in_order.back().place =
+        later_->by_frame.emplace(frame, std::prev(later_->in_order.end()));
   }
 
   // The one that the calling frame entered, as far as that can be told. Null if none is open.
   SpanEntry* current() {
-    if (later_.empty()) return first_ ? &*first_ : nullptr;
-    const void* frame = PyEval_GetFrame();
-    const auto found = std::find_if(later_.rbegin(), later_.rend(),
-                                    [frame](const Later& entry) { return entry.frame == frame; });
-    if (found != later_.rend()) return &*found;
-    return first_ ? &*first_ : &later_.back();
+    if (!has_later()) return first_ ? &*first_ : nullptr;
+    const auto [first, end] = later_->by_frame.equal_range(PyEval_GetFrame());
+    if (first != end) return &*std::prev(end)->second;
+    return first_ ? &*first_ : &later_->in_order.back();
   }
 
   std::optional<SpanEntry> pop() {
     SpanEntry* entry = current();
     if (entry == nullptr) return std::nullopt;
     if (first_ && entry == &*first_) return std::exchange(first_, std::nullopt);
+    const auto place = static_cast<LaterEntry*>(entry)->place;
     SpanEntry taken = std::move(*entry);
-    later_.erase(later_.begin() + (static_cast<Later*>(entry) - later_.data()));
+    later_->in_order.erase(place->second);
+    later_->by_frame.erase(place);
     return taken;
   }
 
  private:
-  struct Later : SpanEntry {
-    const void* frame;  // only compared
+  struct LaterEntry;
+  // Frames are only compared. Those of one frame stay in their order.
+  using ByFrame = std::multimap<const void*, std::list<LaterEntry>::iterator>;
+  struct LaterEntry : SpanEntry {
+    ByFrame::iterator place;
+  };
+  struct Later {
+    std::list<LaterEntry> in_order;
+    ByFrame by_frame;
   };
 
+  bool has_later() const { return later_ && !later_->in_order.empty(); }
+
   std::optional<SpanEntry> first_;  // looking up its frame would slow the common case
-  std::vector<Later> later_;
+  std::unique_ptr<Later> later_;
 };
 
 struct SpanState : SpanLabel {
@@ -220,6 +235,32 @@ PyObject* note_advance(PyObject* self, PyObject* /*unused*/) {
   Py_RETURN_NONE;
 }
 
+PyObject* python_value(const ArgValue& value) {
+  if (const auto* flag = std::get_if<bool>(&value)) return PyBool_FromLong(*flag ? 1 : 0);
+  if (const auto* whole = std::get_if<std::int64_t>(&value)) return PyLong_FromLongLong(*whole);
+  if (const auto* real = std::get_if<double>(&value)) return PyFloat_FromDouble(*real);
+  const auto* text = std::get_if<std::string_view>(&value);
+  if (text == nullptr) Py_RETURN_NONE;
+  return PyUnicode_DecodeUTF8(text->data(), static_cast<Py_ssize_t>(text->size()), "replace");
+}
+
+// A copy has the name and the arguments, and is not open.
+PyObject* reduce_span(PyObject* self, PyObject* /*unused*/) {
+  const Owned copyreg(PyImport_ImportModule("copyreg"));
+  const Owned keywords(copyreg ? PyDict_New() : nullptr);
+  [[maybe_unused]] const ObjectLock lock(self);
+  const SpanState& state = state_of(self);
+  bool is_whole = keywords != nullptr;
+  for_each_arg(state.args, [&](std::string_view key, const ArgValue& value) {
+    const Owned name(is_whole ? python_value(key) : nullptr);
+    const Owned item(name ? python_value(value) : nullptr);
+    is_whole = item && PyDict_SetItem(keywords.get(), name.get(), item.get()) == 0;
+  });
+  if (!is_whole) return nullptr;
+  return Py_BuildValue("N(O(N)O)", PyObject_GetAttrString(copyreg.get(), "__newobj_ex__"),
+                       Py_TYPE(self), python_value(std::string_view(state.name)), keywords.get());
+}
+
 PyObject* decorate(PyObject* self, PyObject* args, PyObject* /*keywords*/) {
   PyObject* function = nullptr;
   if (PyArg_ParseTuple(args, "O:span", &function) == 0) return nullptr;
@@ -234,9 +275,10 @@ constexpr const char* kDoc =
 }  // namespace
 
 bool add_span_type(PyObject* module) {
-  static std::array<PyMethodDef, 6> methods{{
+  static std::array<PyMethodDef, 7> methods{{
       {"__enter__", enter, METH_NOARGS, nullptr},
       {"__exit__", as_method(leave), METH_FASTCALL, nullptr},
+      {"__reduce__", reduce_span, METH_NOARGS, nullptr},
       {"annotate", as_method(annotate_span), METH_FASTCALL | METH_KEYWORDS,
        "annotate($self, /, **args)\n--\n\nAdd or replace arguments of the open span."},
       {"rename", as_method(rename_span), METH_FASTCALL | METH_KEYWORDS,

@@ -22,7 +22,7 @@ std::vector<std::tuple<std::string, bool, std::string>> control(
   if (rings.empty()) throw std::runtime_error(explain_no_ring(pid, found.unreadable));
   std::vector<std::tuple<std::string, bool, std::string>> answers;
   for (const Answer& answer : send_command(rings, words)) {
-    answers.emplace_back(printable(describe_process(answer.from->view().header())), answer.obeyed,
+    answers.emplace_back(printable(describe_process(answer.from->header())), answer.obeyed,
                          valid_utf8(answer.text));
   }
   return answers;
@@ -35,6 +35,9 @@ void define_tools(pybind11::module_& module) {
   module.def("printable", [](const std::string& text) { return printable(text); });
   module.def("format_bytes", format_bytes);
   module.def("room_for_rings", [] { return room_for_rings(std::string(kSharedMemory)); });
+  module.def("is_in_small_memory", [](const std::string& folder) {
+    return is_in_small_memory(folder, std::string(kSharedMemory));
+  });
   module.def("buffer", [] {
     const Options options = Runtime::instance().options();
     return std::pair(options.buffer, options.buffer_is_default);

@@ -3,17 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "python/native/interruptions.h"
 #include "python/native/owned.h"
 
 namespace contprof {
 namespace {
-
-// Ctrl-C can arrive inside a user's __str__, and must not be swallowed with the other errors.
-void drop_error() {
-  const bool interrupted = PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) != 0;
-  PyErr_Clear();
-  if (interrupted) PyErr_SetInterrupt();
-}
 
 // False unless `value` is of a type that arguments can hold as it is.
 bool add_plain(ArgsBuilder& args, std::string_view key, PyObject* value) {
@@ -40,7 +34,7 @@ bool add_plain(ArgsBuilder& args, std::string_view key, PyObject* value) {
 Owned stand_in_for(PyObject* value) {
   const Owned module(PyImport_ImportModule("contprof._values"));
   Owned plain(module ? PyObject_CallMethod(module.get(), "plain", "(O)", value) : nullptr);
-  if (!plain) drop_error();
+  if (!plain) drop_own_error();
   return plain;
 }
 
@@ -57,11 +51,12 @@ std::string_view text_of(PyObject* object, std::string& storage) {
   // The text of any other object could be a tensor's values.
   const bool is_plain = PyUnicode_Check(object) || PyLong_Check(object) || object == Py_None;
   const Owned shown = is_plain ? Owned(Py_NewRef(object)) : stand_in_for(object);
-  const Owned text(shown ? PyObject_Str(shown.get()) : nullptr);
+  if (!shown) return Py_TYPE(object)->tp_name;
+  const Owned text(PyObject_Str(shown.get()));
   const Owned bytes(text ? PyUnicode_AsEncodedString(text.get(), "utf-8", "backslashreplace")
                          : nullptr);
   if (!bytes) {
-    drop_error();
+    drop_own_error();
     return Py_TYPE(object)->tp_name;
   }
   return storage.assign(PyBytes_AS_STRING(bytes.get()), PyBytes_GET_SIZE(bytes.get()));
@@ -70,7 +65,7 @@ std::string_view text_of(PyObject* object, std::string& storage) {
 double number_of(PyObject* object) {
   const double number = PyFloat_AsDouble(object);
   if (number != -1 || PyErr_Occurred() == nullptr) return number;
-  drop_error();
+  drop_own_error();
   return std::nan("");
 }
 

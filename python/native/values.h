@@ -1,5 +1,5 @@
-// Python values as the ring stores them. Nothing here raises: a program must not fail only
-// because the recorder is on.
+// Python values as the ring stores them. No value makes these fail, since a program must not fail
+// only because the recorder is on. They can run Python code, and so throw Interrupted.
 #pragma once
 
 #include <Python.h>

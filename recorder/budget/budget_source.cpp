@@ -57,7 +57,8 @@ void BudgetSource::start() {
   }
   between_steps.store(on_step);
   try {
-    thread_.start("contprof-budget", [this](BackgroundThread& /*self*/) { keep_time(); });
+    thread_.start(
+        "contprof-budget", [this](BackgroundThread& /*self*/) { keep_time(); }, Files::kPrograms);
     status_.set(fmt::format("on, at {:g}%", settings_.percent));
   } catch (const std::system_error& error) {
     stop(/*exiting=*/false);

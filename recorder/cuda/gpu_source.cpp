@@ -37,7 +37,9 @@ void GpuSource::start() {
   if (hints_.injected) reconcile(*controller);
   status_.set(controller->status());
   try {
-    thread_.start("contprof-gpu", [this, controller](BackgroundThread&) { run(*controller); });
+    thread_.start(
+        "contprof-gpu", [this, controller](BackgroundThread&) { run(*controller); },
+        Files::kPrograms);
   } catch (const std::system_error& error) {
     return status_.set(std::string("off: its thread did not start: ") + error.what());
   }

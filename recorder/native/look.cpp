@@ -7,7 +7,9 @@
 #include <system_error>
 
 #include "recorder/args.h"
+#include "recorder/background.h"
 #include "recorder/native/interrupter.h"
+#include "recorder/native/parking.h"
 #include "recorder/native/symbols.h"
 #include "recorder/ring/thread_names.h"
 
@@ -102,7 +104,7 @@ void Looker::run(const std::vector<std::uint32_t>& tasks) {
 }
 
 bool Looker::is_left_out(const ThreadStatus& status) const {
-  return status.has_exited() || status.name.starts_with("contprof-") ||
+  return status.has_exited() || status.name.starts_with(kOwnThreadPrefix) ||
          (request_.pid == 0 && status.tid == this_thread_id());
 }
 
@@ -128,12 +130,20 @@ bool Looker::see_blocked(std::uint32_t task, const ThreadStatus& before, const B
   registers[kStackPointer] = blocked.sp;
   registers[kProgramCounter] = blocked.pc;
   StackPages pages(process_);
-  const Backtrace trace = unwinder_.unwind(registers, std::ref(pages));
+  Backtrace trace = unwinder_.unwind(registers, std::ref(pages));
   if (process_.blocked(task) != blocked) return false;
   const std::optional<ThreadStatus> after = process_.status(task);
   if (!after || after->switches != before.switches) return false;
   // The kernel's own workers, such as io_uring's, have no stack of the program's.
-  if (blocked.pc != 0) add(before, blocked, trace);
+  if (blocked.pc == 0) return true;
+  Blocked shown = blocked;
+  // The innermost frames of a parked thread are ours, and so is its system call.
+  const auto handler = std::ranges::find(trace.addresses, kSignalFrame);
+  if (request_.pid == 0 && is_parked(before.tid) && handler != trace.addresses.end()) {
+    trace.addresses.erase(trace.addresses.begin(), handler + 1);
+    shown.syscall = -1;
+  }
+  add(before, shown, trace);
   return true;
 }
 

@@ -49,14 +49,15 @@ std::vector<TorchRecorder> find_torch_recorders() {
 class FlightRecorderSource::Asker {
  public:
   Asker() {
-    thread_.start("contprof-torch", [this](BackgroundThread& self) {
+    const auto body = [this](BackgroundThread& self) {
       for (;;) {
         self.sleep_until(kNever);
         ask_torch();
         is_busy_.store(false);
         answered_.ring();
       }
-    });
+    };
+    thread_.start("contprof-torch", body, Files::kPrograms);
   }
 
   // Returns what is amiss, or nothing.

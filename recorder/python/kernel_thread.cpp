@@ -4,13 +4,14 @@
 #include <string>
 #include <utility>
 
+#include "recorder/background.h"
 #include "recorder/file.h"
 #include "recorder/own_cpu.h"
 
 namespace contprof {
 namespace {
 
-// No file is kept open: descriptors are the host's to run out of, and to close.
+// No file is kept open, since a process can have more threads than descriptors.
 std::string read_own_task_file(std::uint32_t tid, const char* name) {
   return read_small_file("/proc/self/task/" + std::to_string(tid) + "/" + name);
 }
@@ -83,7 +84,7 @@ KernelState KernelThread::state(const Gil& gil) const {
 }
 
 bool KernelThread::is_the_recorders_own() const {
-  return read_own_task_file(tid_, "comm").starts_with("contprof-");
+  return read_own_task_file(tid_, "comm").starts_with(kOwnThreadPrefix);
 }
 
 }  // namespace contprof

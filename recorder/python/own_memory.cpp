@@ -7,7 +7,25 @@
 
 #include <algorithm>
 
+#include "recorder/file.h"
+#include "recorder/own_files.h"
+
 namespace contprof {
+namespace {
+
+bool read_through_proc(std::span<const OwnMemory::Piece> pieces) {
+  // Only a thread with files of its own keeps it open.
+  thread_local FileDescriptor kept;
+  FileDescriptor brief;
+  FileDescriptor& file = has_own_files() ? kept : brief;
+  if (!file) file = FileDescriptor(::open("/proc/self/mem", O_RDONLY | O_CLOEXEC));
+  return std::ranges::all_of(pieces, [&file](const OwnMemory::Piece& piece) {
+    return pread(file.get(), piece.to, piece.size, static_cast<off_t>(piece.from)) ==
+           static_cast<ssize_t>(piece.size);
+  });
+}
+
+}  // namespace
 
 std::optional<OwnMemory> OwnMemory::open() {
   OwnMemory memory;
@@ -22,18 +40,13 @@ std::optional<OwnMemory> OwnMemory::open() {
     memory.can_gather_ =
         memory.gather(std::array{Place{reinterpret_cast<Address>(&memory), 1}}, bytes);
   } else {
-    memory.proc_mem_ = FileDescriptor(::open("/proc/self/mem", O_RDONLY | O_CLOEXEC));
+    memory.uses_proc_ = true;
   }
-  return works() ? std::optional(std::move(memory)) : std::nullopt;
+  return works() ? std::optional(memory) : std::nullopt;
 }
 
 bool OwnMemory::read(std::span<const Piece> pieces) const {
-  if (proc_mem_) {
-    return std::all_of(pieces.begin(), pieces.end(), [this](const Piece& piece) {
-      return pread(proc_mem_.get(), piece.to, piece.size, static_cast<off_t>(piece.from)) ==
-             static_cast<ssize_t>(piece.size);
-    });
-  }
+  if (uses_proc_) return read_through_proc(pieces);
   constexpr std::size_t kBatch = 64;
   std::array<iovec, kBatch> local;   // NOLINT(cppcoreguidelines-pro-type-member-init)
   std::array<iovec, kBatch> remote;  // NOLINT(cppcoreguidelines-pro-type-member-init)

@@ -9,8 +9,6 @@
 #include <span>
 #include <string>
 
-#include "recorder/file.h"
-
 namespace contprof {
 
 using Address = std::uintptr_t;
@@ -48,7 +46,7 @@ class OwnMemory {
  private:
   int pid_ = 0;
   bool can_gather_ = false;
-  FileDescriptor proc_mem_;  // only if process_vm_readv fails
+  bool uses_proc_ = false;  // only if process_vm_readv fails
 };
 
 // A copy of the start of a C struct.

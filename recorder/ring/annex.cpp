@@ -6,6 +6,15 @@
 #include "recorder/futex.h"
 
 namespace contprof {
+namespace {
+
+// A process that is killed in mid-store leaves no value.
+template <typename T>
+void store_if_changed(Published<T>& place, const T& value) {
+  if (place.try_load() != value) place.try_store(value);
+}
+
+}  // namespace
 
 void Annex::ring_doorbell() { change_and_wake(doorbell); }
 
@@ -20,11 +29,10 @@ void Annex::set_sources(const std::map<std::string, std::string>& statuses) {
     words.push_back(name);
     words.emplace_back(cut_utf8(status, kLongestStatus));
   }
-  // Only on a change, since a process that is killed in mid-store leaves none.
-  const auto text = FixedText<2048>::of(join_words(words));
-  const std::optional<FixedText<2048>> old = sources.try_load();
-  if (!old || old->bytes != text.bytes) sources.try_store(text);
+  store_if_changed(sources, FixedText<2048>::of(join_words(words)));
 }
+
+void Annex::set_destination(const Destination& place) { store_if_changed(destination, place); }
 
 std::map<std::string, std::string> Annex::read_sources() const {
   std::optional<FixedText<2048>> text;

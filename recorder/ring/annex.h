@@ -31,6 +31,7 @@ struct FixedText {
     fixed.size = cut_utf8(text, capacity).copy(fixed.bytes.data(), capacity);
     return fixed;
   }
+  bool operator==(const FixedText&) const = default;
   std::string str() const { return {bytes.data(), std::min<std::size_t>(size, capacity)}; }
 };
 
@@ -77,6 +78,12 @@ struct Reply {
   FixedText<3072> text;
 };
 
+// Other ends that a process notes in place of a signal.
+inline constexpr std::int32_t kEndedByException = -1;
+inline constexpr std::int32_t kEndedByExec = -2;
+inline constexpr std::int32_t kEndedCleanly = -3;  // and nothing is left to save
+inline constexpr std::int32_t kEndedBeforeDump = -4;
+
 struct FatalSignal {
   std::int32_t signal;  // 0 once a handler of the program's has dealt with it
   std::uint32_t tid;
@@ -90,6 +97,19 @@ struct Placing {
 struct ClockOffset {
   std::int64_t offset_ns;
   std::int64_t error_ns;
+
+  bool operator==(const ClockOffset&) const = default;
+};
+
+// Where a process's dumps go, for whoever finds its ring after its death.
+struct Destination {
+  FixedText<2048> folder;
+  std::uint64_t mode;
+  // Hashes. The command itself is not kept: whoever can write a ring must not get to run code.
+  std::uint64_t program;
+  std::uint64_t on_dump;  // 0 for none
+
+  bool operator==(const Destination&) const = default;
 };
 
 struct Annex {
@@ -115,6 +135,7 @@ struct Annex {
   std::array<Letter<Invitation>, 8> invitations;
   Letter<Command> command;
   Published<Reply> reply;
+  Published<Destination> destination;
 
   void ring_doorbell();
   // Returns once the doorbell differs from `seen`, or after `patience`.
@@ -122,6 +143,7 @@ struct Annex {
 
   void set_sources(const std::map<std::string, std::string>& statuses);
   std::map<std::string, std::string> read_sources() const;
+  void set_destination(const Destination& place);
 };
 static_assert(sizeof(Annex) <= kAnnexBytes);
 

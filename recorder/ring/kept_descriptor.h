@@ -7,7 +7,8 @@
 
 namespace contprof {
 
-// A descriptor that is used again and again, though the program may close it at any time.
+// A descriptor that is used again and again, though the program may close it at any time where our
+// threads cannot have files of their own.
 class KeptDescriptor {
  public:
   // -1 once its number is no longer ours.

@@ -25,7 +25,16 @@ void check_ring_size(std::uint64_t size) {
   if (size < kSmallestRing || size > kLargestRing) throw BadRing("no ring has its size");
 }
 
-std::span<std::byte> map_ring(const UnsharedDescriptor& file, std::shared_ptr<std::byte>& mapping) {
+std::shared_ptr<std::byte> map_start(const UnsharedDescriptor& file, std::size_t size) {
+  const bool writable = (fcntl(file.get(), F_GETFL) & O_ACCMODE) == O_RDWR;
+  void* address =
+      mmap(nullptr, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, file.get(), 0);
+  if (address == MAP_FAILED) throw_errno("cannot map a ring");
+  madvise(address, size, MADV_DONTFORK);
+  return {static_cast<std::byte*>(address), [size](std::byte* at) { munmap(at, size); }};
+}
+
+RingView map_head(const UnsharedDescriptor& file, std::shared_ptr<std::byte>& mapping) {
   const struct stat status = status_of(file);
   const std::size_t size = S_ISREG(status.st_mode) ? static_cast<std::size_t>(status.st_size) : 0;
   check_ring_size(size);
@@ -34,13 +43,8 @@ std::span<std::byte> map_ring(const UnsharedDescriptor& file, std::shared_ptr<st
   if (pread(file.get(), magic.data(), magic.size(), 0) < 0 || magic != kRingMagic) {
     throw BadRing("it is not a contprof ring");
   }
-  const bool writable = (fcntl(file.get(), F_GETFL) & O_ACCMODE) == O_RDWR;
-  void* address =
-      mmap(nullptr, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, file.get(), 0);
-  if (address == MAP_FAILED) throw_errno("cannot map a ring");
-  madvise(address, size, MADV_DONTFORK);
-  mapping.reset(static_cast<std::byte*>(address), [size](std::byte* at) { munmap(at, size); });
-  return {mapping.get(), size};
+  mapping = map_start(file, Geometry::for_size(size).annex_at + kAnnexBytes);
+  return checked_view({mapping.get(), size});
 }
 
 bool lock_bytes(const UnsharedDescriptor& file, short type, off_t start, off_t length) {
@@ -83,13 +87,19 @@ RingFile::RingFile(FileDescriptor file, std::string name, pid_t pid)
     : file_(std::move(file)),
       name_(std::move(name)),
       pid_(pid),
-      view_(checked_view(map_ring(file_, mapping_))) {}
+      head_(map_head(file_, head_mapping_)) {}
+
+const RingView& RingFile::view() const {
+  if (view_) return *view_;
+  mapping_ = map_start(file_, head_.geometry().total_bytes);
+  return view_.emplace(mapping_.get(), head_.geometry());
+}
 
 bool RingFile::is_mine() const { return status_of(file_).st_uid == geteuid(); }
 
 pid_t RingFile::visible_pid() const {
   const bool is_near = annex().pid_namespace == pid_namespace();
-  const pid_t pid = pid_ != 0 ? pid_ : static_cast<pid_t>(is_near ? view_.header().pid : 0);
+  const pid_t pid = pid_ != 0 ? pid_ : static_cast<pid_t>(is_near ? header().pid : 0);
   const std::optional<ProcessStatus> status = process_status(pid);
   const bool is_same = status && (pid_ != 0 || status->started_at == annex().process_started_at);
   return is_same && status->state != 'Z' ? pid : 0;

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -45,8 +46,10 @@ class RingFile {
   RingFile(const RingFile&) = delete;
   RingFile& operator=(const RingFile&) = delete;
 
-  const RingView& view() const { return view_; }
-  Annex& annex() const { return view_.annex(); }
+  // Maps the whole ring, which most users are spared. Throws std::system_error.
+  const RingView& view() const;
+  const Header& header() const { return head_.header(); }
+  Annex& annex() const { return head_.annex(); }
   const std::string& name() const { return name_; }
   bool is_alive() const { return has_owner(file_.get()); }
   bool is_mine() const;  // by user
@@ -63,8 +66,10 @@ class RingFile {
   UnsharedDescriptor file_;
   std::string name_;
   pid_t pid_;
-  std::shared_ptr<std::byte> mapping_;
-  RingView view_;
+  std::shared_ptr<std::byte> head_mapping_;
+  RingView head_;  // has only the header and the annex
+  mutable std::shared_ptr<std::byte> mapping_;
+  mutable std::optional<RingView> view_;
 };
 
 using RingFiles = std::vector<std::unique_ptr<RingFile>>;

@@ -18,7 +18,14 @@ namespace contprof {
 namespace {
 
 bool is_ring_name(std::string_view name) {
-  return name.starts_with(kRingPrefix) && name.ends_with(kRingSuffix);
+  constexpr std::size_t kRandomDigits = 16;
+  if (!name.starts_with(kRingPrefix) || !name.ends_with(kRingSuffix)) return false;
+  name.remove_prefix(kRingPrefix.size());
+  name.remove_suffix(kRingSuffix.size());
+  const std::size_t dash = name.find_first_not_of("0123456789");
+  return dash != 0 && dash != std::string_view::npos && name[dash] == '-' &&
+         name.size() == dash + 1 + kRandomDigits &&
+         name.find_first_not_of("0123456789abcdef", dash + 1) == std::string_view::npos;
 }
 
 template <typename Visit>
@@ -33,7 +40,14 @@ void for_each_entry(const std::string& folder, Visit visit) {
 class RingCollector {
  public:
   void add_held_by(pid_t pid) {
-    for_each_entry(fmt::format("/proc/{}/fd", pid), [&](const std::filesystem::path& link) {
+    const std::string holder = std::string(kRingHolderName) + "\n";
+    for_each_entry(fmt::format("/proc/{}/task", pid), [&](const std::filesystem::path& task) {
+      if (read_small_file(task / "comm") == holder) add_open_in(task / "fd", pid);
+    });
+  }
+
+  void add_open_in(const std::string& descriptors, pid_t pid) {
+    for_each_entry(descriptors, [&](const std::filesystem::path& link) {
       constexpr std::string_view kDeleted = " (deleted)";
       std::error_code error;
       std::string target = std::filesystem::read_symlink(link, error);
@@ -47,7 +61,8 @@ class RingCollector {
   }
 
   void add(const std::string& path, const std::string& name, pid_t holder, int flags) {
-    FileDescriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | flags));
+    FileDescriptor file =
+        above_standard(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | flags));
     struct stat status {};
     try {
       if (!file || fstat(file.get(), &status) != 0) {
@@ -57,8 +72,7 @@ class RingCollector {
       if (seen_.contains({status.st_dev, status.st_ino})) return;
       auto ring = std::make_unique<RingFile>(std::move(file), name, holder);
       // It may only be reading that ring, or have inherited the descriptor.
-      if (holder != 0 && static_cast<pid_t>(ring->view().header().pid) != own_pid_of(holder))
-        return;
+      if (holder != 0 && static_cast<pid_t>(ring->header().pid) != own_pid_of(holder)) return;
       seen_.insert({status.st_dev, status.st_ino});
       found_.rings.push_back(std::move(ring));
     } catch (const std::runtime_error& error) {
@@ -77,14 +91,14 @@ class RingCollector {
 int match(const RingFile& ring, pid_t pid) {
   const bool alive = ring.is_alive();
   if (alive && ring.visible_pid() == pid) return 4;
-  if (static_cast<pid_t>(ring.view().header().pid) != pid) return 0;
+  if (static_cast<pid_t>(ring.header().pid) != pid) return 0;
   if (ring.annex().pid_namespace == pid_namespace()) return 3;
   return alive ? 2 : 1;
 }
 
 RingFile* best_match(const RingFiles& rings, pid_t pid) {
   const auto rank = [pid](const auto& ring) {
-    return std::tuple(match(*ring, pid), ring->view().header().first_sync.wall_ns);
+    return std::tuple(match(*ring, pid), ring->header().first_sync.wall_ns);
   };
   const auto best = std::max_element(
       rings.begin(), rings.end(), [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
@@ -122,6 +136,12 @@ FoundRings find_rings(const std::vector<std::string>& folders, pid_t pid) {
   return collector.take();
 }
 
+RingFiles rings_held_by(pid_t pid) {
+  RingCollector collector;
+  collector.add_held_by(pid);
+  return collector.take().rings;
+}
+
 RingFiles select_rings(RingFiles rings, pid_t pid, bool whole_job) {
   const RingFile* first = best_match(rings, pid);
   std::set<std::string> jobs;
@@ -135,8 +155,8 @@ RingFiles select_rings(RingFiles rings, pid_t pid, bool whole_job) {
     return ring.get() != first && !jobs.contains(ring->annex().job.str());
   });
   std::sort(rings.begin(), rings.end(), [first](const auto& a, const auto& b) {
-    return std::tuple(a.get() != first, a->view().header().pid) <
-           std::tuple(b.get() != first, b->view().header().pid);
+    return std::tuple(a.get() != first, a->header().pid) <
+           std::tuple(b.get() != first, b->header().pid);
   });
   return rings;
 }
@@ -150,9 +170,9 @@ std::vector<std::string> usual_ring_folders(const std::string& also) {
 
 std::string explain_no_ring(pid_t pid, const std::vector<std::string>& unreadable) {
   const std::string file_name = fmt::format("/{}{}-", kRingPrefix, pid);
-  const std::string descriptors = fmt::format("/proc/{}/fd", pid);
+  const std::string process = fmt::format("/proc/{}/", pid);
   for (const std::string& failure : unreadable) {
-    if (failure.find(file_name) != std::string::npos || failure.starts_with(descriptors)) {
+    if (failure.find(file_name) != std::string::npos || failure.starts_with(process)) {
       return "cannot read the ring " + failure;
     }
   }
@@ -162,7 +182,7 @@ std::string explain_no_ring(pid_t pid, const std::vector<std::string>& unreadabl
         "if it had a ring_dir",
         pid);
   }
-  if (access(descriptors.c_str(), R_OK) != 0) {
+  if (access((process + "fd").c_str(), R_OK) != 0) {
     return fmt::format("process {} is another user's; run this as that user, or as root", pid);
   }
   return fmt::format(

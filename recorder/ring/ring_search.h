@@ -13,8 +13,10 @@ inline constexpr std::string_view kSharedMemory = "/dev/shm";
 inline constexpr std::string_view kRingPrefix = "contprof-";
 inline constexpr std::string_view kRingSuffix = ".ring";
 inline constexpr const char* kAnonymousRingName = "contprof-ring";
+// The thread among whose descriptors a ring is.
+inline constexpr const char* kRingHolderName = "contprof-ring";
 
-// The files that are named as rings are.
+// The files that have just such a name as we give: contprof-PID-RANDOM.ring.
 std::vector<std::string> ring_paths(const std::string& folder);
 
 struct FoundRings {
@@ -25,6 +27,9 @@ struct FoundRings {
 // Those in `folders`, and those that running processes hold open anywhere else or anonymously.
 // The latter are found by their locks, and by looking into `pid` if that is not 0.
 FoundRings find_rings(const std::vector<std::string>& folders, pid_t pid = 0);
+
+// Those that `pid` is writing.
+RingFiles rings_held_by(pid_t pid);
 
 // The ring of `pid`, or with `whole_job` those of its job, its own first. A launcher that has no
 // ring stands for the jobs of its descendants. Throws std::runtime_error if it is ambiguous.

@@ -13,6 +13,7 @@
 #include <boost/interprocess/mapped_region.hpp>
 #include <cerrno>
 #include <filesystem>
+#include <future>
 
 #include "recorder/log.h"
 #include "recorder/ring/layout.h"
@@ -27,6 +28,7 @@ namespace ipc = boost::interprocess;
 
 constexpr std::uint64_t kMiB = std::uint64_t{1} << 20;
 constexpr std::uint64_t kSmallestShrunkRing = 16 * kMiB;
+constexpr std::uint64_t kSmallestSharedMemory = 1024 * kMiB;
 
 // Lets Boost map a descriptor that was opened with flags it does not offer.
 struct Mappable {
@@ -78,6 +80,21 @@ class DirectoryLock {
 
 }  // namespace
 
+bool is_in_small_memory(const std::string& directory, const std::string& shared_memory) {
+  struct stat memory {};
+  struct statvfs space {};
+  if (stat(shared_memory.c_str(), &memory) != 0 || statvfs(shared_memory.c_str(), &space) != 0 ||
+      space.f_blocks * space.f_frsize >= kSmallestSharedMemory) {
+    return false;
+  }
+  // One that is yet to be made will be where its parent is.
+  struct stat folder {};
+  fs::path place = directory;
+  while (stat(place.c_str(), &folder) != 0 && place.has_relative_path())
+    place = place.parent_path();
+  return folder.st_dev == memory.st_dev;
+}
+
 std::uint64_t room_for_rings(const std::string& directory, const std::string& replaced) {
   struct statvfs space {};
   if (statvfs(directory.c_str(), &space) != 0) return 0;
@@ -87,12 +104,29 @@ std::uint64_t room_for_rings(const std::string& directory, const std::string& re
     const std::uint64_t size = fs::file_size(path, error);
     if (!error && path != replaced) room -= std::min(room, size);
   }
-  return std::min<std::uint64_t>(room, space.f_bavail * space.f_frsize);
+  // A program that has nearly filled it may want the rest.
+  return std::min<std::uint64_t>(room, space.f_bavail * space.f_frsize / 2);
 }
 
 Segment::Segment(const SegmentRequest& request) {
+  const auto creation = std::make_shared<std::packaged_task<void()>>([&] { create(request); });
+  std::future<void> created = creation->get_future();
+  holder_.start(kRingHolderName, [this, creation](BackgroundThread& self) {
+    (*creation)();
+    while (!self.stopping()) self.sleep_until(kNever);
+    file_.reset();
+  });
+  created.get();
+}
+
+void Segment::create(const SegmentRequest& request) {
+  const std::string& place = request.shared_memory;
   if (request.is_anonymous) {
     create_anonymous(request.bytes);
+  } else if (is_in_small_memory(request.directory.empty() ? place : request.directory, place)) {
+    create_instead_of_named(request.bytes, place + " has less than " +
+                                               format_bytes(kSmallestSharedMemory) +
+                                               ", which is left to the program");
   } else if (request.directory.empty()) {
     create_in_shared_memory(request);
   } else {
@@ -133,10 +167,15 @@ void Segment::create_in_shared_memory(const SegmentRequest& request) {
       return;
     }
   }
-  create_anonymous(request.bytes);
-  say_once("a ring of " + format_bytes(request.bytes) + " does not fit in a quarter of " + place +
-           ", so it is in private memory and will not outlive a SIGKILL; set ring_dir to put it "
-           "elsewhere");
+  create_instead_of_named(request.bytes, "a ring of " + format_bytes(request.bytes) +
+                                             " does not fit in a quarter of " + place);
+}
+
+void Segment::create_instead_of_named(std::uint64_t bytes, const std::string& why) {
+  create_anonymous(bytes);
+  say_once(why +
+           ", so the ring is in private memory and will not outlive a SIGKILL; enlarge that, or "
+           "set ring_dir to a folder elsewhere");
 }
 
 bool Segment::create_named(const std::string& directory, std::uint64_t bytes) {
@@ -146,7 +185,7 @@ bool Segment::create_named(const std::string& directory, std::uint64_t bytes) {
     if (file_) unlink(path.c_str());
     path = directory + "/" + std::string(kRingPrefix) + std::to_string(getpid()) + "-" +
            random_suffix() + std::string(kRingSuffix);
-    file_.reset(FileDescriptor(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)));
+    file_.reset(above_standard(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)));
     if (!file_) return false;
     const bool is_contested = flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
     if (!is_contested && access(path.c_str(), F_OK) == 0) break;
@@ -168,7 +207,7 @@ void Segment::create_anonymous(std::uint64_t bytes) {
   const auto memory = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   errno = ENOMEM;
   if (bytes <= memory / 2)
-    file_.reset(FileDescriptor(memfd_create(kAnonymousRingName, MFD_CLOEXEC)));
+    file_.reset(above_standard(memfd_create(kAnonymousRingName, MFD_CLOEXEC)));
   if (!file_ || !reserve(file_.get(), bytes)) {
     throw_errno("cannot reserve a ring of " + format_bytes(bytes) + " (choose a smaller buffer)");
   }
@@ -191,11 +230,11 @@ void Segment::release() {
   // Not through libc: sanitizers would take the new mapping for a write that races.
   syscall(SYS_mmap, data(), size_, PROT_READ | PROT_WRITE,
           MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  file_.reset();
+  holder_.stop();
 }
 
 void Segment::remove_name() {
-  if (file_ && !path_.empty() && !is_left_behind_.load()) unlink(path_.c_str());
+  if (!path_.empty() && !is_left_behind_.load()) unlink(path_.c_str());
 }
 
 }  // namespace contprof

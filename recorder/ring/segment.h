@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 
+#include "recorder/background.h"
 #include "recorder/ring/unshared.h"
 
 namespace boost::interprocess {
@@ -25,12 +26,14 @@ struct SegmentRequest {
   std::string replaces{};     // a ring that is about to go, and so does not count
 };
 
+// Whether `directory` is in a shared memory so small that the program may need all of it.
+bool is_in_small_memory(const std::string& directory, const std::string& shared_memory);
 // What is left of the quarter that rings may take, were the ring `replaced` gone.
 std::uint64_t room_for_rings(const std::string& directory, const std::string& replaced = {});
 
 // A named file, reserved in full so that no write can raise SIGBUS, and locked for as long
-// as its owner lives. Where that does not fit, an anonymous one. Forked children do not
-// inherit the mapping.
+// as its owner lives. Where that does not fit, an anonymous one. A thread holds the file, so the
+// program never sees its descriptor. Forked children do not inherit the mapping.
 class Segment {
  public:
   // Throws std::system_error if there is no memory to be had, or `directory` is unusable.
@@ -52,17 +55,22 @@ class Segment {
   void remove_name();
   // Nothing removes the file from now on, so it is recovered like that of a killed process.
   void leave_behind() { is_left_behind_.store(true); }
+  bool is_left_behind() const { return is_left_behind_.load(); }
 
  private:
+  // These run on the thread that holds the file.
+  void create(const SegmentRequest& request);
   void create_in_shared_memory(const SegmentRequest& request);
   bool create_named(const std::string& directory, std::uint64_t bytes);
   void create_anonymous(std::uint64_t bytes);
+  void create_instead_of_named(std::uint64_t bytes, const std::string& why);
 
-  UnsharedDescriptor file_;
+  UnsharedDescriptor file_;  // for that thread alone
   std::atomic<bool> is_left_behind_{false};
   std::string path_;
   std::uint64_t size_ = 0;
   std::unique_ptr<boost::interprocess::mapped_region> region_;
+  BackgroundThread holder_;
 };
 
 }  // namespace contprof

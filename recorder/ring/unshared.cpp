@@ -8,6 +8,7 @@
 #include <new>
 
 #include "recorder/file_identity.h"
+#include "recorder/own_files.h"
 
 namespace contprof {
 namespace {
@@ -45,7 +46,7 @@ void UnsharedDescriptor::reset(FileDescriptor file) {
   if (old != nullptr && !old->vacate()) new (&file_) FileDescriptor;
   file_.close();
   file_ = std::move(file);
-  if (UnsharedCell* cell = file_ ? take_cell(nullptr, this) : nullptr) {
+  if (UnsharedCell* cell = file_ && !has_own_files() ? take_cell(nullptr, this) : nullptr) {
     cell->identity = FileIdentity::of(file_.get());
     cell->descriptor_plus_one.store(file_.get() + 1);
   }

@@ -6,6 +6,7 @@ namespace contprof {
 
 // A descriptor that a forked child closes at once. One of a ring would keep its memory, and its
 // lock, so that a dead ring looked alive. The child must never destroy its copy of this object.
+// This matters only where our threads cannot have files of their own.
 class UnsharedDescriptor {
  public:
   UnsharedDescriptor() = default;

@@ -85,8 +85,6 @@ class Meters {
 struct CounterSource::Worker {
   BackgroundThread thread;
   FlushRequest flushes;
-  // Made by start(), so that the program finds the same descriptors open from then on.
-  std::optional<counting::Meters> meters;
 };
 
 CounterSource& CounterSource::instance() {
@@ -96,11 +94,9 @@ CounterSource& CounterSource::instance() {
 
 void CounterSource::start() {
   if (!wanted_) return status_.set("off: counters=off");
-  const Ring* ring = current_ring();
-  if (ring == nullptr || running_.load() != nullptr) return;
+  if (current_ring() == nullptr || running_.load() != nullptr) return;
   if (worker_ == nullptr) worker_ = new Worker;
   if (!worker_->thread.stop_by(now())) return status_.set("off: a read of /proc never returned");
-  worker_->meters.emplace(*ring);
   // If torch comes later, its source does this.
   if (TorchSource::instance().status().starts_with("on")) listen_to_gpu_allocator();
   status_.set("on");
@@ -113,11 +109,13 @@ void CounterSource::start() {
 }
 
 void CounterSource::run(Worker& worker) {
+  std::optional<counting::Meters> meters;  // once there is a slot to write in
   bool saw_throttling = true;
   const auto read = [&](bool at_once) {
     Writer* writer = current_writer();
     if (writer == nullptr) return;
-    const bool sees = worker.meters->read(*writer, at_once);
+    if (!meters) meters.emplace(writer->ring());
+    const bool sees = meters->read(*writer, at_once);
     if (sees == std::exchange(saw_throttling, sees) || worker.thread.stopping()) return;
     status_.set(sees ? "on" : "on, without CPU throttling; mount the cgroup file system");
   };
@@ -126,7 +124,6 @@ void CounterSource::run(Worker& worker) {
     worker.thread.sleep_until(now() + counting::kPeriod);
     worker.flushes.serve([&] { read(/*at_once=*/true); });
   }
-  worker.meters.reset();
 }
 
 void CounterSource::stop(bool /*exiting*/) {

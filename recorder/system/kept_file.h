@@ -30,7 +30,7 @@ class KeptFile {
  private:
   void open() {
     file_.reset();  // first, since the new descriptor may get the old one's number
-    file_.reset(FileDescriptor(::open(path_.c_str(), O_RDONLY | O_CLOEXEC)));
+    file_.reset(above_standard(::open(path_.c_str(), O_RDONLY | O_CLOEXEC)));
     identity_ = FileIdentity::of(file_.get());
   }
 

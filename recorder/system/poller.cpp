@@ -16,10 +16,11 @@ bool Poller::try_start(const cuda::Driver& driver) {
   if (!thread_.stop_by(now())) return false;
   status_.set("off: the program has not initialised CUDA yet");
   busy_since_.store(now());
-  thread_.start("contprof-nvml", [this, driver](BackgroundThread&) {
+  const auto body = [this, driver](BackgroundThread&) {
     run(driver);
     busy_since_.store(kNever);
-  });
+  };
+  thread_.start("contprof-nvml", body, Files::kPrograms);
   return true;
 }
 

@@ -48,8 +48,12 @@ struct Api {
   void (*remove_callback)(CallbackHandle);
   void (*disable_callback)(CallbackHandle);
   void (*reenable_callback)(CallbackHandle);
+  bool (*has_global_callbacks)();
   const char* (*name)(const RecordFunction*);
+  bool (*is_async)(const RecordFunction*);
 };
+
+inline constexpr const char* kLibrary = "libtorch_cpu.so";
 
 // The libtorch_cpu that the process has loaded, or null. Never loads one.
 void* loaded_library();

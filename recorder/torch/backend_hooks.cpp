@@ -163,8 +163,9 @@ bool has_watchdog() {
 
 }  // namespace
 
+bool is_backend_hooked(const void* backend) { return BackendOverlay::is_on(backend); }
+
 bool can_hook_backend(const void* backend) {
-  if (BackendOverlay::is_on(backend)) return false;
   // All that the overlay copies must lie within the table's library.
   Dl_info first{};
   Dl_info last{};

@@ -29,6 +29,7 @@ inline std::atomic<bool> record_hooked_calls{false};
 enum class BackendKind : std::uint8_t { kGloo, kNccl };
 
 // `backend` is a live c10d::Backend, and c10d_abi is loaded. The hooks stay until it is destroyed.
+bool is_backend_hooked(const void* backend);
 bool can_hook_backend(const void* backend);
 void hook_backend(void* backend, BackendKind kind, std::shared_ptr<HookedGroup> group);
 // By torch's own count.

@@ -1,5 +1,7 @@
 #include "recorder/torch/collective_source.h"
 
+#include <algorithm>
+
 #include "recorder/collective.h"
 #include "recorder/log.h"
 #include "recorder/ring/current.h"
@@ -31,6 +33,18 @@ void CollectiveSource::remove_group(const std::string& name) {
   retire_group(name);
 }
 
+void CollectiveSource::add_unowned_group(const std::string& name, Group group) {
+  current_writer();
+  const std::lock_guard lock(state_->mutex);
+  std::erase_if(state_->unowned, [](const auto& entry) {
+    if (entry.second.expired()) retire_group(entry.first);
+    return entry.second.expired();
+  });
+  Known known{std::move(group), nullptr};
+  take_up(name, known);
+  state_->unowned[name] = known.hooked;
+}
+
 std::string CollectiveSource::objection_to(const Group& group) {
   if (!group.objection.empty()) return group.objection;
   if (!state_->missing) state_->missing = c10d_abi::load();
@@ -45,6 +59,10 @@ std::string CollectiveSource::objection_to(const Group& group) {
 void CollectiveSource::take_up(const std::string& name, Known& known) {
   if (!state_->is_wanted) return;
   if (known.hooked == nullptr) {
+    // One that was built by hand, and has been given to torch since, keeps its first name.
+    const auto is_hooked = [](const auto& backend) { return is_backend_hooked(backend.second); };
+    if (known.group.objection.empty() && std::ranges::any_of(known.group.backends, is_hooked))
+      return;
     if (std::string objection = objection_to(known.group); !objection.empty()) {
       say_once("collectives are not recorded: " + objection);
       state_->last_objection = std::move(objection);

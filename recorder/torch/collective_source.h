@@ -28,6 +28,8 @@ class CollectiveSource final : public Source {
   // For a name that it has already, only the ranks are taken.
   void add_group(const std::string& name, Group group);
   void remove_group(const std::string& name);
+  // For a group that the caller keeps alive only during this call. It lasts as its backends do.
+  void add_unowned_group(const std::string& name, Group group);
 
   std::string_view name() const override { return "collectives"; }
   std::string status() const override;
@@ -46,6 +48,7 @@ class CollectiveSource final : public Source {
     bool is_started = false;
     std::optional<std::string> missing;  // from this torch, once that has been looked into
     std::map<std::string, Known> groups;
+    std::map<std::string, std::weak_ptr<HookedGroup>> unowned;
     bool has_hooked = false;
     std::string last_objection;
   };

@@ -130,8 +130,9 @@ std::optional<InputLayout> find_input_layout(void* library, const Api& api) {
   }
   try {
     // On the program's thread, its dispatch modes and profiler would see the ops.
-    trial->thread.start("contprof-shapes",
-                        [&mine = *trial](BackgroundThread&) { layout_trial::run(mine); });
+    trial->thread.start(
+        "contprof-shapes", [&mine = *trial](BackgroundThread&) { layout_trial::run(mine); },
+        Files::kPrograms);
   } catch (const std::system_error&) {
     return std::nullopt;
   }

@@ -13,6 +13,7 @@ using torch_abi::ObserverContext;
 using torch_abi::RecordFunction;
 
 decltype(torch_abi::Api::name) name_of = nullptr;
+decltype(torch_abi::Api::is_async) is_async = nullptr;
 // A context's position here is the index of the range's OpenEntry. That finds the range even
 // if it ends on another thread. They are never freed: torch may end a range after stop().
 // An op that took the short way has no context, which spares torch a virtual call.
@@ -116,6 +117,9 @@ ContextPointer begin_noted_op(const RecordFunction& function) noexcept {
 }
 
 ContextPointer begin_annotation(const RecordFunction& function) noexcept {
+  // c10d opens one for each call, and it can stay open while nobody works on it or waits for it.
+  // The call's own record tells when somebody does.
+  if (is_async(&function)) return ContextPointer(&contexts[kNotRecorded]);
   const std::uint32_t index = begin_range(current_writer(), Category::kAnnotation, function);
   if (index != kNotRecorded && is_optimizer_step(function)) ++optimizer_depth;
   return ContextPointer(&contexts[index]);
@@ -133,6 +137,7 @@ void end_annotation(const RecordFunction& function, ObserverContext* context) no
 
 void prepare(const torch_abi::Api& found) {
   name_of = found.name;
+  is_async = found.is_async;
   contexts = new ObserverContext[kNotRecorded + 1];
 }
 

@@ -9,12 +9,14 @@
 
 #include "recorder/exit_handler.h"
 #include "recorder/ring/current.h"
+#include "recorder/torch/callback_lock.h"
 
 namespace contprof::op_switch {
 namespace {
 
 struct Switch {
   std::mutex mutex;
+  pthread_mutex_t* torchs_lock = nullptr;
   torch_abi::Api api{};
   torch_abi::CallbackHandle observer = 0;
   torch_abi::CallbackHandle counter = 0;  // registered at the first need
@@ -54,7 +56,7 @@ torch_abi::Callback counting_callback() {
 }
 
 void apply_switch() {
-  auto& [mutex, api, observer, counter, is_on] = the_switch;
+  auto& [mutex, torchs_lock, api, observer, counter, is_on] = the_switch;
   if (observer == 0) return;
   if (is_on) {
     api.reenable_callback(observer);
@@ -66,22 +68,37 @@ void apply_switch() {
   counter = api.add_global_callback(counting_callback());
 }
 
-// A switch holds a lock of torch's, which a child must not inherit. And a child begins to record
-// at its first op, so it has to see that.
+// Once there is a callback, a thread takes torch's lock at its first op, and again after each
+// switch. A child that inherited it held would wait for good, so a fork takes it first.
+void lock_for_fork() {
+  the_switch.mutex.lock();
+  if (the_switch.torchs_lock != nullptr) pthread_mutex_lock(the_switch.torchs_lock);
+}
+
+// A child begins to record at its first op, so it has to see that.
+template <bool in_child>
+void unlock_after_fork() {
+  if (the_switch.torchs_lock != nullptr) pthread_mutex_unlock(the_switch.torchs_lock);
+  if (in_child && !std::exchange(the_switch.is_on, true)) apply_switch();
+  the_switch.mutex.unlock();
+}
+
 void guard_forks() {
   static std::once_flag once;
-  std::call_once(
-      once, pthread_atfork, [] { the_switch.mutex.lock(); }, [] { the_switch.mutex.unlock(); },
-      [] {
-        if (!std::exchange(the_switch.is_on, true)) apply_switch();
-        the_switch.mutex.unlock();
-      });
+  std::call_once(once, pthread_atfork, lock_for_fork, unlock_after_fork<false>,
+                 unlock_after_fork<true>);
 }
 
 }  // namespace
 
-void adopt(const torch_abi::Api& api, torch_abi::CallbackHandle observer) {
+bool prepare(const torch_abi::Api& api) {
   guard_forks();
+  const std::lock_guard lock(the_switch.mutex);
+  the_switch.torchs_lock = find_callback_lock(api);
+  return the_switch.torchs_lock != nullptr;
+}
+
+void adopt(const torch_abi::Api& api, torch_abi::CallbackHandle observer) {
   const std::lock_guard lock(the_switch.mutex);
   // Torch's list of callbacks is a static object, which must outlive the last switch.
   if (the_switch.api.name == nullptr) run_exit_handler_sooner();

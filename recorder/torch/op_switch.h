@@ -16,6 +16,8 @@ namespace contprof::op_switch {
 inline constexpr double kOpsPerCount = 2048;
 inline constexpr double kCountCostInOps = 16;
 
+// Makes forks safe, before the first callback is registered. False if that cannot be done.
+bool prepare(const torch_abi::Api& api);
 // The observer has been registered, or is about to be removed.
 void adopt(const torch_abi::Api& api, torch_abi::CallbackHandle observer);
 void release(bool exiting);

@@ -123,4 +123,9 @@ bool redirect_calls(const char* library, const char* symbol, void* replacement,
   return changed != 0;
 }
 
+void restore_calls(const char* library, const char* symbol, std::atomic<void*>& original) {
+  std::atomic<void*> replaced{nullptr};
+  redirect_calls(library, symbol, original.exchange(nullptr), replaced);
+}
+
 }  // namespace contprof

@@ -10,4 +10,7 @@ namespace contprof {
 bool redirect_calls(const char* library, const char* symbol, void* replacement,
                     std::atomic<void*>& original);
 
+// Undoes that.
+void restore_calls(const char* library, const char* symbol, std::atomic<void*>& original);
+
 }  // namespace contprof

@@ -48,9 +48,10 @@ void TorchSource::start() {
   std::string objection = settings_.mode == TorchMode::kAuto ? *objection_ : "";
   if (objection.empty() && !api_) {
     api_ = torch_abi::find_api(library);
-    if (api_) {
+    if (api_ && op_switch::prepare(*api_)) {
       observer::prepare(*api_);
     } else {
+      api_.reset();
       objection = "this torch has no RecordFunction interface that contprof knows";
     }
   }

@@ -3,9 +3,6 @@
 import sys
 from pathlib import Path
 
-import pytest
-
-from contprof._compiles import tidy_reason
 from support.chrome_trace import assert_strictly_nested
 from support.dump_file import UNFINISHED
 
@@ -257,20 +254,3 @@ def test_all_of_the_wait_for_a_loader_is_recorded(scene):
         names = [wait.name.removeprefix("enumerate(DataLoader)#") for wait in waits]
         assert names == ["DataLoader.__iter__"] + [f"{kind}.__next__"] * 4
         assert {wait.lane for wait in waits} == {"overview"}
-
-
-@pytest.mark.parametrize(
-    ("reason", "kept"),
-    [
-        ("0/0: tensor 'x' size mismatch at index 0", "tensor 'x' size mismatch at index 0"),
-        ("tensor 'L['x']' dtype mismatch", "tensor 'L['x']' dtype mismatch"),
-        ("1/2_1: n == 3   # if n > 2:  # a.py:3 in f\nUser stack trace:", "n == 3"),
-        ("L['prompt'] == 'it\\'s \"private\"'", "L['prompt'] == <text>"),
-        ("0/0: batch['text'][0] == b\"private\"", "batch['text'][0] == <text>"),
-        ("0/0: cache['a private key'] == 1", "cache[<text>"),
-        ("0/0: words == ('private', 'words')", "words == (<text>"),
-        ("0/0: words == ['private']", "words == [<text>"),
-    ],
-)
-def test_a_reason_keeps_the_guard_and_drops_the_programs_text(reason, kept):
-    assert tidy_reason(reason) == kept

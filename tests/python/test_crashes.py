@@ -360,3 +360,46 @@ def test_a_loader_workers_fault_is_dumped_though_its_ring_goes_with_it(box):
     box.run(code, status=1)
     dumps = [dump for dump in map(box.read, box.dumps()) if dump.select("mark", "in the worker")]
     assert dumps[0].trigger["reason"].startswith("SIGSEGV")
+
+
+@pytest.mark.parametrize("ending", ["ctypes.CDLL(None).strlen(None)", "ctypes.CDLL(None).abort()"])
+@pytest.mark.parametrize("faulthandler", [False, True])
+def test_no_thread_goes_on_working_while_a_crash_is_dumped(box, ending, faulthandler):
+    code = f"""
+        import ctypes, faulthandler, glob, resource, signal
+
+        def work():
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            while not glob.glob("dumps/*.frd"):
+                pass
+            os.execv("/bin/true", ["true"])
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        {"faulthandler.enable()" * faulthandler}
+        contprof.start(on_dump="true")
+        threading.Thread(target=work).start()
+        threading.Thread(target=lambda: {ending}).start()
+        work()
+    """
+    box.run(code, status=-signal.SIGSEGV if "strlen" in ending else -signal.SIGABRT)
+    assert box.read().trigger["kind"] == "crash"
+
+
+@pytest.mark.parametrize(
+    ("before", "ending"),
+    [
+        ("from os import _exit", "_exit(0)"),
+        ("import posix", "posix._exit(status=0)"),
+        ("from os import execv", "execv('/bin/true', ['true'])"),
+        ("", "ctypes.CDLL(None).quick_exit(0)"),
+        ("", "os.setuid(65534)"),
+        ("libc.signal(15, libc._exit)", "os.kill(os.getpid(), 15); time.sleep(60)"),
+    ],
+)
+def test_a_clean_end_is_not_reported_as_a_kill(box, before, ending):
+    if "setuid" in ending and os.geteuid() != 0:
+        pytest.skip("only root can change its user")
+    code = f"import ctypes; libc = ctypes.CDLL(None)\n{before}\ncontprof.start()\n{ending}"
+    box.run(code, status=15 if "kill" in ending else 0)
+    assert box.run("contprof.start()").said == []
+    assert box.dumps() == [] and not os.listdir(box.ring_dir)

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from support.child import wait_for
@@ -185,6 +186,35 @@ def test_other_triggers_reach_all_ranks_only_if_asked_and_a_frozen_store_delays_
     wait_for(lambda: ranks[0].so_far().warnings)
     store.popen.send_signal(18)
     wait_for(lambda: len(box.dumps()) == 7)
+
+
+def connections_to(port):
+    found = psutil.net_connections("tcp")
+    return {one.laddr for one in found if one.status == "ESTABLISHED" and one.raddr.port == port}
+
+
+def test_a_host_keeps_one_connection_through_a_timeout_and_hands_it_on(box):
+    store = box.spawn(STORE)
+    port = store.value("port")
+    torchs_own = connections_to(port)
+    ranks = []
+    for rank in (2, 1, 0):
+        ranks.append(box.spawn(RANK, str(port), str(rank)))
+        ranks[-1].value("up")
+    ours = connections_to(port) - torchs_own
+    assert len(ours) == 1
+
+    store.popen.send_signal(19)
+    ranks[2].popen.send_signal(12)
+    wait_for(lambda: ranks[2].so_far().warnings)
+    store.popen.send_signal(18)
+    wait_for(lambda: len(box.dumps()) == 3)
+    assert connections_to(port) - torchs_own == ours
+
+    ranks[0].kill()
+    wait_for(lambda: len(connections_to(port) - torchs_own - ours) == 1)
+    ranks[2].popen.send_signal(12)
+    wait_for(lambda: len(box.dumps()) == 5)
 
 
 def test_something_that_is_no_store_harms_nobody(box):

@@ -1,6 +1,7 @@
 """dump_max and on_dump."""
 
 import signal
+import sys
 
 import pytest
 
@@ -119,3 +120,41 @@ def test_a_callbacks_thread_takes_no_signal_and_outlasts_os_exit(box):
         os._exit(0)
     """)
     assert result.values == {"uploaded": str(box.only_dump())}
+
+
+def test_only_dumps_and_rings_under_the_names_that_we_gave_them_are_deleted(box):
+    result = box.run("""
+        import shutil
+
+        contprof.start(dump_max="1KiB")
+        ours, ring = contprof.dump(), contprof.stats()["ring"]
+        changes = [("-call", "-keep"), (".frd", ".old.frd"), ("contprof-", "contprof-bug-")]
+        users = [shutil.copy(ours, ours.with_name(ours.name.replace(*one))) for one in changes]
+        users.append(ours.with_name(ours.name.replace("-20", "-21")))
+        users[-1].write_text("notes")
+        users.append(shutil.copy(ring, ring.replace(".ring", "-copy.ring")))
+        contprof.dump("another")
+        contprof.stop(), contprof.start()
+        report(ours=ours.exists(), users=[os.path.exists(path) for path in users])
+    """)
+    assert result.values == {"ours": False, "users": [True] * 5}
+
+
+@pytest.mark.parametrize("hook", ["'echo {path} >> theirs.log'", "note"])
+def test_a_dead_rings_dump_goes_to_its_own_folder_and_waits_for_its_own_hook(box, hook):
+    theirs = box.script(f"""
+        def note(path):
+            print(path, file=open("theirs.log", "a"), flush=True)
+
+        contprof.start(dump_dir="theirs", dump_mode=0o640, on_dump={hook})
+        sys.argv[1:] and os.kill(os.getpid(), 9)
+    """)
+    box.launch(sys.executable, theirs, "die").wait(-9)
+    box.run("contprof.start(on_dump='touch ours.log')")
+    (dump,) = box.folder.glob("theirs/*.frd")
+    assert dump.stat().st_mode & 0o777 == 0o640 and box.read(dump).trigger["recovered"]
+    assert box.dumps() == [] and list(box.folder.glob("*.log")) == []
+    for _ in range(2):
+        box.launch(sys.executable, theirs).wait()
+    assert (box.folder / "theirs.log").read_text() == f"{dump}\n"
+    assert list(dump.parent.iterdir()) == [dump]

@@ -238,3 +238,19 @@ def test_ops_advance_their_task_and_optimizer_steps_stall_only_in_their_loop(box
     )
     assert (result.values["after_training"], result.values["early_dumps"]) == (0, 1)
     assert stalled(box) == ["step", "stuck"]
+
+
+def test_a_span_that_is_stuck_for_good_hides_no_later_hang_of_its_name(box):
+    box.run("""
+        def hang(name):
+            with contprof.span("request", which=name):
+                time.sleep(600)
+
+        contprof.trigger_on(stall_s=0.2, cooldown_s=0.5)
+        for count, name in enumerate(["first", "second"], 1):
+            threading.Thread(target=hang, args=[name], daemon=True).start()
+            wait_for_dumps(count)
+            time.sleep(1)
+    """)
+    reasons = [box.read(path).trigger["reason"] for path in box.dumps()]
+    assert len(reasons) == 2 and "first" in reasons[0] and "second" in reasons[1]

@@ -8,12 +8,22 @@ import sys
 
 
 def _start() -> None:
-    if any("multiprocessing.resource_tracker " in word for word in getattr(sys, "orig_argv", [])):
+    if any(".resource_tracker import " in word for word in getattr(sys, "orig_argv", [])):
         return  # it does no work of the program's
     try:
         importlib.import_module("contprof").start()
     except Exception as error:
-        print(f"contprof: {sys.executable} is not recorded: {error}", file=sys.stderr)
+        is_subinterpreter = isinstance(error, ImportError) and "interpreter" in str(error)
+        if not is_subinterpreter and _has_the_users_stderr():
+            print(f"contprof: {sys.executable} is not recorded: {error}", file=sys.stderr)
+
+
+def _has_the_users_stderr() -> bool:
+    """A parent that captures this Python's output must get what it would have got."""
+    if sys.stderr is None:
+        return False
+    stderr = os.fstat(2)
+    return os.environ.get("_CONTPROF_STDERR") == f"{stderr.st_dev}:{stderr.st_ino}"
 
 
 def _run_the_hidden_sitecustomize() -> None:

@@ -111,16 +111,18 @@ def _ring(ring_dir: str) -> Iterator[Finding]:
     wanted, may_shrink = _native.buffer()
     folder = Path(ring_dir or _SHARED_MEMORY)
     room = _free_bytes(folder) if ring_dir else _native.room_for_rings()
-    more_room = "set ring_dir, or enlarge /dev/shm (docker run --shm-size)"
-    if ring_dir and (room < wanted or not _is_writable(folder)):
+    more_room = "set ring_dir, or enlarge /dev/shm to 1 GiB or more (docker run --shm-size)"
+    private = f"{size(wanted)} of private memory, which does not outlive a SIGKILL"
+    if _native.is_in_small_memory(os.fsencode(folder)):
+        yield Finding("ring", "warn", private, more_room)
+    elif ring_dir and (room < wanted or not _is_writable(folder)):
         detail = f"{folder} cannot take a ring of {size(wanted)}"
         yield Finding("ring", "fail", detail, "choose another ring_dir, or a smaller buffer")
         return
-    if not _is_writable(folder) or room < (
+    elif not _is_writable(folder) or room < (
         min(wanted, _SMALLEST_SHRUNK_RING) if may_shrink else wanted
     ):
-        detail = f"{size(wanted)} of private memory, which does not outlive a SIGKILL"
-        yield Finding("ring", "warn", detail, more_room)
+        yield Finding("ring", "warn", private, more_room)
     else:
         if room < wanted:
             detail = f"{size(room)} instead of {size(wanted)}, in a quarter of {folder}"

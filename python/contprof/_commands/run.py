@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
 import os
 import signal
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -46,14 +46,16 @@ def _execute(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> 
         for name, value in options.items():
             environment[f"CONTPROF_{name.upper()}"] = anchored(name, value)
         if not environment.get(_jobs.VARIABLE):
-            environment[_jobs.VARIABLE] = _jobs.id_of(os.getpid())
+            environment[_jobs.VARIABLE] = _native.job_named_after(os.getpid())
+        with contextlib.suppress(OSError):
+            stderr = os.fstat(2)
+            environment["_CONTPROF_STDERR"] = f"{stderr.st_dev}:{stderr.st_ino}"
         paths = [str(_BOOTSTRAP), environment.get("PYTHONPATH", "")]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
     # Python ignores these, and the command would inherit that.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
-    sys.stdout.flush()
     try:
         os.execvpe(command[0], command, environment)
     except OSError as error:

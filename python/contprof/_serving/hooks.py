@@ -6,9 +6,10 @@ import functools
 import inspect
 import pkgutil
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import Any
 
+from contprof import _native
 from contprof._serving.recorder import say
 
 Hook = Callable[..., Any]
@@ -30,13 +31,15 @@ class Feature:
         try:
             return hook(*args, **kwargs)
         except Exception as error:
+            if _native.is_interruption(error):
+                raise
             self.is_on = False
             # Other errors' messages can quote a request.
             is_about_code = isinstance(error, (AttributeError, ImportError, TypeError))
             cause = error if is_about_code else type(error).__name__
             say(f"{self._what} are not recorded in this version ({cause}); try a newer contprof")
             if self._clean_up is not None:
-                with suppress(Exception):
+                with _native.suppress_own_errors():
                     self._clean_up()
             return None
 

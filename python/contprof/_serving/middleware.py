@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import fnmatch
 import itertools
 import os
@@ -72,7 +71,7 @@ class Base(Generic[App]):
         self._records = recorder.start(self._options)
         if self._records and not was_running:
             self._warm_up.begin()
-        with contextlib.suppress(Exception):
+        with _native.suppress_own_errors():
             self._router = self._router or router_of(self.app)
 
     def _begin(self, method: str, path: str, request_id: str | None) -> Exchange:
@@ -80,7 +79,9 @@ class Base(Generic[App]):
             self._warm_up.end()
         try:
             route = self._router(method, path) if self._router else None
-        except Exception:  # how most routers say that there is no route
+        except Exception as error:  # how most routers say that there is no route
+            if _native.is_interruption(error):
+                raise
             route = None
         is_long_lived = self._long_lived.match
         return Exchange(

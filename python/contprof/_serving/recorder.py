@@ -53,6 +53,8 @@ def start(options: Mapping[str, object]) -> bool:
             _jobs.share_with_siblings()
         _control.start(**options)  # type: ignore[arg-type]
     except Exception as error:
+        if _native.is_interruption(error):
+            raise
         say(f"this process is not recorded: {error}")
         return False
     return True

@@ -7,6 +7,7 @@ import os
 import time
 from typing import Any
 
+from contprof import _jobs
 from contprof._native import span
 from contprof._serving import recorder, shutdown
 from contprof._serving.batches import Batch, Levels
@@ -122,6 +123,7 @@ class _Scheduler:
 def register() -> None:
     if not recorder.is_asked_for() or not recorder.accepts({}):
         return
+    _jobs.stand_by()
     front_end, scheduler = _FrontEnd(), _Scheduler()
     # Before the schedulers are started, so that they inherit the job.
     front_end.feature.wrap(_ENGINE, "_launch_subprocesses", before=front_end.start)

@@ -6,6 +6,7 @@ or a worker, so one that inspects a model or prints help takes no ring.
 
 from __future__ import annotations
 
+from contprof import _jobs
 from contprof._serving import recorder
 
 
@@ -13,5 +14,6 @@ def register() -> None:
     if recorder.is_asked_for() and recorder.accepts({}):
         from contprof._serving import vllm_engine, vllm_front_end
 
+        _jobs.stand_by()
         vllm_front_end.install()
         vllm_engine.install()

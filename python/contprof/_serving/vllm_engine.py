@@ -6,6 +6,7 @@ import time
 import weakref
 from typing import Any
 
+from contprof import _process_groups
 from contprof._native import span
 from contprof._serving import recorder
 from contprof._serving.batches import Batch, Levels
@@ -54,6 +55,7 @@ _steps_by_scheduler: weakref.WeakKeyDictionary[Any, _Steps] = weakref.WeakKeyDic
 
 _steps = Feature("vLLM's engine steps", _engine.warm_up.end)
 _async_steps = Feature("vLLM's engine steps under async scheduling", _engine.warm_up.end)
+_data_parallel = Feature("the collectives of vLLM's data-parallel engines")
 _counters = Feature("vLLM's queue depth, cache use and preemptions")
 _queue_times = Feature("vLLM's queue and prefill times")
 _model_runs = Feature("vLLM's workers", _worker.warm_up.end)
@@ -76,8 +78,15 @@ def _begin_step(engine: Any, *_: Any, **__: Any) -> span:
     if (steps := _steps_by_scheduler.get(scheduler)) is None:
         steps = _steps_by_scheduler[scheduler] = _Steps()
         _steps.wrap(type(scheduler), "schedule", after=_scheduled)
+        _data_parallel.call(_adopt_group, engine)
     steps.span = span("engine_step")
     return steps.span
+
+
+def _adopt_group(engine: Any) -> None:
+    """It is built by hand, before the plugin is loaded."""
+    if (group := getattr(engine, "dp_group", None)) is not None:
+        _process_groups.adopt(group, group.get_group_store())
 
 
 def _scheduled(output: Any, scheduler: Any, *_: Any, **__: Any) -> None:

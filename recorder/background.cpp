@@ -72,6 +72,8 @@ void BackgroundThread::start(const char* name, Body body, Files files) {
     errno = create();
   }
   if (errno != 0) throw_errno(std::string("cannot start the thread ") + name);
+  // Until then it would pass for one of the program's, and be parked by a crash.
+  named_.wait_until(kNever);
 }
 
 int BackgroundThread::create() {
@@ -92,6 +94,7 @@ void* BackgroundThread::run(void* self) {
   const SharedArena arena;
   auto& thread = *static_cast<BackgroundThread*>(self);
   pthread_setname_np(pthread_self(), thread.name_);
+  thread.named_.ring();
   if (thread.files_ == Files::kOwn) take_own_files();
   try {
     const CountedAsOverhead counted(thread.name_);

@@ -70,6 +70,7 @@ class BackgroundThread {
   Body body_;
   Files files_ = Files::kOwn;
   std::atomic<bool> stopping_{false};
+  Bell named_;
   Bell wake_;
   Bell finished_;
   std::optional<pthread_t> thread_;

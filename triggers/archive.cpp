@@ -20,8 +20,8 @@
 namespace contprof {
 namespace {
 
-// An empty file with this and a dump's name after it says that on_dump has yet to see that dump.
-std::string waiting_prefix(std::uint64_t on_dump) { return ".on_dump-" + id_text(on_dump) + "-"; }
+// An empty, hidden file with a dump's name and this ending says that on_dump has yet to see it.
+std::string waiting_ending(std::uint64_t on_dump) { return ".for-" + id_text(on_dump); }
 
 void announce(const RecordingInfo& info, const std::string& path) {
   const Trigger& trigger = info.trigger;
@@ -70,7 +70,8 @@ std::string Archive::store_for(const Annex& theirs, EventSource& source,
     return {};
   }
   if (place->on_dump != 0) {
-    const std::string note = folder + "/" + waiting_prefix(place->on_dump).append(base_name(path));
+    const std::string note =
+        folder + "/." + std::string(base_name(path)) + waiting_ending(place->on_dump);
     const FileDescriptor file(open(note.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   }
   announce(info, path);
@@ -80,14 +81,14 @@ std::string Archive::store_for(const Annex& theirs, EventSource& source,
 void Archive::take_up_waiting_dumps() {
   const Destination ours = destination();
   if (ours.on_dump == 0) return;
-  const std::string prefix = waiting_prefix(ours.on_dump);
+  const std::string ending = waiting_ending(ours.on_dump);
   const std::filesystem::path folder = settings().folder;
   std::error_code error;
   for (std::filesystem::directory_iterator file(folder, error), end; file != end;
        file.increment(error)) {
     const std::string name = file->path().filename();
-    if (!name.starts_with(prefix) || unlink(file->path().c_str()) != 0) continue;
-    const std::string dump = folder / name.substr(prefix.size());
+    if (!name.ends_with(ending) || unlink(file->path().c_str()) != 0) continue;
+    const std::string dump = folder / name.substr(1, name.size() - 1 - ending.size());
     if (access(dump.c_str(), F_OK) == 0) run_on_dump(dump);
   }
 }

@@ -27,6 +27,7 @@ constexpr const char* kWrapper = R"(/bin/sh -c "$0" sh "$1" </dev/null >&2 3>&-;
 
 struct Launch {
   int status_pipe;
+  bool has_stderr;
   char* const* arguments;
   char* const* environment;
   posix_spawnattr_t attributes{};
@@ -40,6 +41,7 @@ int spawn_and_leave(void* argument) {
   auto& launch = *static_cast<Launch*>(argument);
   dup2(launch.status_pipe, kStatusDescriptor);
   fcntl(kStatusDescriptor, F_SETFD, 0);
+  if (!launch.has_stderr) dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
   close_from(kStatusDescriptor + 1);
   launch.error = posix_spawn(&launch.pid, "/bin/sh", nullptr, &launch.attributes, launch.arguments,
                              launch.environment);
@@ -65,7 +67,7 @@ pid_t spawn(const std::string& command, const std::string& argument,
   const std::vector<char*> arguments = pointers_to(words);
   const std::vector<char*> variables = pointers_to(environment);
 
-  Launch launch{written_end.get(), arguments.data(), variables.data()};
+  Launch launch{written_end.get(), has_stderr(), arguments.data(), variables.data()};
   sigset_t signals;
   posix_spawnattr_init(&launch.attributes);
   sigemptyset(&signals);

@@ -126,8 +126,10 @@ if not _native.is_disabled():
     atexit.register(_stop_at_exit)
     # Builds the idle recorder. NVTX attaches to an inherited NVTX_INJECTION64_PATH only after that.
     _native.is_running()
-    # This may be the parent or a child of those that record.
-    _native.stand_by()
+    # This may be the parent or a child of those that record. To gunicorn's master, the signal
+    # means an upgrade.
+    if "gunicorn.arbiter" not in sys.modules:
+        _native.stand_by()
     # Also with no recording, or a span in a compiled function would fail just when that is off.
     _compiles.watch()
 

@@ -28,11 +28,12 @@ _HIDDEN = "<value>"
 def without_data(reason: str) -> str:
     guard = _COMPILE_ID.sub("", reason[:_LONGEST].strip().partition("\n")[0])
     guard = guard.partition("  # ")[0].strip()
-    if found := _OF_TENSOR.fullmatch(guard):
+    # A key can end in such words too, but then what is before them is no expression.
+    if (found := _OF_TENSOR.fullmatch(guard)) and _parse(found[1]):
         return f"tensor '{_expression(found[1])}' {found[2]}"
     if _OF_STATE.fullmatch(guard):
         return guard
-    if found := _OF_TYPE.fullmatch(guard):
+    if (found := _OF_TYPE.fullmatch(guard)) and _parse(found[1]):
         return f"{_expression(found[1])}, type={found[2]}"
     if found := _IN_WORDS.fullmatch(guard):
         return found[1] + _expression(found[2])

@@ -20,7 +20,7 @@ class SmallPlace {
   explicit SmallPlace(std::uint64_t room) {
     struct statvfs space {};
     REQUIRE(statvfs(folder_.path().c_str(), &space) == 0);
-    const std::string path = folder_.path() + "/contprof-1-other.ring";
+    const std::string path = folder_.path() + "/contprof-1-00000000000000aa.ring";
     const FileDescriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
     const auto size = static_cast<off_t>(space.f_blocks * space.f_frsize / 4 - room);
     REQUIRE(ftruncate(file.get(), size) == 0);

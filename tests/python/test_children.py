@@ -11,8 +11,6 @@ from support.sandbox import NO_EVENTS_OF_ITS_OWN
 def test_a_forked_child_takes_a_ring_only_once_it_does_work(box):
     result = box.run(
         """
-        import signal
-
         def tasks():
             return len(os.listdir("/proc/self/task"))
 
@@ -20,7 +18,6 @@ def test_a_forked_child_takes_a_ring_only_once_it_does_work(box):
         with contprof.span("across fork"):
             child = os.fork()
         if child == 0:
-            signal.raise_signal(signal.SIGUSR2)
             report(idle=[contprof.stats()["running"], tasks(), len(os.listdir("rings"))])
             contprof.mark("child")
             time.sleep(0.3)
@@ -138,10 +135,11 @@ def test_a_worker_that_resets_the_dump_signal_is_not_killed_by_it(box):
 )
 def test_exec_or_a_kill_during_a_dump_leaves_no_half_file(box, ending, status):
     code = f"""
-        import subprocess
+        import contextlib, glob, subprocess
 
         def is_writing():
-            return any("dumps/" in os.path.realpath(f"/proc/self/fd/{{n}}") for n in range(30))
+            with contextlib.suppress(OSError):
+                return any("dumps/" in os.readlink(n) for n in glob.glob("/proc/self/task/*/fd/*"))
 
         contprof.start()
         for n in range(300_000):

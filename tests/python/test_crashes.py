@@ -129,19 +129,24 @@ def test_a_handler_that_mends_faults_is_left_to_it(box):
 
 
 def test_switched_off_or_stopped_no_handler_is_left(box):
-    result = box.run("""
+    code = """
+        import threading
+        from support.child import report
+
         def caught():
             return [line for line in open("/proc/self/status") if line.startswith("SigCgt")]
 
         threading.Thread().start()  # libc takes a signal for itself
         before = caught()
+        import contprof
         contprof.start(dump_on_crash=False, dump_on_sigterm="off", dump_signal=None)
         off = caught()
         contprof.start(dump_on_crash=True, dump_on_sigterm="always")
         on = caught()
         contprof.stop()
         report(same=[before == each for each in (off, on, caught())])
-    """)
+    """
+    result = box.run(code, prelude=False)
     assert result.values["same"] == [True, False, True]
 
 

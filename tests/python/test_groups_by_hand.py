@@ -5,7 +5,7 @@ import pytest
 pytest.importorskip("torch")
 
 BY_HAND = """
-    import gc, weakref, torch, torch.distributed as dist
+    import weakref, torch, torch.distributed as dist
     from support.gloo_ranks import run_ranks
 
     def build(rank, prefix):
@@ -19,9 +19,6 @@ BY_HAND = """
         store, backend = build(rank, "whole")
         group = dist.ProcessGroup(store, rank, 2)
         group._register_backend(torch.device("cpu"), group.BackendType.GLOO, backend)
-        alive = weakref.ref(backend)
-        del backend
-        assert alive() is None
         with contprof.expect_slow():
             group.allreduce([torch.ones(1)]).wait()
         if rank == 1:
@@ -29,6 +26,9 @@ BY_HAND = """
         group.allreduce([torch.ones(1)]).wait()
         if rank == 1:
             contprof.dump()
+        alive = weakref.ref(backend)
+        del backend, group
+        assert alive() is None
 
     report(statuses=run_ranks(2, body))
 """

@@ -31,7 +31,7 @@ PROGRAM = """
     twice(lambda x, ids: x + sum(ids), [(731339, 731340)], [(1, 2)])
     twice(lambda x, plan: x + plan.value, [Plan.SECRET_A], [Plan.SECRET_B])
     twice(lambda x, h: x + len(h.value), [Holder(b"secret")], [Holder(b"secret  # 731")])
-    twice(lambda x, h: x * h.value, [Holder(0.731341)], [Holder(None)])
+    twice(lambda x, h: x * h.value, [Holder(0.731341)], [Holder(2)])
     report(dump=contprof.dump())
 """
 

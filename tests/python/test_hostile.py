@@ -133,12 +133,16 @@ def test_a_thousand_signals_in_a_second(box):
 
 
 @pytest.mark.parametrize(
-    ("fill", "buffer"), [("", 16 << 20), ("; fallocate -l 64M /dev/shm/x", 128 << 20)]
+    ("size", "fill", "buffer"),
+    [
+        ("64m", "", 128 << 20),
+        ("1g", "; fallocate -l 991M /dev/shm/x", 16 << 20),
+    ],
 )
-def test_a_small_or_full_shared_memory(box, fill, buffer):
+def test_a_small_or_full_shared_memory(box, size, fill, buffer):
     ordeal = "for n in range(times): contprof.mark('work', n=n)"
     mend = f"assert subprocess.run(['{FR_DUMP}', '--pid', '1', '-o', 't.json']).returncode == 0"
-    setup = "mount -t tmpfs -o size=64m shm /dev/shm" + fill
+    setup = f"mount -t tmpfs -o size={size} shm /dev/shm{fill}"
     env = {"CONTPROF_RING_DIR": None, "CONTPROF_BUFFER": None}
     result = endure(box, ordeal, 20_000, "", mend, setup, env)
     assert "ring_dir" in only_warning(result) and result.values["stats"]["buffer"] == buffer
@@ -206,7 +210,8 @@ def doctor(box, setup, status=0, **env):
 def test_the_doctor_tells_what_goes_with_the_container(box):
     setup = "mount -t tmpfs -o size=64m shm /dev/shm; mkdir -p dumps; mount --bind dumps dumps"
     checks = doctor(box, setup, container="test")
-    assert checks["ring"]["detail"].startswith("16") and "--shm-size" in checks["ring"]["mend"]
+    assert "private memory" in checks["ring"]["detail"] and "--shm-size" in checks["ring"]["mend"]
+    checks = doctor(box, setup.replace("64m", "1g"), container="test")
     assert checks["ring lifetime"]["verdict"] == "warn"
     assert "outlives the container" in checks["dumps lifetime"]["detail"]
     checks = doctor(box, setup, CONTPROF_DUMP_DIR="/contprof-absent", container="test")

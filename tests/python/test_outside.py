@@ -144,8 +144,8 @@ def test_the_next_start_turns_dead_rings_into_dumps_and_leaves_live_ones(box):
     live_ring = live.value("ring")
     os.kill(live.pid, signal.SIGSTOP)
     pids = [killed(box, f"life {n}") for n in range(3)]
-    (box.ring_dir / "contprof-1-unborn.ring").write_bytes(bytes(4096))
-    (foreign := box.ring_dir / "contprof-1-foreign.ring").write_bytes(b"not ours")
+    (box.ring_dir / "contprof-1-00000000000000aa.ring").write_bytes(bytes(4096))
+    (foreign := box.ring_dir / "contprof-1-00000000000000bb.ring").write_bytes(b"not ours")
     result = box.run("contprof.start()")
     assert {str(path) for path in box.ring_dir.iterdir()} == {live_ring, str(foreign)}
     dumps = [box.read(path) for path in box.dumps()]

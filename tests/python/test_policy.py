@@ -83,7 +83,7 @@ def test_a_command_is_no_child_and_shares_no_descriptor_or_stdout(box):
 
 def test_a_command_runs_for_a_crash_and_for_a_recovered_ring(box):
     env = {"CONTPROF_ON_DUMP": "echo >> uploaded"}
-    box.run("contprof.start(); os.kill(os.getpid(), 9)", status=-signal.SIGKILL)
+    box.run("contprof.start(); os.kill(os.getpid(), 9)", status=-signal.SIGKILL, env=env)
     box.run("contprof.start(); os.abort()", status=-signal.SIGABRT, env=env)
     uploaded = box.folder / "uploaded"
     wait_for(lambda: uploaded.exists() and len(uploaded.read_text().split()) == 2)

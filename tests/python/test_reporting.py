@@ -127,6 +127,6 @@ def test_our_python_threads_leave_signals_to_the_program(box):
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
         os.kill(os.getpid(), signal.SIGHUP)
         time.sleep(0.05)
-        report(threads=threading.active_count(), got=signal.sigwait([signal.SIGHUP]))
+        report(threads=len(sys._current_frames()), got=signal.sigwait([signal.SIGHUP]))
     """)
     assert result.values == {"threads": 4, "got": signal.SIGHUP}

@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <set>
 
+#include "dump/frd/reader.h"
 #include "dump/stream/file_name.h"
 #include "recorder/clock.h"
+#include "recorder/text.h"
 
 namespace contprof {
 namespace {
@@ -40,6 +42,19 @@ struct LaneFiles {
     has_more = true;
   }
 };
+
+// A word that a user has put into the name passes for a part of the host's.
+bool remove_unless_renamed(const std::string& path) {
+  try {
+    const RecordingInfo info = frd::read_header(path);
+    const std::string name(base_name(path));
+    const std::optional<StreamFileName> parsed = StreamFileName::parse(name);
+    if (!parsed || parsed->spell(info.host, info.pid) != name) return false;
+  } catch (const std::runtime_error&) {
+    // Its writer was killed before the header.
+  }
+  return unlink(path.c_str()) == 0;
+}
 
 }  // namespace
 
@@ -89,7 +104,7 @@ bool Retention::trim_some(std::uint64_t incoming) {
     const std::int64_t modified_ns =
         std::clamp<std::int64_t>(status.st_mtim.tv_sec, 0, std::int64_t{1} << 32) * kSecondNs +
         status.st_mtim.tv_nsec;
-    if (modified_ns < expiry && unlink(path.c_str()) == 0) return static_cast<void>(++deleted_);
+    if (modified_ns < expiry && remove_unless_renamed(path)) return static_cast<void>(++deleted_);
     if (wall_ns - modified_ns < 10 * kSecondNs && writers.size() < kMostWriters) {
       writers.insert(name.id);
     }
@@ -108,8 +123,8 @@ bool Retention::trim_some(std::uint64_t incoming) {
     LaneFiles& lane = detail_goes ? detail : overview;
     if (lane.oldest.empty()) return lane.has_more && deleted_ != deleted_before;
     const AgedFile file = lane.oldest.extract(lane.oldest.begin()).value();
-    // One that cannot be deleted is another user's, and no reason to delete all of ours.
-    if (unlink(file.path.c_str()) == 0) ++deleted_;
+    // One that cannot be deleted is not ours, and no reason to delete all of ours.
+    if (remove_unless_renamed(file.path)) ++deleted_;
     lane.bytes -= file.bytes;
   }
   return false;

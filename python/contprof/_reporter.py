@@ -20,8 +20,6 @@ _LONGEST_WRITE_S = 0.25
 _logger = logging.getLogger("contprof")
 # A child that was forked while a line was being written would find its stream's lock held.
 _writing = _threads.unpatched().allocate_lock()
-
-
 _forks = threading.local()
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -171,20 +172,20 @@ def test_other_triggers_reach_all_ranks_only_if_asked_and_a_frozen_store_delays_
     ranks = [box.spawn(RANK, str(store.value("port")), str(rank)) for rank in range(3)]
     for rank in ranks:
         rank.value("up")
-    ranks[1].popen.send_signal(12)
+    ranks[1].popen.send_signal(signal.SIGUSR2)
     wait_for(box.dumps)
-    ranks[0].popen.send_signal(12)
+    ranks[0].popen.send_signal(signal.SIGUSR2)
     wait_for(lambda: len(box.dumps()) == 4)
     alone, *together = map(box.read, box.dumps())
     assert len({dump.trigger["incident"] for dump in together} - {alone.trigger["incident"]}) == 1
     assert together[-1].trigger["reason"].startswith("rank 0: signal in ")
     assert store.so_far().stderr == ""
 
-    store.popen.send_signal(19)
-    ranks[0].popen.send_signal(12)
+    store.popen.send_signal(signal.SIGSTOP)
+    ranks[0].popen.send_signal(signal.SIGUSR2)
     wait_for(lambda: len(box.dumps()) == 5)
     wait_for(lambda: ranks[0].so_far().warnings)
-    store.popen.send_signal(18)
+    store.popen.send_signal(signal.SIGCONT)
     wait_for(lambda: len(box.dumps()) == 7)
 
 
@@ -204,16 +205,16 @@ def test_a_host_keeps_one_connection_through_a_timeout_and_hands_it_on(box):
     ours = connections_to(port) - torchs_own
     assert len(ours) == 1
 
-    store.popen.send_signal(19)
-    ranks[2].popen.send_signal(12)
+    store.popen.send_signal(signal.SIGSTOP)
+    ranks[2].popen.send_signal(signal.SIGUSR2)
     wait_for(lambda: ranks[2].so_far().warnings)
-    store.popen.send_signal(18)
+    store.popen.send_signal(signal.SIGCONT)
     wait_for(lambda: len(box.dumps()) == 3)
     assert connections_to(port) - torchs_own == ours
 
     ranks[0].kill()
     wait_for(lambda: len(connections_to(port) - torchs_own - ours) == 1)
-    ranks[2].popen.send_signal(12)
+    ranks[2].popen.send_signal(signal.SIGUSR2)
     wait_for(lambda: len(box.dumps()) == 5)
 
 

@@ -186,15 +186,18 @@ def test_the_folder_stays_within_its_limit_and_detail_goes_first(box, folder):
     assert box.summary(folder)["trigger"]["kind"] == "call"  # without a range, the dumps count
 
 
-def test_old_files_go_also_those_of_earlier_runs(box, folder):
+def test_old_files_go_also_those_of_earlier_runs_but_not_a_users_copy(box, folder):
     box.run("contprof.start()")
     old = files(folder)
     box.run("contprof.start()")
-    for path in old:
+    copy = folder / old[0].name.replace("stream-", "stream-keep-")
+    copy.write_bytes(old[0].read_bytes())
+    for path in (*old, copy):
         os.utime(path, (time.time() - 7200,) * 2)
     recent = set(files(folder)) - set(old)
     box.run("contprof.start(stream_age='1h')")
-    assert old and not any(path.exists() for path in old) and recent < set(files(folder))
+    assert copy in recent and recent < set(files(folder))
+    assert not any(path.exists() for path in old)
 
 
 @pytest.mark.parametrize(

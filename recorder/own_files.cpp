@@ -1,5 +1,6 @@
 #include "recorder/own_files.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <unistd.h>
@@ -15,10 +16,13 @@ constinit thread_local bool is_table_own = false;
 bool is_inheritable(int descriptor) noexcept { return fcntl(descriptor, F_GETFD) == 0; }
 
 const bool kBeganWithStderr = is_inheritable(STDERR_FILENO);
+// ThreadSanitizer knows of one table, and would report a race for each number that is in two.
+const bool kIsSanitized = dlsym(RTLD_DEFAULT, "__tsan_init") != nullptr;
 
 }  // namespace
 
 void take_own_files(Stderr with_stderr) {
+  if (kIsSanitized) return;
   const int first = with_stderr == Stderr::kKeep && has_stderr() ? STDERR_FILENO + 1 : 0;
   if (!close_from(first, /*unshare=*/true)) {
     if (unshare(CLONE_FILES) != 0) return;

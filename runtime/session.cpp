@@ -92,6 +92,7 @@ void Session::configure_triggers() {
        .sigterm = options_.dump_on_sigterm != SigtermDump::kOff && !options_.is_helper,
        .annex = &ring_->view().annex(),
        .ring_path = ring_->segment().path()});
+  check_dump_signal();  // which notes those handlers, in case LLVM comes next
 }
 
 void Session::restart_stream() {

@@ -83,9 +83,9 @@ void on_signal(int signal, siginfo_t* info, void* context, const Underneath& nex
   const bool is_new = signal == wanted.load() && (outer == nullptr || outer == &next);
   // LLVM may have gone in front of us a moment ago, and have run.
   if (is_self_raised(info)) mend_fault_handlers();
-  // A JVM suspends its own threads with SIGUSR2.
-  const bool is_a_librarys =
-      is_self_raised(info) && next.is_function() && !next.is_pythons && !is_llvms(next.action);
+  // A JVM suspends its own threads with SIGUSR2, and its handler wants their registers.
+  const bool is_a_librarys = is_self_raised(info) && next.is_function() &&
+                             (next.action.sa_flags & SA_SIGINFO) != 0 && !is_llvms(next.action);
   if (is_new && !is_a_librarys && ask_for_dump(signal)) {
     pass_on(next, signal, info, context);
   } else if (is_new && next.is_default() && under_front_layer(signal) == &next) {

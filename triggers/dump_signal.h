@@ -19,7 +19,7 @@ void set_dump_signal(int signal, const std::string& job = {});
 // then tries the jobs that its children and its siblings would form, and if neither is recording,
 // the signal does what it would have done. Does nothing once the signal has been set.
 void stand_by_for_dump_signal(int signal, const std::string& job);
-// Goes back in front of whatever the program has set since.
+// Goes back in front of whatever the program has set since, and notes how faults are handled.
 void check_dump_signal();
 void reset_dump_signal_after_fork();
 

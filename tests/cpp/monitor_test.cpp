@@ -63,14 +63,15 @@ TEST_CASE_FIXTURE(Hangs, "stalls: one dump for a hang, its latency and what pile
   begin("request");
   CHECK(run_for(3.9) == "");
   CHECK(run_for(0.2) == "stall:request ");
-  CHECK(run_for(100) == "");
+  CHECK(run_for(50) == "");
   incidents.remove_rule(2);
   for (int i = 0; i < 10; ++i) {
     begin("request");
     CHECK(run_for(20) == "");
   }
   CHECK(incidents.suppressed() == 10);
-  open.clear();
+  SUBCASE("the next comes after it has ended") { open.clear(); }
+  SUBCASE("the next comes long after the last of the pile") { CHECK(run_for(41) == ""); }
   begin("request");
   CHECK(run_for(5) == "stall:request ");
 }

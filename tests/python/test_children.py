@@ -135,11 +135,10 @@ def test_a_worker_that_resets_the_dump_signal_is_not_killed_by_it(box):
 )
 def test_exec_or_a_kill_during_a_dump_leaves_no_half_file(box, ending, status):
     code = f"""
-        import contextlib, glob, subprocess
+        import glob, subprocess
 
         def is_writing():
-            with contextlib.suppress(OSError):
-                return any("dumps/" in os.readlink(n) for n in glob.glob("/proc/self/task/*/fd/*"))
+            return any("dumps/" in os.path.realpath(n) for n in glob.glob("/proc/self/task/*/fd/*"))
 
         contprof.start()
         for n in range(300_000):

@@ -26,7 +26,7 @@ PROGRAM = """
     twice(lambda x, d: x + d["secret"], [{"secret": 731338}], [{"secret": "a".count("b")}])
     twice(lambda x, d: x + d.get("secret", 0), [{"secret": 1}], [{}])
     twice(lambda x, d: x + d["secret"], [{"secret": torch.ones(1)}], [{"secret": torch.ones(2)}])
-    twice(lambda x, d: x + len([*d]), [{"secret": 1}], [{"secret2": 1}])
+    twice(lambda x, d: x + len("".join(d)), [{"secret": 1}], [{"secret2": 1}])
     twice(lambda x, s: x + ("secret" in s), [{"secret"}], [{"other"}])
     twice(lambda x, ids: x + sum(ids), [(731339, 731340)], [(1, 2)])
     twice(lambda x, plan: x + plan.value, [Plan.SECRET_A], [Plan.SECRET_B])

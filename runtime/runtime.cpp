@@ -131,7 +131,7 @@ void Runtime::start_locked(const Settings& settings, const std::string& program,
     if (store_) fresh->ranks().connect(*store_);
   } catch (...) {
     fresh->finish(Ending::kStop);
-    set_dump_signal(0);
+    give_up_dump_signal();
     stop_service_threads();
     throw;
   }
@@ -156,7 +156,7 @@ void Runtime::stop(Ending ending) {
   stop_service_threads();
   set_current_ring(nullptr);
   // A signal meant for us should not kill a process on its way out, or a forked child.
-  if (was_recording && ending == Ending::kStop) set_dump_signal(0);
+  if (was_recording && ending == Ending::kStop) give_up_dump_signal();
   const std::lock_guard lock(mutex_);
   estate_.options.reset();
   estate_.chosen.clear();

@@ -45,7 +45,7 @@ std::shared_ptr<Ring> make_ring(const Options& options, const std::string& progr
 
 Session::Session(const Options& options, const std::string& program, Session* replaced)
     : options_(options),
-      archive_(dump_settings_of(options), options.on_dump, {program, options.job}),
+      archive_(dump_settings_of(options), options.on_dump, options.job),
       recovery_(options.is_helper ? "" : ring_folder_of(options), archive_),
       ring_(make_ring(options, program, replaced)),
       ranks_(ring_->view().annex()) {

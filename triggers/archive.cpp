@@ -40,18 +40,15 @@ DumpSettings Archive::settings() const {
 
 Destination Archive::destination() const {
   const DumpSettings ours = settings();
-  const std::hash<std::string> hash;
-  // A function has no name that would last from one run to the next.
-  const std::string on_dump = dump_listener.load() != nullptr ? "of " + owner_.program : on_dump_;
-  return {decltype(Destination::folder)::of(ours.folder), ours.mode, hash(owner_.program),
-          on_dump.empty() ? 0 : hash(on_dump)};
+  const std::uint64_t command = on_dump_.empty() ? 0 : std::hash<std::string>{}(on_dump_);
+  return {decltype(Destination::folder)::of(ours.folder), ours.mode,
+          dump_listener.load() != nullptr ? dump_listener_id.load() : command};
 }
 
 bool Archive::is_ours(const Destination& theirs, const std::string& job) const {
   const Destination ours = destination();
   return theirs.folder.str() == ours.folder.str() &&
-         (theirs.program == ours.program || job == owner_.job ||
-          (theirs.on_dump != 0 && theirs.on_dump == ours.on_dump));
+         (theirs.on_dump == ours.on_dump || job == job_);
 }
 
 std::string Archive::store_for(const Annex& theirs, EventSource& source,

@@ -20,12 +20,6 @@ struct DumpSettings {
   mode_t mode = 0;
 };
 
-// The process that an archive is of.
-struct Owner {
-  std::string program;
-  std::string job;
-};
-
 struct DumpCounts {
   std::uint64_t written = 0;
   std::uint64_t failed = 0;
@@ -36,14 +30,16 @@ struct DumpCounts {
 
 // Told of each dump that is complete, on the thread that wrote it. It must not wait.
 inline std::atomic<void (*)(const std::string& path)> dump_listener{nullptr};
+// The same from one run of a program to the next, and for no other program. Not 0.
+inline std::atomic<std::uint64_t> dump_listener_id{0};
 
 // The dump folder, and all that goes with putting a file there: its name, dump_max, on_dump, the
 // counts and the line on stderr. For any of the recorder's own threads.
 class Archive {
  public:
-  Archive(DumpSettings settings, const std::string& on_dump, Owner owner = {})
+  Archive(DumpSettings settings, const std::string& on_dump, std::string job = {})
       : on_dump_(on_dump),
-        owner_(std::move(owner)),
+        job_(std::move(job)),
         command_(on_dump),
         settings_(std::move(settings)) {}
 
@@ -67,7 +63,7 @@ class Archive {
   void report_failure(const std::string& folder, const std::exception& error);
 
   std::string on_dump_;
-  Owner owner_;
+  std::string job_;
   DumpCommand command_;
   mutable std::mutex mutex_;  // never held across a call to the disk
   DumpSettings settings_;

@@ -34,6 +34,7 @@ std::atomic<int (*)(int)> trip_python{nullptr};
 std::atomic<std::uint64_t> arrived{0};
 std::atomic<const Underneath*> being_called{nullptr};
 std::mutex changing_signal;
+bool has_stood_by = false;  // guarded by that
 
 // False if the process turns out to be in no job.
 bool ask_for_dump(int signal) {
@@ -137,11 +138,18 @@ void set_dump_signal(int signal, const std::string& job) {
 
 void stand_by_for_dump_signal(int signal, const std::string& job) {
   const std::lock_guard lock(changing_signal);
+  has_stood_by = true;
   if (recording_pid.load() != 0) return;
   if (!job.empty()) return use_signal(signal, {{relay_address(job)}, true});
   use_signal(signal,
              {{relay_address(job_named_after(getpid())), relay_address(job_named_after(getppid()))},
               false});
+}
+
+void give_up_dump_signal() {
+  const std::lock_guard lock(changing_signal);
+  recording_pid.store(0);
+  use_signal(has_stood_by ? wanted.load() : 0, {audience.load()->jobs, false});
 }
 
 void check_dump_signal() {

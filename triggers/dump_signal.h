@@ -14,7 +14,9 @@ namespace contprof {
 
 // For a process that records, as a part of `job`. 0 for none. A signal that is given up gets the
 // program's handler back, unless the program has replaced ours since.
-void set_dump_signal(int signal, const std::string& job = {});
+void set_dump_signal(int signal, const std::string& job);
+// For one that has stopped. If it has stood by, it does so again, for what is left of its job.
+void give_up_dump_signal();
 // For a process that does not record, or not yet. An empty `job` means that it may be in none. It
 // then tries the jobs that its children and its siblings would form, and if neither is recording,
 // the signal does what it would have done. Does nothing once the signal has been set.

@@ -104,6 +104,7 @@ def _forward_fields(caller: FrameType, context: Any) -> Fields | None:
         ("line", code.co_firstlineno),
     ]
     _functions[context] = fields
+    _this_thread.names = code.co_names
     return fields
 
 
@@ -137,7 +138,8 @@ def _noting_reason(find_reasons: Callable[..., Any]) -> Callable[..., Any]:
         with _native.suppress_own_errors():
             from contprof._guards import without_data  # here, to keep the import quick
 
-            _this_thread.compilation.set_reason(without_data(reasons[0]) if reasons else "unknown")
+            reason = without_data(reasons[0], _this_thread.names) if reasons else "unknown"
+            _this_thread.compilation.set_reason(reason)
         return reasons
 
     wrapper.__contprof__ = True  # type: ignore[attr-defined]

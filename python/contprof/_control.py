@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import json
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -114,7 +115,16 @@ def stop() -> None:
     _on_dump.use(None)
 
 
-def _stop_at_exit() -> None:
+class _AfterLastExitHandler:
+    """Python next resets each signal that it handles, and may then take a second to end."""
+
+    def __del__(self) -> None:
+        with _native.suppress_own_errors():
+            if callable(signal.getsignal(_native.dump_signal())):
+                signal.signal(_native.dump_signal(), signal.SIG_IGN)
+
+
+def _stop_at_exit(_freed_later: _AfterLastExitHandler) -> None:
     _crashes.report_missed()
     _native.stop(True)
     _on_dump.use(None)
@@ -123,7 +133,7 @@ def _stop_at_exit() -> None:
 if not _native.is_disabled():
     # Registered on import, so that it runs after most other handlers, and before the interpreter
     # that the sampler reads is taken apart.
-    atexit.register(_stop_at_exit)
+    atexit.register(_stop_at_exit, _AfterLastExitHandler())
     # Builds the idle recorder. NVTX attaches to an inherited NVTX_INJECTION64_PATH only after that.
     _native.is_running()
     # This may be the parent or a child of those that record. To gunicorn's master, the signal

@@ -30,10 +30,11 @@ def forget_after_fork() -> None:
 
 def watch() -> None:
     """Goes in front of the hooks that are there now."""
-    # Before 3.11, libraries print exception groups only if they find the default hook.
-    must_stay = sys.version_info < (3, 11) and sys.excepthook is sys.__excepthook__
-    if not must_stay and not _is_ours(sys.excepthook):
+    if not _is_ours(sys.excepthook):
+        is_default = sys.excepthook is sys.__excepthook__
         sys.excepthook = _in_front_of(sys.excepthook, lambda _type, error, _traceback: error)
+        if is_default:  # consoles and libraries compare the two, to learn if the program has a hook
+            sys.__excepthook__ = sys.excepthook
     if not _is_ours(threading.excepthook):
         threading.excepthook = _in_front_of(threading.excepthook, lambda args: args.exc_value)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Container
 
 _LONGEST = 2000
 _COMPILE_ID = re.compile(r"^[!\d/_-]+: ")
@@ -18,16 +19,20 @@ _OF_TENSOR = re.compile(
 _OF_STATE = re.compile(r"GLOBAL_STATE changed: [\w ]*")
 _OF_TYPE = re.compile(r"(.*), type=(<class '[\w.<>]+'>)")
 _IN_WORDS = re.compile(r"(KeyError on |IndexError on |getattr failed on source )(.*)")
-# Their keys are the names of variables or attributes.
-_NAMESPACES = {"L", "G", "__dict__", "_modules", "_parameters", "_buffers"}
+# Their keys are the names of variables.
+_NAMESPACES = {"L", "G"}
+# Theirs are attributes, or whatever a ModuleDict and its like were given.
+_MEMBER = re.compile(r"\.(?:__dict__|_modules|_parameters|_buffers)\['(\w+)'\]")
 _SIZES = {"size", "stride", "storage_offset", "ndimension", "len"}
 _TAKE_A_NAME = {"hasattr", "getattr"}
 _HIDDEN = "<value>"
 
 
-def without_data(reason: str) -> str:
+def without_data(reason: str, names: Container[str] = ()) -> str:
+    """`names` are those in the function's code. A module's other members count as keys."""
     guard = _COMPILE_ID.sub("", reason[:_LONGEST].strip().partition("\n")[0])
     guard = guard.partition("  # ")[0].strip()
+    guard = _MEMBER.sub(lambda found: f".{found[1]}" if found[1] in names else found[0], guard)
     # A key can end in such words too, but then what is before them is no expression.
     if (found := _OF_TENSOR.fullmatch(guard)) and _parse(found[1]):
         return f"tensor '{_expression(found[1])}' {found[2]}"

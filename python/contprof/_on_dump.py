@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,7 +19,6 @@ class _Runner:
         self._ending = False
         self._last_failure = ""
         _native.open_dump_feed()
-        _native.set_dump_feed(True)
         # It waits in native code, where a greenlet would hold up all others.
         threads = _threads.unpatched()
         self._running = threads.allocate_lock()
@@ -28,7 +28,7 @@ class _Runner:
 
     def finish(self, patience_s: float) -> None:
         """Returns once the dumps so far have been handed over, or the callback seems stuck."""
-        _native.set_dump_feed(False)
+        _native.set_dump_feed(b"")
         self._ending = True
         _native.wake_dump_feed()
         if _threads.unpatched().get_ident() != self._thread:
@@ -76,10 +76,20 @@ def use(callback: Callback | None, patience_s: float = 10) -> None:
     else:
         _runner.finish(patience_s)
         _runner = None
+    if callback is not None:
+        _native.set_dump_feed(_name_of(callback))
+
+
+def _name_of(callback: Callback) -> bytes:
+    """Tells it from another program's, so that it is not given that one's dumps."""
+    function = getattr(callback, "func", callback)  # of a functools.partial
+    name = getattr(function, "__qualname__", type(function).__qualname__)
+    file = getattr(getattr(function, "__code__", None), "co_filename", "")
+    return utf8(f"{name} {file} {getattr(sys.modules.get('__main__'), '__file__', '')}")
 
 
 def restart_after_fork() -> None:
     global _runner
     callback, _runner = current(), None
-    _native.set_dump_feed(False)
+    _native.set_dump_feed(b"")
     use(callback)

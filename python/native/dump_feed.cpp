@@ -46,7 +46,10 @@ std::optional<pybind11::bytes> take_dump() {
 
 void define_dump_feed(pybind11::module_& module) {
   module.def("open_dump_feed", [] { dump_feed.store(new DumpFeed); });
-  module.def("set_dump_feed", [](bool on) { dump_listener.store(on ? feed_dump : nullptr); });
+  module.def("set_dump_feed", [](const std::string& listener) {
+    dump_listener_id.store(std::hash<std::string>{}(listener) | 1);
+    dump_listener.store(listener.empty() ? nullptr : feed_dump);
+  });
   module.def("take_dump", take_dump);
   module.def("wait_for_dump",
              [] { without_gil([] { dump_feed.load()->bell.wait_until(kNever); }); });

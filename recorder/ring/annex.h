@@ -105,9 +105,8 @@ struct ClockOffset {
 struct Destination {
   FixedText<2048> folder;
   std::uint64_t mode;
-  // Hashes. The command itself is not kept: whoever can write a ring must not get to run code.
-  std::uint64_t program;
-  std::uint64_t on_dump;  // 0 for none
+  // A hash, or 0 for none. Whoever can write a ring must not get to run code.
+  std::uint64_t on_dump;
 
   bool operator==(const Destination&) const = default;
 };

@@ -202,3 +202,30 @@ def test_outside_any_job_the_signal_does_what_it_always_did(box):
     box.run("os.kill(os.getpid(), 12); time.sleep(60)", status=-signal.SIGUSR2)
     code = "import sys; print([name for name in sys.modules if 'contprof' in name])"
     assert box.launch(sys.executable, "-c", code).wait().stdout == "[]\n"
+
+
+def test_a_process_that_has_stopped_recording_still_passes_the_signal_on(box):
+    box.run("""
+        contprof.start()
+        if (child := os.fork()) == 0:
+            contprof.mark("recording")
+            contprof.stop()
+            os.kill(os.getpid(), 12)
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+        wait_for_dumps(1)
+    """)
+
+
+def test_the_signal_does_not_kill_while_python_is_taken_apart(box):
+    code = """
+    class Last:
+        def __del__(self, kill=os.kill, pid=os.getpid(), write=os.write):
+            kill(pid, 12)
+            write(1, b"survived")
+
+    contprof.start()
+    signal.signal(signal.SIGUSR2, handle)
+    last = Last()
+    """
+    assert box.run(SEND + code).stdout == "survived"

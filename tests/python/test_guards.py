@@ -47,7 +47,8 @@ def test_no_data_of_real_guards_reaches_a_dump(scene):
     [
         ("0/0: tensor 'x' size mismatch at index 0. expected 2, actual 3", None),
         ("tensor 'L['x']' dtype mismatch. expected Float, actual Half", None),
-        ("tensor 'self._modules['fc']._parameters['weight']' rank mismatch", None),
+        ("tensor 'self._modules['fc']' rank mismatch", "tensor 'self.fc' rank mismatch"),
+        ("heads._modules['acme'].training == True", "heads._modules[<key>].training == <value>"),
         ("0/0: len(ids) == 2", None),
         ("0/0: 2 <= x.size()[0] <= 64", None),
         ("0/0: x.size()[1] % 8 == 0", None),
@@ -69,7 +70,7 @@ def test_no_data_of_real_guards_reaches_a_dump(scene):
     ],
 )
 def test_a_reason_keeps_names_sizes_and_types(reason, kept):
-    assert without_data(reason) == (kept or reason.removeprefix("0/0: "))
+    assert without_data(reason, ["fc"]) == (kept or reason.removeprefix("0/0: "))
 
 
 def test_no_value_survives_in_any_place_of_any_guard():
@@ -83,6 +84,7 @@ def test_no_value_survives_in_any_place_of_any_guard():
         "len(d[{}]) == 2",
         "d[{}].size()[0] == x.size()[0]",
         "x in {}",
+        "m._modules[{}]._parameters[{}] is None",
         "___check_type_id(d[{}], 1), type=<class 'int'>",
     ]
     pieces = ["731", "'", '"', "\\", "  # ", " == ", "]", "\n", "é", "' size mismatch 731", "\0"]

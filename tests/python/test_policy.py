@@ -158,3 +158,17 @@ def test_a_dead_rings_dump_goes_to_its_own_folder_and_waits_for_its_own_hook(box
         box.launch(sys.executable, theirs).wait()
     assert (box.folder / "theirs.log").read_text() == f"{dump}\n"
     assert list(dump.parent.iterdir()) == [dump]
+
+
+def test_programs_of_one_name_that_share_a_folder_each_get_their_own_dumps(box):
+    code = box.script("""
+        contprof.start(on_dump=lambda path: print(path))
+        sys.argv[1:] and os.kill(os.getpid(), 9)
+    """).read_text()
+    train, serve = (box.folder / name / "main.py" for name in ("train", "serve"))
+    for script in (train, serve):
+        script.parent.mkdir()
+        script.write_text(code)
+    box.launch(sys.executable, train, "die").wait(-9)
+    assert box.launch(sys.executable, serve).wait().stdout == ""
+    assert box.launch(sys.executable, train).wait().stdout == f"{box.only_dump()}\n"

@@ -228,3 +228,76 @@ def test_a_python_without_contprof_says_so_only_on_the_users_stderr(box):
     command = f'export PYTHONPATH="$PYTHONPATH:$PWD"; {lacking}; echo "[$({lacking} 2>&1)]"'
     result = box.launch(CONTPROF, "run", "--", "sh", "-c", command).wait()
     assert result.stdout == "[]\n" and len(result.said) == 1 and "not here" in result.said[0]
+
+
+def test_methods_modules_and_other_callables_keep_their_nature(box):
+    pytest.importorskip("torch")
+    box.run("""
+        import asyncio, copy, functools, pickle, torch, types, weakref
+
+        contprof.start()
+        span = contprof.span("x")
+        patched, whole = torch.nn.Linear(1, 1, bias=False), span(torch.nn.Linear(1, 1, bias=False))
+        patched.forward = span(patched.forward)
+        for module in (patched, whole):
+            for other in (copy.deepcopy(module), pickle.loads(pickle.dumps(module))):
+                torch.nn.init.constant_(other.weight, 7)
+                assert other(torch.ones(1)) == 7 != module(torch.ones(1))
+
+        class Holder:
+            call = span(functools.partial(abs, -1))
+
+        assert Holder().call() == pickle.loads(pickle.dumps(Holder.call))() == 1
+        cached = span(functools.lru_cache(abs))
+        assert cached(-1) == cached(-1) == cached.cache_info().hits
+
+        @span
+        @types.coroutine
+        def old_style():
+            yield
+
+        @span
+        async def batches():
+            yield Holder()
+
+        async def main():
+            await old_style()
+            running = batches()
+            assert weakref.ref(await anext(running))() is None
+
+        asyncio.run(main())
+    """)
+
+
+def test_each_decorated_function_is_compiled_as_its_own(box):
+    pytest.importorskip("torch")
+    result = box.run("""
+        import torch
+
+        sizes = []
+
+        def backend(graph, inputs):
+            sizes.append(str(inputs[0].shape[0]))
+            return graph
+
+        for n in range(2, 14):
+            exec(f"def f{n}(x): return x + {n}")
+            function = contprof.span("x")(globals()[f"f{n}"])
+            torch.compile(function, backend=backend, fullgraph=True)(torch.ones(n))
+        report(sizes=sizes)
+    """)
+    assert result.values["sizes"] == [str(n) for n in range(2, 14)]
+
+
+def test_a_console_still_shows_its_errors_itself_and_they_are_no_crash(box):
+    result = box.run("""
+        import code
+
+        class Console(code.InteractiveInterpreter):
+            def write(self, text):
+                print(text, end="")
+
+        contprof.start()
+        Console().runsource("1 / 0")
+    """)
+    assert "ZeroDivisionError" in result.stdout and box.dumps() == []

@@ -22,6 +22,7 @@ void write_log_line(std::string_view line) {
 
 // Null until someone listens, and never freed.
 std::atomic<LogQueue*> queue_for_listener{nullptr};
+std::atomic<bool> says_nothing{false};
 
 }  // namespace
 
@@ -39,7 +40,10 @@ void say_overdue_lines() {
   if (LogQueue* queue = queue_for_listener.load()) queue->spill_overdue();
 }
 
+void set_silent(bool is_silent) noexcept { says_nothing.store(is_silent); }
+
 void say(std::string_view message) noexcept {
+  if (says_nothing.load()) return;
   const int saved_errno = errno;
   try {
     LogQueue* queue = queue_for_listener.load();

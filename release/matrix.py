@@ -14,8 +14,11 @@ from release import wheels
 from release.tools import BUILD, PYTHONS, ROOT, conda_python, run, say, uv
 
 # The tests of all that depends on the version of the interpreter, or on that of torch.
-OF_PYTHON = "sampler thread_states tasks spans span_methods step_loops stalls gc crashes children"
-OF_TORCH = "torch op_details compiles collectives budget"
+OF_PYTHON = (
+    "sampler thread_states tasks spans span_methods step_loops stalls gc crashes children "
+    "python_manners dump_signal"
+)
+OF_TORCH = "torch op_details compiles guards collectives groups_by_hand budget"
 NEEDING_NO_TORCH = "not gpu_memory and not loader_workers"
 PACKAGES = ("pytest", "pytest-xdist", "msgpack", "lz4", "anyio", "uvloop")
 _DESCRIBE = """

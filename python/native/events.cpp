@@ -25,21 +25,22 @@ PyObject* if_recording(PyObject* name, const Call& call, Record record) {
   });
 }
 
-PyObject* step(PyObject* /*module*/, PyObject* /*unused*/) {
+PyObject* call_step(PyObject* /*module*/, PyObject* /*unused*/) {
   record_step();
   advance_task();
   Py_RETURN_NONE;
 }
 
-PyObject* mark(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
+PyObject* call_mark(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
+                    PyObject* keywords) {
   Call call(args, count, keywords);
   PyObject* name = call.take(0, "name");
   if (!call.check(1, "mark(name, **args)")) return nullptr;
   return if_recording(name, call, record_mark);
 }
 
-PyObject* observe(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
-                  PyObject* keywords) {
+PyObject* call_observe(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
+                       PyObject* keywords) {
   Call call(args, count, keywords);
   PyObject* name = call.take(0, "name");
   PyObject* ms = call.take(1, "ms");
@@ -49,8 +50,8 @@ PyObject* observe(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
   });
 }
 
-PyObject* counter(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
-                  PyObject* keywords) {
+PyObject* call_counter(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
+                       PyObject* keywords) {
   Call call(args, count, keywords);
   PyObject* name = call.take(0, "name");
   PyObject* value = call.take(1, "value");
@@ -65,12 +66,13 @@ PyObject* counter(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
 bool add_event_functions(PyObject* module) {
   constexpr int kFast = METH_FASTCALL | METH_KEYWORDS;
   static std::array<PyMethodDef, 6> functions{{
-      {"step", step, METH_NOARGS, "step()\n--\n\nEnd this thread's iteration and begin its next."},
-      {"mark", as_method(mark), kFast,
+      {"step", call_step, METH_NOARGS,
+       "step()\n--\n\nEnd this thread's iteration and begin its next."},
+      {"mark", as_method(call_mark), kFast,
        "mark(name, **args)\n--\n\nNote that something happened now."},
-      {"observe", as_method(observe), kFast,
+      {"observe", as_method(call_observe), kFast,
        "observe(name, ms, **args)\n--\n\nReport a latency measured elsewhere. Rules see it."},
-      {"counter", as_method(counter), kFast, "counter(name, value)\n--\n\nRecord a number."},
+      {"counter", as_method(call_counter), kFast, "counter(name, value)\n--\n\nRecord a number."},
       {"describe_bytecode", describe_bytecode, METH_VARARGS, nullptr},
       {},
   }};

@@ -103,6 +103,7 @@ void define_lifecycle(py::module_& module) {
   });
   module.def("stats", [] { return Runtime::instance().stats(); });
   module.def("say", [](const std::string& message) { say(message); });
+  module.def("set_silent", set_silent);
 }
 
 void define_triggers(py::module_& module) {

@@ -45,7 +45,7 @@ SamplerCheck check_sampler() {
   std::optional<OwnMemory> memory = OwnMemory::open();
   if (!memory) return {nullptr, "this sandbox allows neither process_vm_readv nor /proc/self/mem"};
 
-  auto reader = std::make_unique<InterpreterReader>(layout, std::move(*memory));
+  auto reader = std::make_unique<InterpreterReader>(layout, *memory);
   const auto state = reinterpret_cast<Address>(PyThreadState_Get());
   const auto interval_s = py::module_::import("sys").attr("getswitchinterval")().cast<double>();
   if (!reader->locate_thread_ids() || !reader->locate_gil(state, std::llround(interval_s * 1e6)) ||

@@ -33,12 +33,12 @@ struct GilState {
 bool Gil::contains(Address futex) const { return futex - address < sizeof(GilState); }
 
 InterpreterReader::InterpreterReader(const InterpreterLayout& layout, OwnMemory memory)
-    : layout_(layout), memory_(std::move(memory)), pages_(memory_), code_cache_(layout_, memory_) {}
+    : layout_(layout), memory_(memory), pages_(memory_), code_cache_(layout_, memory_) {}
 
 std::unique_ptr<InterpreterReader> InterpreterReader::fresh_copy() const {
   std::optional<OwnMemory> memory = OwnMemory::open();
   if (!memory) return nullptr;
-  auto copy = std::make_unique<InterpreterReader>(layout_, std::move(*memory));
+  auto copy = std::make_unique<InterpreterReader>(layout_, *memory);
   copy->gil_ = gil_;
   copy->tid_in_pthread_ = tid_in_pthread_;
   return copy;

@@ -1,6 +1,7 @@
 """Other projects' suites, with and without `contprof run`. Each test must end alike."""
 
 import fnmatch
+import os
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -8,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 import tomllib
 
+from support.child import wait_for
 from support.sandbox import CONTPROF, Sandbox
 
 # A name with a wildcard, and why it may differ.
@@ -29,14 +31,15 @@ CPYTHON = [
     "test_threading",
     "test_threadsignals",
 ]
-SUITES = {name: ["test", name, "--timeout=1200", "--junit-xml=results.xml"] for name in CPYTHON}
-SUITES["joblib"] = ["pytest", "--pyargs", "joblib", "-pno:cacheprovider", "--junit-xml=results.xml"]
+PYTHON = os.environ.get("PYTHON_WITH_TESTS", sys.executable)
+SUITES = {name: [PYTHON, "-m", "test", name, "--timeout=1200"] for name in CPYTHON}
+SUITES["joblib"] = [sys.executable, "-m", "pytest", "--pyargs", "joblib", "-pno:cacheprovider"]
 # Nothing but the loopback interface is there to be reached.
 ISOLATED = ["unshare", "--net", "sh", "-ec", 'ip link set lo up; exec "$@"', "sh"]
 
 
 def start(box, suite, *before):
-    command = [*ISOLATED, *before, sys.executable, "-m", *SUITES[suite]]
+    command = [*ISOLATED, *before, *SUITES[suite], "--junit-xml=results.xml"]
     return box.launch(*command, env={"PYTHONPATH": None, "CONTPROF_BUFFER": None})
 
 
@@ -58,6 +61,7 @@ def test_a_suite_ends_alike(suite, tmp_path_factory):
         Sandbox(tmp_path_factory.mktemp("recorded")) as box,
     ):
         plain_run, run = start(plain_box, suite), start(box, suite, CONTPROF, "run", "--")
+        wait_for(lambda: list(box.ring_dir.glob(f"contprof-{run.pid}-*")))
         plain, recorded = outcomes(plain_box, plain_run), outcomes(box, run)
     passed = [name for name, (end, _) in plain.items() if end == "passed"]
     assert len(passed) > len(plain) / 2

@@ -107,6 +107,7 @@ def test_each_pid_and_a_rule_give_a_trace_and_the_loss_is_the_same(box, unrecord
         with Perfetto(box.folder / "trace.json") as perfetto:
             assert perfetto.problems() == []
             ranks = perfetto.query(
-                "select distinct upid from thread_slice where name = 'aten::embedding'"
+                "select distinct upid from slice s join thread_track t on s.track_id = t.id "
+                "join thread using (utid) where s.name = 'aten::embedding'"
             )
         assert len(ranks) == RANKS

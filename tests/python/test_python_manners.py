@@ -230,6 +230,18 @@ def test_a_python_without_contprof_says_so_only_on_the_users_stderr(box):
     assert result.stdout == "[]\n" and len(result.said) == 1 and "not here" in result.said[0]
 
 
+def test_a_child_whose_stderr_is_captured_starts_without_a_word(box):
+    script = box.script("""
+        import subprocess
+
+        for stderr in (subprocess.PIPE, None):
+            subprocess.run([sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"])
+            assert not subprocess.run([sys.executable, "-c", "pass"], stderr=stderr).stderr
+    """)
+    result = box.launch(CONTPROF, "run", "--", sys.executable, script).wait()
+    assert len(box.dumps()) == 2 and result.stderr.count("of the dead python") == 1
+
+
 def test_methods_modules_and_other_callables_keep_their_nature(box):
     pytest.importorskip("torch")
     box.run("""

@@ -10,20 +10,27 @@ import sys
 def _start() -> None:
     if any(".resource_tracker import " in word for word in getattr(sys, "orig_argv", [])):
         return  # it does no work of the program's
+    # A parent that captures this Python's output must get what it would have got.
+    stderr = _identity_of_stderr()
     try:
-        importlib.import_module("contprof").start()
+        contprof = importlib.import_module("contprof")
+        is_captured = os.environ.setdefault("_CONTPROF_FIRST_STDERR", stderr) != stderr
+        contprof._native.set_silent(is_captured)
+        try:
+            contprof.start()
+        finally:
+            contprof._native.set_silent(False)
     except Exception as error:
         is_subinterpreter = isinstance(error, ImportError) and "interpreter" in str(error)
-        if not is_subinterpreter and _has_the_users_stderr():
+        if not is_subinterpreter and stderr == os.environ.get("_CONTPROF_STDERR"):
             print(f"contprof: {sys.executable} is not recorded: {error}", file=sys.stderr)
 
 
-def _has_the_users_stderr() -> bool:
-    """A parent that captures this Python's output must get what it would have got."""
+def _identity_of_stderr() -> str:
     if sys.stderr is None:
-        return False
+        return ""
     stderr = os.fstat(2)
-    return os.environ.get("_CONTPROF_STDERR") == f"{stderr.st_dev}:{stderr.st_ino}"
+    return f"{stderr.st_dev}:{stderr.st_ino}"
 
 
 def _run_the_hidden_sitecustomize() -> None:

@@ -47,6 +47,7 @@ def _execute(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> 
             environment[f"CONTPROF_{name.upper()}"] = anchored(name, value)
         if not environment.get(_jobs.VARIABLE):
             environment[_jobs.VARIABLE] = _native.job_named_after(os.getpid())
+        environment.pop("_CONTPROF_FIRST_STDERR", None)
         with contextlib.suppress(OSError):
             stderr = os.fstat(2)
             environment["_CONTPROF_STDERR"] = f"{stderr.st_dev}:{stderr.st_ino}"

@@ -20,7 +20,7 @@ OF_PYTHON = (
 )
 OF_TORCH = "torch op_details compiles guards collectives groups_by_hand budget"
 NEEDING_NO_TORCH = "not gpu_memory and not loader_workers"
-PACKAGES = ("pytest", "pytest-xdist", "msgpack", "lz4", "anyio", "uvloop")
+PACKAGES = ("pytest", "pytest-xdist", "msgpack", "lz4", "anyio", "uvloop", "psutil")
 _DESCRIBE = """
 import platform, sys, sysconfig
 if sys.implementation.name == "cpython" and not sysconfig.get_config_var("Py_GIL_DISABLED"):

@@ -10,14 +10,14 @@ BY_HAND = """
 
     def build(rank, prefix):
         store = dist.PrefixStore(prefix, dist.FileStore("store", -1))
-        return store, dist.ProcessGroupGloo(store, rank, 2)
+        return dist.ProcessGroupGloo(store, rank, 2)
 
     def body(rank):
         contprof.start(collective_timeout_s=0.3)
-        _, bare = build(rank, "bare")
+        bare = build(rank, "bare")
         bare.allreduce([torch.ones(1)]).wait()
-        store, backend = build(rank, "whole")
-        group = dist.ProcessGroup(store, rank, 2)
+        backend = build(rank, "whole")
+        group = dist.ProcessGroup(rank, 2)
         group._register_backend(torch.device("cpu"), group.BackendType.GLOO, backend)
         with contprof.expect_slow():
             group.allreduce([torch.ones(1)]).wait()

@@ -259,7 +259,8 @@ def test_methods_modules_and_other_callables_keep_their_nature(box):
         class Holder:
             call = span(functools.partial(abs, -1))
 
-        assert Holder().call() == pickle.loads(pickle.dumps(Holder.call))() == 1
+        assert pickle.loads(pickle.dumps(Holder.call))() == 1
+        assert sys.version_info >= (3, 14) or Holder().call() == 1  # from then on any partial binds
         cached = span(functools.lru_cache(abs))
         assert cached(-1) == cached(-1) == cached.cache_info().hits
 

@@ -118,13 +118,18 @@ def stop() -> None:
 class _AfterLastExitHandler:
     """Python next resets each signal that it handles, and may then take a second to end."""
 
+    # Set only at exit, since a forked child may drop its exit handlers and go on.
+    dump_signal = 0
+
     def __del__(self) -> None:
         with _native.suppress_own_errors():
-            if callable(signal.getsignal(_native.dump_signal())):
-                signal.signal(_native.dump_signal(), signal.SIG_IGN)
+            if self.dump_signal and callable(signal.getsignal(self.dump_signal)):
+                signal.signal(self.dump_signal, signal.SIG_IGN)
 
 
-def _stop_at_exit(_freed_later: _AfterLastExitHandler) -> None:
+def _stop_at_exit(freed_later: _AfterLastExitHandler) -> None:
+    if _native.job():
+        freed_later.dump_signal = _native.dump_signal()
     _crashes.report_missed()
     _native.stop(True)
     _on_dump.use(None)

@@ -229,3 +229,16 @@ def test_the_signal_does_not_kill_while_python_is_taken_apart(box):
     last = Last()
     """
     assert box.run(SEND + code).stdout == "survived"
+
+
+def test_a_child_that_drops_its_exit_handlers_keeps_its_signal_handler(box):
+    code = """
+    import atexit
+
+    contprof.start()
+    signal.signal(signal.SIGUSR2, handle)
+    atexit._clear()  # as multiprocessing does in a forked child, from Python 3.13
+    send()
+    report(heard=heard)
+    """
+    assert box.run(SEND + code).values["heard"] == [signal.SIGUSR2]

@@ -128,7 +128,7 @@ class _AfterLastExitHandler:
 
 
 def _stop_at_exit(freed_later: _AfterLastExitHandler) -> None:
-    if _native.job():
+    if _native.is_running():
         freed_later.dump_signal = _native.dump_signal()
     _crashes.report_missed()
     _native.stop(True)

@@ -1,6 +1,7 @@
 """Spans and hooks behave as plain Python would."""
 
 import importlib.util
+import re
 import sys
 
 import pytest
@@ -180,7 +181,9 @@ def test_a_subinterpreter_runs_and_is_told_why_it_cannot_import_contprof(box):
     "patch", ["gevent.monkey; gevent.monkey.patch_all()", "eventlet; eventlet.monkey_patch()"]
 )
 def test_on_dump_runs_under_green_threads_and_in_their_forks(box, patch):
-    pytest.importorskip(patch.partition(";")[0])
+    package = re.match(r"\w+", patch)[0]
+    if not importlib.util.find_spec(package):  # importing it would change this process too
+        pytest.skip(f"needs {package}")
     result = box.run(f"""
         import {patch}
 

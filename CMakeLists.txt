@@ -34,6 +34,8 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/include)
 add_compile_definitions(CONTPROF_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections
                     -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+# GCC 12 mistakes a matched pair in msgpack's zone for a mismatch.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-mismatched-new-delete>)
 add_link_options(LINKER:--gc-sections)
 if(CONTPROF_SANITIZE)
   # TSan cannot model fences. Here they only order relaxed atomics, which it does not check.
@@ -42,39 +44,48 @@ if(CONTPROF_SANITIZE)
   add_link_options(-fsanitize=${CONTPROF_SANITIZE})
 endif()
 
-# A layer is every .cpp file in its folders. Each links only the layers below it.
-function(contprof_layer name)
+# A library is every .cpp file in its folders, compiled as one unit, since parsing headers and
+# instantiating their templates is most of the work. .ci/check_layout.py says who may include whom.
+option(CMAKE_UNITY_BUILD "Compile each library as one unit" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+function(contprof_library name)
   cmake_parse_arguments(arg "" "" "FOLDERS;USES" ${ARGN})
   list(TRANSFORM arg_FOLDERS APPEND /*.cpp)
   file(GLOB sources CONFIGURE_DEPENDS ${arg_FOLDERS})
-  add_library(${name} STATIC ${sources})
-  target_link_libraries(${name} PUBLIC ${arg_USES})
+  # Only the shared libraries have these entry points.
+  list(FILTER sources EXCLUDE REGEX "/runtime/(.*injection|nccl_plugin)\\.cpp$")
+  add_library(contprof_${name} STATIC ${sources})
+  target_link_libraries(contprof_${name} PUBLIC ${arg_USES})
 endfunction()
 
-contprof_layer(contprof_recorder FOLDERS recorder recorder/* USES contprof_dependencies)
-contprof_layer(contprof_dump FOLDERS dump dump/digest dump/frd dump/stream USES contprof_recorder ${LZ4_LIBRARY})
-contprof_layer(contprof_triggers FOLDERS triggers USES contprof_dump)
-contprof_layer(contprof_runtime FOLDERS runtime USES contprof_triggers)
-# Only the shared libraries have entry points. A second copy would clash in a unity build.
-get_target_property(sources contprof_runtime SOURCES)
-list(FILTER sources EXCLUDE REGEX "(injection|nccl_plugin)\\.cpp$")
-set_target_properties(contprof_runtime PROPERTIES SOURCES "${sources}")
-set_source_files_properties(runtime/api.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-contprof_layer(contprof_views FOLDERS dump/analysis dump/causes dump/cut dump/diff dump/explain
-               dump/export dump/gpu dump/html dump/import dump/select dump/spill dump/tables dump/views
-               USES contprof_dump ${SQLITE_LIBRARY} ${ZLIB_LIBRARY})
+# What runs in the host.
+contprof_library(base FOLDERS base USES contprof_dependencies)
+contprof_library(recorder FOLDERS recorder recorder/ring recorder/sources/native_stacks
+                 USES contprof_base)
+file(GLOB source_folders CONFIGURE_DEPENDS recorder/sources/*)
+list(FILTER source_folders EXCLUDE REGEX native_stacks$)
+contprof_library(sources FOLDERS recorder/budget ${source_folders} USES contprof_recorder)
+contprof_library(dump FOLDERS dump dump/* USES contprof_recorder ${LZ4_LIBRARY})
+contprof_library(triggers FOLDERS triggers triggers/* USES contprof_dump contprof_sources)
+contprof_library(runtime FOLDERS runtime USES contprof_triggers)
+set_source_files_properties(base/fmt.cpp runtime/api.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# The offline tool.
+contprof_library(input FOLDERS fr_dump/model fr_dump/model/* fr_dump/input fr_dump/input/*
+                 fr_dump/select USES contprof_dump ${ZLIB_LIBRARY})
+contprof_library(analysis FOLDERS fr_dump/analysis fr_dump/analysis/* fr_dump/analysis/*/*
+                 USES contprof_input)
+contprof_library(output FOLDERS fr_dump/output fr_dump/output/* fr_dump/output/*/*
+                 USES contprof_analysis ${SQLITE_LIBRARY})
 include(cmake/report_page.cmake)
 if(CONTPROF_SANITIZE AND NOT CONTPROF_SANITIZE MATCHES fuzzer)
-  # Its tests are short, and optimising it would take minutes.
-  target_compile_options(contprof_views PRIVATE -O0)
+  # Their tests are short, and optimising them would take minutes.
+  set_property(TARGET contprof_input contprof_analysis contprof_output APPEND PROPERTY
+               COMPILE_OPTIONS -O0)
 endif()
-
-# GCC 12 mistakes a matched pair in msgpack's zone for a mismatch.
-target_compile_options(contprof_dump PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)
-
-file(GLOB cli_sources CONFIGURE_DEPENDS dump/cli/*.cpp)
+file(GLOB cli_sources CONFIGURE_DEPENDS fr_dump/cli/*.cpp)
 add_executable(fr-dump ${cli_sources})
-target_link_libraries(fr-dump PRIVATE contprof_views)
+target_link_libraries(fr-dump PRIVATE contprof_output)
 
 if(CONTPROF_PYTHON OR SKBUILD)
   include(cmake/python.cmake)

@@ -1,6 +1,6 @@
 # Puts the report's styles, scripts and Chart.js into its page, and the page into a source file.
 # That happens while configuring, so that clang-tidy finds the file without a build.
-set(page_folder ${PROJECT_SOURCE_DIR}/dump/html/page)
+set(page_folder ${PROJECT_SOURCE_DIR}/fr_dump/output/html/page)
 file(GLOB page_styles CONFIGURE_DEPENDS ${page_folder}/*.css)
 file(GLOB page_scripts CONFIGURE_DEPENDS ${page_folder}/*.js)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
@@ -34,7 +34,7 @@ function(contprof_write_page output)
   string(REPLACE "{{scripts}}" "${scripts}" page "${page}")
   string(REPLACE "{{library}}" "${library}" page "${page}")
   file(WRITE ${output}.new
-       "#include \"dump/html/template.h\"\n\n"
+       "#include \"fr_dump/output/html/template.h\"\n\n"
        "std::string_view contprof::html::page_template() {\n"
        "  static constexpr char kPage[] = R\"contprof_page(${page})contprof_page\";\n"
        "  return {kPage, sizeof kPage - 1};\n"
@@ -43,4 +43,4 @@ function(contprof_write_page output)
 endfunction()
 
 contprof_write_page(${PROJECT_BINARY_DIR}/report_page.cpp)
-target_sources(contprof_views PRIVATE ${PROJECT_BINARY_DIR}/report_page.cpp)
+target_sources(contprof_output PRIVATE ${PROJECT_BINARY_DIR}/report_page.cpp)

@@ -21,7 +21,7 @@ constexpr std::int64_t kMillisecond = 1'000'000;
 // What stands before and after the time.
 std::pair<std::string, std::string> ends_of_name(const RecordingInfo& info) {
   return {fmt::format("contprof-{}-{}-", safe_in_a_name(info.host), info.pid),
-          fmt::format("-{}.frd", safe_in_a_name(info.trigger.kind))};
+          fmt::format("-{}.frd", safe_in_a_name(info.trigger.kind.name()))};
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "dump/recording.h"
+#include "dump/events.h"
 
 namespace contprof {
 

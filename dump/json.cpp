@@ -5,7 +5,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "recorder/text.h"
+#include "base/text.h"
+#include "recorder/args.h"
 
 namespace contprof {
 namespace {
@@ -119,6 +120,19 @@ Json& Json::fields(std::string_view args) {
   if (args.empty()) return *this;
   for_each_arg(args, [this](std::string_view name, const ArgValue& item) { field(name, item); });
   return *this;
+}
+
+std::string describe_args(std::string_view args) {
+  std::string text;
+  for_each_arg(args, [&text](std::string_view key, const ArgValue& value) {
+    text.append(text.empty() ? "" : " ").append(key).append("=");
+    if (const auto* plain = std::get_if<std::string_view>(&value)) {
+      text += *plain;
+    } else {
+      Json(text).value(value);
+    }
+  });
+  return text;
 }
 
 }  // namespace contprof

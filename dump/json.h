@@ -3,8 +3,10 @@
 #include <concepts>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "recorder/args.h"
 
@@ -38,6 +40,16 @@ class Json {
     for (const auto& [name, item] : map) field(name, item);
     return close('}');
   }
+  template <typename T>
+  Json& value(const std::vector<T>& items) {
+    open('[');
+    for (const T& item : items) value(item);
+    return close(']');
+  }
+  template <typename T>
+  Json& value(const std::optional<T>& item) {
+    return item ? value(*item) : raw("null");
+  }
   // Exact, unlike a double. `ns` is not negative.
   Json& microseconds(std::uint64_t ns);
   Json& raw(std::string_view json);
@@ -56,5 +68,8 @@ class Json {
   std::string& out_;
   bool needs_comma_ = false;
 };
+
+// Arguments for people to read: "id=7f3a tokens=12".
+std::string describe_args(std::string_view args);
 
 }  // namespace contprof

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "recorder/collective.h"
+#include "recorder/ring/collective.h"
 #include "recorder/ring/open_reader.h"
 #include "recorder/ring/padded_text.h"
 

@@ -5,7 +5,7 @@
 
 #include <cstdio>
 
-#include "recorder/text.h"
+#include "base/text.h"
 
 namespace contprof {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "recorder/file.h"
+#include "base/file.h"
 
 namespace contprof {
 

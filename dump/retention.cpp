@@ -7,9 +7,9 @@
 #include <optional>
 #include <vector>
 
+#include "base/text.h"
 #include "dump/dump_folder.h"
-#include "dump/frd/reader.h"
-#include "recorder/text.h"
+#include "dump/frd/frames.h"
 
 namespace contprof {
 namespace {
@@ -30,13 +30,10 @@ struct StoredIncident {
 // Nothing unless it is a dump under the name that we gave it. A copy, a link or a dump that has
 // been renamed is the user's.
 std::optional<RecordingInfo> header_if_ours(const std::string& path) {
-  try {
-    if (std::filesystem::is_symlink(path)) return std::nullopt;
-    RecordingInfo info = frd::read_header(path);
-    return is_given_name(base_name(path), info) ? std::optional(std::move(info)) : std::nullopt;
-  } catch (const std::runtime_error&) {
-    return std::nullopt;
-  }
+  std::error_code error;
+  if (std::filesystem::is_symlink(path, error)) return std::nullopt;
+  std::optional<RecordingInfo> info = frd::header_if_readable(path);
+  return info && is_given_name(base_name(path), *info) ? info : std::nullopt;
 }
 
 std::string incident_key(const std::string& path, const std::optional<RecordingInfo>& info) {
@@ -65,9 +62,9 @@ std::vector<StoredIncident> group_by_incident(const std::vector<DumpFile>& dumps
     incident.files.push_back(&dump);
     const Trigger& trigger = info->trigger;
     incident.is_recovered &= trigger.recovered;
-    if (trigger.kind == "peer") continue;
+    if (trigger.kind == TriggerKind::kPeer) continue;
     incident.time_ns = trigger.time_ns;
-    incident.trouble = info->program + '\n' + trigger.kind + '\n' +
+    incident.trouble = info->program + '\n' + trigger.kind.name() + '\n' +
                        (trigger.subject ? trigger.subject->name : trigger.reason);
   }
   return incidents;

@@ -1,13 +1,13 @@
 #include "dump/ring_source.h"
 
-#include "recorder/ring/annex.h"
+#include "recorder/ring/control_block.h"
 #include "recorder/ring/padded_text.h"
 #include "recorder/ring/thread_names.h"
 
 namespace contprof {
 
-Coverage coverage_of(const RingUsage& usage) {
-  Coverage coverage;
+CoverageInfo coverage_of(const RingUsage& usage) {
+  CoverageInfo coverage;
   coverage.held_s["overview"] = usage.lanes[index_of(Lane::kOverview)].held_s;
   coverage.held_s["detail"] = usage.lanes[index_of(Lane::kDetail)].held_s;
   for (std::size_t i = 0; i < kLosses.size(); ++i) {
@@ -28,11 +28,12 @@ RecordingInfo identity_of(const RingView& view) {
   info.host = unpadded(header.host);
   info.pid = header.pid;
   info.program = unpadded(header.program);
-  info.job = view.annex().job.str();
+  info.job = view.control_block().job.str();
   info.buffer = view.geometry().total_bytes;
   info.window_s = to_seconds(header.window);
-  if (const std::optional<Placing> placing = view.annex().placing.try_load()) {
-    const ClockOffset clock = view.annex().clock_offset.try_load().value_or(ClockOffset{0, -1});
+  if (const std::optional<Placing> placing = view.control_block().placing.try_load()) {
+    const ClockOffset clock =
+        view.control_block().clock_offset.try_load().value_or(ClockOffset{0, -1});
     info.rank = {placing->rank, placing->world_size, clock.offset_ns, clock.error_ns};
   }
   return info;

@@ -1,12 +1,12 @@
 #pragma once
 
+#include "dump/events.h"
 #include "dump/kept_collectives.h"
-#include "dump/recording.h"
 #include "recorder/ring/snapshot.h"
 
 namespace contprof {
 
-Coverage coverage_of(const RingUsage& usage);
+CoverageInfo coverage_of(const RingUsage& usage);
 // The fields that say whose ring it is.
 RecordingInfo identity_of(const RingView& view);
 

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "dump/recording.h"
+#include "dump/events.h"
 
 namespace contprof {
 

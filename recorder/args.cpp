@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/text.h"
 #include "recorder/pack_value.h"
-#include "recorder/text.h"
 
 namespace contprof {
 namespace {

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "recorder/background.h"
+#include "base/background.h"
 
 namespace contprof {
 

@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "recorder/text.h"
+#include "base/text.h"
 
 namespace contprof {
 namespace {

@@ -56,8 +56,6 @@ def _compile(toolchain: Toolchain, python: Path) -> None:
         "CMAKE_SYSTEM_PROCESSOR": "aarch64",
         "CMAKE_BUILD_TYPE": "Debug",
         "CMAKE_CXX_FLAGS_DEBUG": "-O0 -Werror",
-        "CMAKE_UNITY_BUILD": "ON",
-        "CMAKE_UNITY_BUILD_BATCH_SIZE": 32,
         "CONTPROF_TESTS": "ON",
         "CONTPROF_PYTHON": "ON",
         "Python_EXECUTABLE": python,

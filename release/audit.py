@@ -26,6 +26,7 @@ LICENCES = {
     "nlohmann/json": "nlohmann-json3",
     "protozero": "libprotozero",
     "pybind11": "pybind11",
+    "RapidJSON": "rapidjson",
     "SQLite": "libsqlite3",
     "zlib": "zlib1g",
 }

@@ -21,6 +21,7 @@ HEADERS = {
     "libprotozero-dev": ["protozero"],
     "libsqlite3-dev": ["sqlite3.h"],
     "nlohmann-json3-dev": ["nlohmann"],
+    "rapidjson-dev": ["rapidjson"],
     "zlib1g-dev": ["zlib.h", "zconf.h"],
 }
 ARCHIVES = {"liblz4-dev": "liblz4.a", "libsqlite3-dev": "libsqlite3.a", "zlib1g-dev": "libz.a"}

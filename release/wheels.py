@@ -71,8 +71,6 @@ def _compile(source: Path, python: Path, toolchain: Toolchain, licences: Path) -
         # The same folder each time, so that ccache reuses all but python/native.
         "build-dir": fresh(WORK / "cmake"),
         "cmake.define.CONTPROF_LICENCES": licences,
-        "cmake.define.CMAKE_UNITY_BUILD": "ON",
-        "cmake.define.CMAKE_UNITY_BUILD_BATCH_SIZE": 16,
     }
     flags = [f"-C{name}={value}" for name, value in settings.items()]
     flags += ["-q", "--no-deps", "--no-build-isolation", "-w", fresh(WORK / "raw")]

@@ -88,7 +88,8 @@ TriggerHandle trigger_on(const OutlierRule& rule) {
 }
 
 std::optional<std::filesystem::path> dump(std::string_view reason) {
-  const std::string path = Runtime::instance().dump({"call", std::string(reason)}).get();
+  const std::string path =
+      Runtime::instance().dump({TriggerKind::kCall, std::string(reason)}).get();
   if (path.empty()) return std::nullopt;
   return path;
 }

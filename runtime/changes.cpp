@@ -4,9 +4,9 @@
 #include <array>
 #include <stdexcept>
 
-#include "dump/quantities.h"
-#include "recorder/text.h"
-#include "triggers/collective_rule.h"
+#include "base/quantities.h"
+#include "base/text.h"
+#include "triggers/rules/collective_rule.h"
 
 namespace contprof {
 namespace {

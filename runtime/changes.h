@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "runtime/options.h"
-#include "triggers/incident.h"
+#include "triggers/rules/incident.h"
 
 namespace contprof {
 

@@ -2,8 +2,8 @@
 #include <exception>
 #include <string>
 
-#include "recorder/cuda/gpu_source.h"
-#include "recorder/log.h"
+#include "base/log.h"
+#include "recorder/sources/cuda/gpu_source.h"
 #include "runtime/runtime.h"
 
 // The driver calls this from inside cuInit. Options come from the environment.

@@ -2,9 +2,9 @@
 #include <exception>
 #include <string>
 
-#include "recorder/log.h"
-#include "recorder/nvtx/callbacks.h"
-#include "recorder/nvtx/nvtx_source.h"
+#include "base/log.h"
+#include "recorder/sources/nvtx/callbacks.h"
+#include "recorder/sources/nvtx/nvtx_source.h"
 #include "recorder/tool_variables.h"
 #include "runtime/runtime.h"
 

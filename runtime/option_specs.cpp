@@ -3,10 +3,10 @@
 #include <charconv>
 #include <limits>
 
-#include "dump/quantities.h"
-#include "recorder/environment.h"
+#include "base/environment.h"
+#include "base/quantities.h"
+#include "base/signal_names.h"
 #include "recorder/ring/layout.h"
-#include "recorder/signal_names.h"
 #include "runtime/options.h"
 
 namespace contprof {

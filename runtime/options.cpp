@@ -9,10 +9,10 @@
 #include <stdexcept>
 #include <vector>
 
-#include "dump/quantities.h"
-#include "recorder/environment.h"
-#include "recorder/log.h"
-#include "recorder/text.h"
+#include "base/environment.h"
+#include "base/log.h"
+#include "base/quantities.h"
+#include "base/text.h"
 
 namespace contprof {
 namespace {

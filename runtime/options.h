@@ -8,10 +8,10 @@
 #include <string_view>
 
 #include "contprof/contprof.h"
-#include "recorder/cuda/settings.h"
-#include "recorder/torch/torch_source.h"
+#include "recorder/sources/cuda/settings.h"
+#include "recorder/sources/torch/torch_source.h"
 #include "runtime/rules.h"
-#include "triggers/looks.h"
+#include "triggers/native_stack_capture.h"
 
 namespace contprof {
 

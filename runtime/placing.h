@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "recorder/ring/annex.h"
+#include "recorder/ring/control_block.h"
 
 namespace contprof {
 

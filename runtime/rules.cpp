@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "triggers/collective_rule.h"
-#include "triggers/slow_range_rule.h"
-#include "triggers/stuck_range_rule.h"
-#include "triggers/unusual_range_rule.h"
+#include "triggers/rules/collective_rule.h"
+#include "triggers/rules/slow_range_rule.h"
+#include "triggers/rules/stuck_range_rule.h"
+#include "triggers/rules/unusual_range_rule.h"
 
 namespace contprof {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "triggers/rule.h"
+#include "triggers/rules/rule.h"
 
 namespace contprof {
 

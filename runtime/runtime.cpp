@@ -5,15 +5,15 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "recorder/exit_handler.h"
-#include "recorder/log.h"
+#include "base/exit_handler.h"
+#include "base/log.h"
+#include "base/spawner.h"
+#include "base/stderr_writer.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/thread_names.h"
-#include "recorder/spawner.h"
-#include "recorder/stderr_writer.h"
 #include "runtime/sources.h"
-#include "triggers/dump_signal.h"
-#include "triggers/fatal_signals.h"
+#include "triggers/signals/dump_signal.h"
+#include "triggers/signals/fatal_signals.h"
 
 namespace contprof {
 namespace {
@@ -228,7 +228,7 @@ DumpResult Runtime::dump(DumpRequest request) {
   if (session() == nullptr && is_recording()) detail::ask_for_ring();
   request.time = now();
   if (const auto current = session()) {
-    if (request.kind == "crash")
+    if (request.kind == TriggerKind::kCrash)
       request.incident = current->monitor().join({request.time, request.time});
     return current->dumper().submit(std::move(request));
   }

@@ -1,13 +1,14 @@
 #include "runtime/session.h"
 
-#include "recorder/log.h"
+#include "base/log.h"
+#include "recorder/event_names.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/ring_search.h"
 #include "recorder/ring/thread_names.h"
 #include "runtime/placing.h"
 #include "runtime/sources.h"
-#include "triggers/dump_signal.h"
-#include "triggers/fatal_signals.h"
+#include "triggers/signals/dump_signal.h"
+#include "triggers/signals/fatal_signals.h"
 
 namespace contprof {
 namespace {
@@ -48,17 +49,17 @@ Session::Session(const Options& options, const std::string& program, Session* re
       archive_(dump_settings_of(options), options.on_dump, options.job),
       recovery_(options.is_helper ? "" : ring_folder_of(options), archive_),
       ring_(make_ring(options, program, replaced)),
-      ranks_(ring_->view().annex()) {
-  ring_->view().annex().set_destination(archive_.destination());
+      ranks_(ring_->view().control_block()) {
+  ring_->view().control_block().set_destination(archive_.destination());
   const std::optional<Placing> placing = placing_from_environment();
-  if (placing && !options.is_helper) ring_->view().annex().placing.try_store(*placing);
+  if (placing && !options.is_helper) ring_->view().control_block().placing.try_store(*placing);
 }
 
-void Session::activate(Liaison::Obey obey) {
+void Session::activate(ControlThread::Obey obey) {
   const DumpParts parts{*ring_, ring_folder_of(options_), all_sources(), archive_, looks_, ranks_};
   dumper_ = std::make_unique<Dumper>(parts);
-  signals_ = std::make_unique<SignalDesk>(ring_->view(), *dumper_);
-  liaison_ = std::make_unique<Liaison>(parts, *dumper_);
+  signals_ = std::make_unique<SignalDispatcher>(ring_->view(), *dumper_);
+  liaison_ = std::make_unique<ControlThread>(parts, *dumper_);
   monitor_ = std::make_unique<Monitor>(*ring_, *dumper_,
                                        Monitor::Hooks{[this] { liaison_->note_breach(); },
                                                       [this](Monitor& monitor, Ticks time) {
@@ -90,7 +91,7 @@ void Session::configure_triggers() {
   watch_fatal_signals(
       {.crashes = options_.dump_on_crash,
        .sigterm = options_.dump_on_sigterm != SigtermDump::kOff && !options_.is_helper,
-       .annex = &ring_->view().annex(),
+       .control_block = &ring_->view().control_block(),
        .ring_path = ring_->segment().path()});
   check_dump_signal();  // which notes those handlers, in case LLVM comes next
 }
@@ -124,7 +125,7 @@ void Session::change(const Options& options) {
 void Session::set_paused(bool paused) {
   if (paused == is_paused()) return;
   ArgsBuilder args;
-  args.add("reason", std::string_view("paused by contprof ctl"));
+  args.add("reason", kPauseReason);
   // Sources can be slow to stop and start, and work without its ops looks stalled.
   if (paused) monitor_->expect_slow(true);
   for (Source* source : all_sources()) {
@@ -132,7 +133,7 @@ void Session::set_paused(bool paused) {
     paused ? source->pause() : source->start();
   }
   ring_->paused_until().store(paused ? kNever : now());
-  ring_->view().annex().paused_at.store(paused ? now() : 0);
+  ring_->view().control_block().paused_at.store(paused ? now() : 0);
   if (paused) {
     pause_ = begin_span("paused", args.bytes(), Category::kGap, kOverlapping);
   } else {
@@ -143,7 +144,7 @@ void Session::set_paused(bool paused) {
 
 void Session::note_end(std::int32_t cause) {
   if (!ring_->segment().is_left_behind()) {
-    ring_->view().annex().fatal.try_store({cause, this_thread_id(), now()});
+    ring_->view().control_block().fatal.try_store({cause, this_thread_id(), now()});
   }
 }
 
@@ -155,7 +156,8 @@ bool Session::finish(Ending ending) {
   if (liaison_ != nullptr) liaison_->stop();
   if (monitor_ != nullptr) monitor_->finish();
   if (signals_ != nullptr) signals_->finish();
-  if (exiting && options_.dump_on_exit && !options_.is_helper) dumper_->submit({"exit", {}, now()});
+  if (exiting && options_.dump_on_exit && !options_.is_helper)
+    dumper_->submit({TriggerKind::kExit, {}, now()});
   // With nothing left to save the end is a clean one, even if a signal cuts it short.
   if (dumper_ == nullptr || dumper_->is_idle()) {
     note_end(kEndedCleanly);

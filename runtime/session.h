@@ -5,18 +5,18 @@
 #include <optional>
 #include <string>
 
-#include "recorder/background.h"
+#include "base/background.h"
 #include "recorder/ring/ring.h"
 #include "recorder/ring/span.h"
 #include "runtime/options.h"
-#include "triggers/archive.h"
+#include "triggers/control_thread.h"
 #include "triggers/dumper.h"
-#include "triggers/liaison.h"
+#include "triggers/job/rank_link.h"
 #include "triggers/monitor.h"
-#include "triggers/rank_link.h"
-#include "triggers/recovery.h"
-#include "triggers/signal_desk.h"
-#include "triggers/streamer.h"
+#include "triggers/signal_dispatcher.h"
+#include "triggers/storage/archive.h"
+#include "triggers/storage/recovery.h"
+#include "triggers/storage/streamer.h"
 
 namespace contprof {
 
@@ -29,7 +29,7 @@ class Session {
   // Takes all that can fail, but leaves the process as it was until activate().
   Session(const Options& options, const std::string& program, Session* replaced);
 
-  void activate(Liaison::Obey obey);
+  void activate(ControlThread::Obey obey);
   // Applies what can change without a new ring.
   void change(const Options& options);
   void set_paused(bool paused);
@@ -44,7 +44,7 @@ class Session {
   Monitor& monitor() { return *monitor_; }
   Dumper& dumper() { return *dumper_; }
   RankLink& ranks() { return ranks_; }
-  Liaison& liaison() { return *liaison_; }
+  ControlThread& liaison() { return *liaison_; }
   // JSON.
   std::string stats() const;
 
@@ -57,11 +57,11 @@ class Session {
   Archive archive_;
   Recovery recovery_;  // before the ring, which may need the room
   std::shared_ptr<Ring> ring_;
-  Looks looks_;
+  NativeStackCapture looks_;
   RankLink ranks_;
   std::unique_ptr<Dumper> dumper_;
-  std::unique_ptr<SignalDesk> signals_;
-  std::unique_ptr<Liaison> liaison_;
+  std::unique_ptr<SignalDispatcher> signals_;
+  std::unique_ptr<ControlThread> liaison_;
   std::unique_ptr<Monitor> monitor_;
   OpenSpan pause_;
   std::unique_ptr<Streamer> streamer_;

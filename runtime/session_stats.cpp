@@ -1,4 +1,4 @@
-#include "dump/info_json.h"
+#include "dump/recording_info.h"
 #include "dump/ring_source.h"
 #include "recorder/budget/budget_source.h"
 #include "recorder/budget/sample_stride.h"

@@ -4,17 +4,17 @@
 #include <functional>
 
 #include "recorder/budget/budget_source.h"
-#include "recorder/cuda/gpu_source.h"
-#include "recorder/gc/gc_source.h"
-#include "recorder/nccl/flight_recorder_source.h"
-#include "recorder/nccl/plugin_source.h"
-#include "recorder/nccl/watchdog_source.h"
-#include "recorder/nvtx/nvtx_source.h"
-#include "recorder/python/python_source.h"
-#include "recorder/system/counter_source.h"
-#include "recorder/system/nvml_source.h"
-#include "recorder/torch/collective_source.h"
-#include "recorder/torch/torch_source.h"
+#include "recorder/sources/cuda/gpu_source.h"
+#include "recorder/sources/gc/gc_source.h"
+#include "recorder/sources/nccl/flight_recorder_source.h"
+#include "recorder/sources/nccl/plugin_source.h"
+#include "recorder/sources/nccl/watchdog_source.h"
+#include "recorder/sources/nvtx/nvtx_source.h"
+#include "recorder/sources/python/python_source.h"
+#include "recorder/sources/system/counter_source.h"
+#include "recorder/sources/system/nvml_source.h"
+#include "recorder/sources/torch/collective_source.h"
+#include "recorder/sources/torch/torch_source.h"
 #include "runtime/runtime.h"
 
 namespace contprof {
@@ -46,13 +46,13 @@ budget::BudgetSource::Settings budget_settings_of(const Options& options) {
 
 nccl::WatchdogSource::Settings watchdog_settings_of(const Options& options) {
   return {options.collectives, options.torch == TorchMode::kTrust, [](std::string reason) {
-            return Runtime::instance().dump({"collective_timeout", std::move(reason)});
+            return Runtime::instance().dump({TriggerKind::kCollectiveTimeout, std::move(reason)});
           }};
 }
 
 nvml::Settings nvml_settings_of(const Options& options) {
   return {options.gpu.mode != cuda::GpuMode::kOff, [](std::string reason) {
-            Runtime::instance().dump({"gpu_error", std::move(reason)});
+            Runtime::instance().dump({TriggerKind::kGpuError, std::move(reason)});
           }};
 }
 

@@ -1,11 +1,11 @@
 file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cpp)
 add_executable(cpp-tests EXCLUDE_FROM_ALL ${test_sources})
-target_link_libraries(cpp-tests PRIVATE contprof_runtime contprof_views)
+target_link_libraries(cpp-tests PRIVATE contprof_runtime contprof_output)
 set_source_files_properties(cpp/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_test(NAME cpp-tests COMMAND cpp-tests)
 
 add_library(empty_callback MODULE bench/empty_callback.cpp)
-target_link_libraries(empty_callback PRIVATE contprof_recorder)
+target_link_libraries(empty_callback PRIVATE contprof_sources)
 
 # The tests compile these themselves. They are here for clang-tidy.
 file(GLOB compiled_by_tests CONFIGURE_DEPENDS gpu/nccl_*.cpp gpu/nvml_*.cpp gpu/nvtx_*.cpp)

@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
-#include "dump/outside.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "dump/foreign_ring.h"
 #include "dump/ring_source.h"
-#include "recorder/log.h"
-#include "recorder/process.h"
 #include "recorder/ring/ring_clock.h"
-#include "recorder/text.h"
-#include "triggers/breach_text.h"
-#include "triggers/peers.h"
-#include "triggers/rank_link.h"
+#include "triggers/job/peers.h"
+#include "triggers/job/rank_link.h"
+#include "triggers/rules/breach_text.h"
 
 namespace contprof {
 namespace {
@@ -24,23 +24,24 @@ constexpr Ticks kTimeToAttach = kTicksPerSecond;
 constexpr Ticks kTimeForLastCommands = 10 * kTicksPerSecond;
 constexpr std::size_t kMaxReason = 1024;
 
-std::string kind_of_incident(const DumpRequest& request) {
-  return request.invitation ? request.invitation->kind.str() : request.kind;
+TriggerKind kind_of_incident(const DumpRequest& request) {
+  return request.invitation ? TriggerKind::named(request.invitation->kind.str()) : request.kind;
 }
 
-bool is_hang_or_failure(std::string_view kind) {
-  return kind == "crash" || kind == "stall" || kind == "collective_timeout" || kind == "gpu_error";
+bool is_hang_or_failure(const TriggerKind& kind) {
+  return kind == TriggerKind::kCrash || kind == TriggerKind::kStall ||
+         kind == TriggerKind::kCollectiveTimeout || kind == TriggerKind::kGpuError;
 }
 
 // For these the trouble may be happening now. Rules have had their look already.
 bool wants_look(const DumpRequest& request) {
-  const std::string kind = kind_of_incident(request);
-  return kind == "signal" || is_hang_or_failure(kind);
+  const TriggerKind kind = kind_of_incident(request);
+  return kind == TriggerKind::kSignal || is_hang_or_failure(kind);
 }
 
 Unfinished unfinished_in(const DumpRequest& request) {
   const bool may_never_end =
-      request.kind == "exit" || is_hang_or_failure(kind_of_incident(request));
+      request.kind == TriggerKind::kExit || is_hang_or_failure(kind_of_incident(request));
   return may_never_end ? Unfinished::kInclude : Unfinished::kLeave;
 }
 
@@ -58,6 +59,7 @@ Trigger trigger_of(const DumpRequest& request, const RingView& view) {
   trigger.kind = request.kind;
   trigger.time_ns = clock.ns(request.time);
   trigger.tid = request.tid;
+  trigger.exception = request.is_exception;
   if (request.incident) describe_breach(*request.incident, clock, trigger);
   trigger.merged += request.merged;
   std::string reason(cut_utf8(request.reason, kMaxReason));
@@ -153,7 +155,7 @@ void Dumper::carry_out(Job& job) {
 
 std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
   const RingView& view = parts_.ring.view();
-  std::optional<Invitation> incident = request.invitation;
+  std::optional<PeerDumpRequest> incident = request.invitation;
   if (const Written* done = incident ? find_written(incident->id) : nullptr) return done->path;
 
   const Ticks invited_until = incident ? to_ring_time(view.header(), incident->until_ns) : kNever;
@@ -165,17 +167,19 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
   const Ticks until = std::min(now(), invited_until);
   Trigger trigger = trigger_of(request, view);
   Ticks began = request.incident ? request.incident->subject.start : request.time;
-  if (const Ticks paused_at = view.annex().paused_at.load()) began = std::min(began, paused_at);
+  if (const Ticks paused_at = view.control_block().paused_at.load())
+    began = std::min(began, paused_at);
 
   if (incident && incident->from_afar != 0) {
     peers.emplace(parts_.ring, parts_.ring_folder).wait_for_turn();
     peers->invite(*incident);
-  } else if (!incident && request.kind != "exit") {
+  } else if (!incident && request.kind != TriggerKind::kExit) {
     peers.emplace(parts_.ring, parts_.ring_folder).wait_for_turn();
     incident = incident_to_join(request);
     if (!incident) {
       incident = own_incident(request, trigger, until);
-      if (all_ranks_.load() || request.kind == "collective_timeout") parts_.ranks.spread(*incident);
+      if (all_ranks_.load() || request.kind == TriggerKind::kCollectiveTimeout)
+        parts_.ranks.spread(*incident);
       peers->invite(*incident);
     }
     peers->invite_nobody();
@@ -187,7 +191,7 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
 
   std::map<std::string, std::string> attachments;
   // At exit, other libraries' static objects may be gone.
-  if (view.annex().placing.try_load() && request.kind != "exit") {
+  if (view.control_block().placing.try_load() && request.kind != TriggerKind::kExit) {
     for (Source* source : parts_.sources) source->attach(attachments, now() + kTimeToAttach);
   }
 
@@ -201,44 +205,44 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
   return path;
 }
 
-Invitation Dumper::own_incident(const DumpRequest& request, const Trigger& trigger,
-                                Ticks until) const {
+PeerDumpRequest Dumper::own_incident(const DumpRequest& request, const Trigger& trigger,
+                                     Ticks until) const {
   const Header& header = parts_.ring.view().header();
   const ClockSync sync = sync_clocks();
   const auto wall_ns = [&sync](Ticks time) { return sync.wall_ns + (time - sync.ticks) * kTickNs; };
-  Invitation incident{
+  PeerDumpRequest incident{
       random_id(), wall_ns(request.time), 0, wall_ns(request.time), wall_ns(until), 0, {}, {}};
   if (request.incident) {
     incident.trouble_began_ns = wall_ns(request.incident->subject.start);
     incident.trouble_ended_ns = wall_ns(request.incident->subject.end);
   }
-  incident.kind = incident.kind.of(trigger.kind);
-  incident.cause = incident.cause.of(trigger.kind + " in " + describe_process(header) +
+  incident.kind = incident.kind.of(trigger.kind.name());
+  incident.cause = incident.cause.of(trigger.kind.name() + " in " + describe_process(header) +
                                      (trigger.reason.empty() ? "" : ": ") + trigger.reason);
   return incident;
 }
 
 // A peer's incident that this request is part of, as when both saw the same trouble at once, or
 // one signal went to the whole job.
-std::optional<Invitation> Dumper::incident_to_join(const DumpRequest& request) const {
+std::optional<PeerDumpRequest> Dumper::incident_to_join(const DumpRequest& request) const {
   constexpr Ticks kSameTimeout = 5 * kTicksPerSecond;
   constexpr Ticks kAtOnce = 2 * kTicksPerSecond;
   const RingView& view = parts_.ring.view();
-  for (Letter<Invitation>& letter : view.annex().invitations) {
-    const std::optional<Invitation> other = letter.peek();
+  for (Mailbox<PeerDumpRequest>& letter : view.control_block().invitations) {
+    const std::optional<PeerDumpRequest> other = letter.peek();
     if (!other) continue;
-    const bool are_alike =
-        other->kind.str() == request.kind || (request.incident && other->trouble_ended_ns != 0);
+    const bool are_alike = other->kind.str() == request.kind.name() ||
+                           (request.incident && other->trouble_ended_ns != 0);
     const Ticks other_until = to_ring_time(view.header(), other->until_ns);
     // A caller and a crash are owed a dump that gives their own reason.
-    const bool is_covered =
-        other_until >= request.time && request.kind != "call" && request.kind != "crash";
+    const bool is_covered = other_until >= request.time && request.kind != TriggerKind::kCall &&
+                            request.kind != TriggerKind::kCrash;
     const bool is_to_come = find_written(other->id) == nullptr && now() - other_until < kAtOnce;
     // Ranks enter a collective, and so time out in it, some seconds apart. One that began after
     // the other's dump is another hang.
     const bool was_open = !request.incident || request.incident->subject.start <= other_until;
-    if (was_open && request.kind == "collective_timeout" && other->kind.str() == request.kind &&
-        now() - other_until < kSameTimeout) {
+    if (was_open && request.kind == TriggerKind::kCollectiveTimeout &&
+        other->kind.str() == request.kind.name() && now() - other_until < kSameTimeout) {
       letter.take(other->id);
       return other;
     }

@@ -9,14 +9,14 @@
 #include <string>
 #include <vector>
 
-#include "dump/recording.h"
-#include "recorder/background.h"
-#include "recorder/ring/annex.h"
+#include "base/background.h"
+#include "dump/events.h"
+#include "recorder/ring/control_block.h"
 #include "recorder/ring/ring.h"
 #include "recorder/source.h"
-#include "triggers/archive.h"
-#include "triggers/incidents.h"
-#include "triggers/looks.h"
+#include "triggers/native_stack_capture.h"
+#include "triggers/rules/incidents.h"
+#include "triggers/storage/archive.h"
 
 namespace contprof {
 
@@ -28,18 +28,19 @@ struct DumpParts {
   std::string ring_folder;
   std::vector<Source*> sources;
   Archive& archive;
-  Looks& looks;
+  NativeStackCapture& looks;
   RankLink& ranks;
 };
 
 struct DumpRequest {
-  std::string kind;
+  TriggerKind kind;
   std::string reason{};  // if there is an incident, its description is used, after this
   Ticks time = 0;
   std::optional<Incident> incident{};
   std::shared_ptr<EventSink> observer{};  // also gets the dump's events
-  std::optional<Invitation> invitation{};
-  std::uint32_t tid = 0;     // that crashed
+  std::optional<PeerDumpRequest> invitation{};
+  std::uint32_t tid = 0;  // that crashed
+  bool is_exception = false;
   std::uint64_t merged = 0;  // other requests that it stands for
 };
 
@@ -80,8 +81,9 @@ class Dumper {
   void run();
   void carry_out(Job& job);
   std::string write(DumpRequest& request, std::optional<Peers>& peers);
-  Invitation own_incident(const DumpRequest& request, const Trigger& trigger, Ticks until) const;
-  std::optional<Invitation> incident_to_join(const DumpRequest& request) const;
+  PeerDumpRequest own_incident(const DumpRequest& request, const Trigger& trigger,
+                               Ticks until) const;
+  std::optional<PeerDumpRequest> incident_to_join(const DumpRequest& request) const;
   const Written* find_written(std::uint64_t incident) const;
 
   DumpParts parts_;

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
+#include "base/log.h"
+#include "base/log_queue.h"
 #include "recorder/budget/budget_source.h"
-#include "recorder/collective.h"
-#include "recorder/duration_history.h"
 #include "recorder/host_language.h"
-#include "recorder/log.h"
-#include "recorder/log_queue.h"
+#include "recorder/ring/collective.h"
+#include "recorder/ring/duration_history.h"
 #include "recorder/ring/open_reader.h"
-#include "triggers/dump_signal.h"
-#include "triggers/peer_count.h"
+#include "triggers/rules/peer_count.h"
+#include "triggers/signals/dump_signal.h"
 
 namespace contprof {
 namespace {
@@ -118,7 +118,7 @@ CollectiveWatch::Sight Monitor::see_collectives(Ticks time) const {
   sight.open = read_open_ranges(ring_.view(), time, time);
   std::erase_if(sight.open,
                 [](const Activity& range) { return range.category != Category::kCollective; });
-  sight.a_rank_is_slow = ring_.view().annex().ranks_slow_until.load() > time;
+  sight.a_rank_is_slow = ring_.view().control_block().ranks_slow_until.load() > time;
   return sight;
 }
 
@@ -128,7 +128,7 @@ DumpRequest Monitor::request_for_collective(Incident incident) {
   if (const auto other = incidents_.join(incident.fired_at, {call.start, call.end})) {
     incident.merged += 1 + other->merged;
   }
-  DumpRequest request{std::string(incident.rule->kind()), {}, incident.fired_at};
+  DumpRequest request{incident.rule->kind(), {}, incident.fired_at};
   request.incident = std::move(incident);
   return request;
 }
@@ -260,9 +260,8 @@ std::optional<Incident> Monitor::join(Interval trouble) {
 std::optional<DumpRequest> Monitor::take_request() {
   std::optional<Incident> incident = incidents_.take(now());
   if (!incident) return std::nullopt;
-  DumpRequest request{.kind = std::string(incident->rule->kind()),
-                      .time = incident->fired_at,
-                      .incident = incident};
+  DumpRequest request{
+      .kind = incident->rule->kind(), .time = incident->fired_at, .incident = incident};
   if (incident->rule->measure() != Measure::kDuration) return request;
   const auto report = [this, id = incident->rule_id, rule = incident->rule](auto total, auto slow) {
     std::unique_lock lock(mutex_);

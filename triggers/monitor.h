@@ -11,13 +11,13 @@
 #include <string>
 #include <vector>
 
-#include "recorder/background.h"
+#include "base/background.h"
 #include "recorder/ring/ring.h"
-#include "triggers/collective_watch.h"
 #include "triggers/dumper.h"
-#include "triggers/incidents.h"
-#include "triggers/pace.h"
-#include "triggers/progress.h"
+#include "triggers/rules/collective_watch.h"
+#include "triggers/rules/incidents.h"
+#include "triggers/rules/pace.h"
+#include "triggers/rules/progress.h"
 
 namespace contprof {
 

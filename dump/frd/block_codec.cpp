@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "dump/frd/msgpack_fields.h"
-#include "dump/frd/rebuilt_index.h"
+#include "fr_dump/input/frd/rebuilt_index.h"
 #include "recorder/ring/record.h"
 
 namespace contprof::frd {

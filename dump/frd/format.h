@@ -8,8 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "dump/extent.h"
-#include "dump/recording.h"
+#include "dump/events.h"
 
 namespace contprof::frd {
 
@@ -92,7 +91,7 @@ struct Checkpoint {
 };
 
 struct Footer {
-  Coverage coverage;
+  CoverageInfo coverage;
   std::vector<IndexEntry> index;
   std::optional<Checkpoint> checkpoint{};
   std::map<std::string, std::uint64_t> attachments{};  // name -> offset

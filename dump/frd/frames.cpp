@@ -1,5 +1,6 @@
 #include "dump/frd/frames.h"
 
+#include <fcntl.h>
 #include <lz4frame.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,8 +10,8 @@
 #include <cstring>
 #include <memory>
 
+#include "base/file.h"
 #include "dump/frd/format.h"
-#include "recorder/file.h"
 
 namespace contprof::frd {
 namespace {
@@ -123,6 +124,16 @@ std::optional<std::uint64_t> FrameReader::footer_offset() const {
   std::uint64_t offset = 0;
   std::memcpy(&offset, &end[kTrailerStart.size()], sizeof offset);
   return offset;
+}
+
+std::optional<RecordingInfo> header_if_readable(const std::string& path) {
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  try {
+    std::uint64_t offset = 0;
+    return decode_header(FrameReader(file.get(), {}).read(offset));
+  } catch (const std::runtime_error&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace contprof::frd

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "dump/recording_info.h"
+
 namespace contprof::frd {
 
 std::string compress_frame(std::string_view content);
@@ -47,5 +49,8 @@ class FrameReader {
   std::uint64_t start_;
   std::uint64_t size_ = 0;
 };
+
+// Nothing if the file cannot be read, or is no dump.
+std::optional<RecordingInfo> header_if_readable(const std::string& path);
 
 }  // namespace contprof::frd

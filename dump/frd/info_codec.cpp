@@ -1,83 +1,19 @@
 // The header, checkpoints and the footer.
 #include "dump/frd/msgpack_fields.h"
 
-namespace contprof::frd {
-
 template <>
-struct Fields<Subject> {
+struct contprof::Fields<contprof::RecordingInfo> {
   static void each(auto& value, auto&& field) {
-    field("category", value.category);
-    field("name", value.name);
-    field("args", value.args);
-    field("tid", value.tid);
-    field("start_ns", value.start_ns);
-    field("end_ns", value.end_ns);
-    field("unfinished", value.unfinished);
-    field("limit_ms", value.limit_ms);
-  }
-};
-
-template <>
-struct Fields<Trigger> {
-  static void each(auto& value, auto&& field) {
-    field("kind", value.kind);
-    field("reason", value.reason);
-    field("time_ns", value.time_ns);
-    field("incident", value.incident);
-    field("tid", value.tid);
-    field("recovered", value.recovered);
-    field("subject", value.subject);
-    field("merged", value.merged);
-    field("suppressed", value.suppressed);
-  }
-};
-
-template <>
-struct Fields<Coverage> {
-  static void each(auto& value, auto&& field) {
-    field("held_s", value.held_s);
-    field("lost", value.lost);
-    field("before_window", value.before_window);
-    field("buffer_for_window", value.buffer_for_window);
-    field("overview_threshold_ms", value.overview_threshold_ms);
-    field("threshold_raises", value.threshold_raises);
-    field("names_moved_to_detail", value.names_moved_to_detail);
-    field("left_out", value.left_out);
-  }
-};
-
-template <>
-struct Fields<RankInfo> {
-  static void each(auto& value, auto&& field) {
-    field("rank", value.rank);
-    field("world_size", value.world_size);
-    field("clock_offset_ns", value.clock_offset_ns);
-    field("clock_error_ns", value.clock_error_ns);
-  }
-};
-
-template <>
-struct Fields<RecordingInfo> {
-  static void each(auto& value, auto&& field) {
-    field("written_by", value.written_by);
-    field("host", value.host);
-    field("pid", value.pid);
-    field("program", value.program);
-    field("job", value.job);
+    each_plain_field(value, field);
     field("rank", value.rank);
     field("groups", value.groups);
-    field("buffer", value.buffer);
-    field("window_s", value.window_s);
-    field("end_ns", value.end_ns);
-    field("trigger", value.trigger);
     field("coverage", value.coverage);
-    field("sources", value.sources);
     field("threads", value.threads);
   }
 };
 
 template <>
-struct Fields<IndexEntry> {
+struct contprof::Fields<contprof::frd::IndexEntry> {
   static void each(auto& value, auto&& field) {
     field("offset", value.offset);
     field("lane", value.lane);
@@ -88,7 +24,7 @@ struct Fields<IndexEntry> {
 };
 
 template <>
-struct Fields<Checkpoint::Stretch> {
+struct contprof::Fields<contprof::frd::Checkpoint::Stretch> {
   static void each(auto& value, auto&& field) {
     field("lane", value.lane);
     field("begin_ns", value.time.begin_ns);
@@ -98,7 +34,7 @@ struct Fields<Checkpoint::Stretch> {
 };
 
 template <>
-struct Fields<Checkpoint> {
+struct contprof::Fields<contprof::frd::Checkpoint> {
   static void each(auto& value, auto&& field) {
     field("stream", value.stream);
     field("number", value.number);
@@ -113,7 +49,7 @@ struct Fields<Checkpoint> {
 };
 
 template <>
-struct Fields<Footer> {
+struct contprof::Fields<contprof::frd::Footer> {
   static void each(auto& value, auto&& field) {
     field("coverage", value.coverage);
     field("index", value.index);
@@ -122,11 +58,40 @@ struct Fields<Footer> {
   }
 };
 
+namespace contprof::frd {
 namespace {
 
 constexpr std::string_view kMagic = "contprof";
 
 bool is_time(std::int64_t ns) { return ns >= 0 && ns <= kLatestTime * kTimeUnitNs; }
+
+bool lacks(const Value& parent, std::string_view object, std::string_view key) {
+  const msgpack::object* found = parent.find(object);
+  return found != nullptr && Value(*found).find(key) == nullptr;
+}
+
+// Release 0.1 wrote these facts only in sentences, so these two take them from its wording.
+void migrate(const Value& header, Trigger& trigger) {
+  if (!lacks(header, "trigger", "stopped")) return;
+  constexpr std::string_view kHere = "; here, ";
+  const std::string& reason = trigger.reason;
+  const bool is_peer = trigger.kind == TriggerKind::kPeer;
+  if (const std::size_t here = reason.rfind(kHere); is_peer && here != std::string::npos) {
+    trigger.own_reason = reason.substr(here + kHere.size());
+  }
+  trigger.stopped = (is_peer || trigger.kind == TriggerKind::kExternal) &&
+                    (reason.ends_with("may be stopped") || reason.ends_with("was stopped"));
+  trigger.exception = (trigger.recovered || trigger.kind == TriggerKind::kCrash) &&
+                      (is_peer ? trigger.own_reason : reason).starts_with("uncaught ");
+}
+
+void migrate(const Value& header_or_footer, CoverageInfo& coverage) {
+  if (!lacks(header_or_footer, "coverage", "filtered")) return;
+  coverage.filtered = std::ranges::any_of(coverage.left_out, [](const std::string& sentence) {
+    return sentence.starts_with("events that do not match") ||
+           sentence.starts_with("to fit --max-size");
+  });
+}
 
 void check_times(const Checkpoint& checkpoint) {
   const auto is_valid = [](const Period& time) {
@@ -170,6 +135,8 @@ RecordingInfo decode_header(std::string_view bytes) {
   }
   RecordingInfo info;
   header.get(info);
+  migrate(header, info.trigger);
+  migrate(header, info.coverage);
   const std::optional<Subject>& subject = info.trigger.subject;
   if (!is_time(info.end_ns) || !is_time(info.trigger.time_ns) ||
       (subject && (!is_time(subject->start_ns) || !is_time(subject->end_ns)))) {
@@ -248,6 +215,7 @@ bool decode(std::string_view bytes, Footer& footer) {
     throw FormatError("the index is too long");
   }
   value.get(footer);
+  migrate(value, footer.coverage);
   if (footer.checkpoint) check_times(*footer.checkpoint);
   for (const IndexEntry& entry : footer.index) {
     if (entry.count > kMaxBlockEvents) throw FormatError("the index has an impossible count");

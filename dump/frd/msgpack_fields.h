@@ -14,20 +14,11 @@
 #include <utility>
 #include <vector>
 
+#include "base/text.h"
 #include "dump/frd/format.h"
 #include "recorder/pack_value.h"
-#include "recorder/text.h"
 
 namespace contprof::frd {
-
-// Specialise with `static void each(auto& value, auto&& field)`.
-template <typename T>
-struct Fields;
-
-template <typename T>
-concept Described = requires {
-  sizeof(Fields<T>);
-};
 
 class Packer : public msgpack::packer<Packer> {
  public:
@@ -40,6 +31,10 @@ class Packer : public msgpack::packer<Packer> {
 
   // Stock libraries refuse text that is not UTF-8.
   void put(std::string_view text) { pack_text(*this, valid_utf8(text)); }
+  template <std::same_as<TriggerKind> T>
+  void put(const T& kind) {
+    put(kind.name());
+  }
   void put(double number) { pack_double(number); }
   template <std::integral T>
   void put(T number) {
@@ -79,13 +74,13 @@ class Packer : public msgpack::packer<Packer> {
 
   template <typename T>
   void begin_struct(const T& value, std::size_t extra_fields) {
-    Fields<T>::each(value, [&](std::string_view, const auto&) { ++extra_fields; });
+    Fields<T>::each(value, [&](std::string_view, const auto&...) { ++extra_fields; });
     begin_map(extra_fields);
   }
   template <typename T>
   void put_fields(const T& value) {
-    Fields<T>::each(value,
-                    [this](std::string_view key, const auto& item) { this->field(key, item); });
+    Fields<T>::each(
+        value, [this](std::string_view key, const auto& item, auto...) { this->field(key, item); });
   }
   template <typename T>
   void field(std::string_view key, const T& item) {
@@ -135,6 +130,7 @@ class Value {
   }
 
   void get(std::string& out) const { out = text(); }
+  void get(TriggerKind& out) const { out = TriggerKind::named(text()); }
   void get(bool& out) const {
     expect(msgpack::type::BOOLEAN);
     out = object_.via.boolean;
@@ -180,7 +176,8 @@ class Value {
   }
   template <Described T>
   void get(T& out) const {
-    Fields<T>::each(out, [this](std::string_view key, auto& item) { this->field(key, item); });
+    Fields<T>::each(out,
+                    [this](std::string_view key, auto& item, auto...) { this->field(key, item); });
   }
 
   // A missing field keeps its value, and unknown ones are ignored, so formats can grow.

@@ -5,10 +5,10 @@
 #include <map>
 #include <optional>
 
+#include "base/string_map.h"
+#include "dump/events.h"
 #include "dump/frd/format.h"
 #include "dump/output.h"
-#include "dump/recording.h"
-#include "dump/string_map.h"
 
 namespace contprof::frd {
 

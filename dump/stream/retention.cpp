@@ -6,15 +6,14 @@
 #include <algorithm>
 #include <set>
 
-#include "dump/frd/reader.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "dump/frd/frames.h"
 #include "dump/stream/file_name.h"
-#include "recorder/clock.h"
-#include "recorder/text.h"
 
 namespace contprof {
 namespace {
 
-constexpr std::int64_t kSecondNs = 1'000'000'000;
 // Without this share, once the overview had filled the folder there would never be detail again.
 constexpr std::uint64_t kShareKeptForDetail = 8;
 // A folder can hold any number of files, so each look remembers only the oldest.
@@ -45,13 +44,11 @@ struct LaneFiles {
 
 // A word that a user has put into the name passes for a part of the host's.
 bool remove_unless_renamed(const std::string& path) {
-  try {
-    const RecordingInfo info = frd::read_header(path);
+  // There is no header if its writer was killed before that.
+  if (const std::optional<RecordingInfo> info = frd::header_if_readable(path)) {
     const std::string name(base_name(path));
     const std::optional<StreamFileName> parsed = StreamFileName::parse(name);
-    if (!parsed || parsed->spell(info.host, info.pid) != name) return false;
-  } catch (const std::runtime_error&) {
-    // Its writer was killed before the header.
+    if (!parsed || parsed->spell(info->host, info->pid) != name) return false;
   }
   return unlink(path.c_str()) == 0;
 }

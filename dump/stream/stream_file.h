@@ -3,10 +3,10 @@
 #include <string>
 #include <vector>
 
+#include "base/file.h"
 #include "dump/frd/writer.h"
 #include "dump/stream/file_name.h"
 #include "dump/stream/retention.h"
-#include "recorder/file.h"
 
 namespace contprof {
 

@@ -9,7 +9,7 @@ import os
 
 from contprof import _native
 
-# As in recorder/python/control_flow.h.
+# As in recorder/sources/python/control_flow.h.
 _JUMPS, _BACKWARD, _ABSOLUTE, _STOPS, _EXTENDS, _ITERATES, _CATCHES, _UNKNOWN = (
     1 << bit for bit in range(8)
 )

@@ -6,8 +6,8 @@
 #include "python/native/events.h"
 #include "python/native/owned.h"
 #include "runtime/runtime.h"
-#include "triggers/dump_signal.h"
-#include "triggers/fatal_signals.h"
+#include "triggers/signals/dump_signal.h"
+#include "triggers/signals/fatal_signals.h"
 
 namespace contprof {
 namespace {

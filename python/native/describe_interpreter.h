@@ -1,6 +1,6 @@
 #pragma once
 
-#include "recorder/python/interpreter_layout.h"
+#include "recorder/sources/python/interpreter_layout.h"
 
 #ifdef __cplusplus
 extern "C" {

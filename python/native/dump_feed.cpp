@@ -4,11 +4,11 @@
 #include <deque>
 #include <mutex>
 
+#include "base/background.h"
+#include "base/log.h"
 #include "python/native/parts.h"
 #include "python/native/without_gil.h"
-#include "recorder/background.h"
-#include "recorder/log.h"
-#include "triggers/archive.h"
+#include "triggers/storage/archive.h"
 
 namespace contprof {
 namespace {

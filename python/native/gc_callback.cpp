@@ -3,7 +3,7 @@
 #include <Python.h>
 
 #include "python/native/events.h"
-#include "recorder/gc/gc_source.h"
+#include "recorder/sources/gc/gc_source.h"
 
 namespace contprof {
 namespace {

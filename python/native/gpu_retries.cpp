@@ -6,7 +6,7 @@
 #include <atomic>
 #include <bit>
 
-#include "recorder/torch/gpu_allocator.h"
+#include "recorder/sources/torch/gpu_allocator.h"
 
 namespace contprof {
 namespace {

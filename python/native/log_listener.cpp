@@ -1,9 +1,9 @@
 // Lets a Python thread take the recorder's lines, to pass them to `logging`.
 #include <pybind11/stl.h>
 
+#include "base/log_queue.h"
 #include "python/native/parts.h"
 #include "python/native/without_gil.h"
-#include "recorder/log_queue.h"
 
 namespace contprof {
 namespace {

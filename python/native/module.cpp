@@ -3,6 +3,8 @@
 
 #include <system_error>
 
+#include "base/log.h"
+#include "base/text.h"
 #include "dump/ring_source.h"
 #include "python/native/events.h"
 #include "python/native/gc_callback.h"
@@ -10,11 +12,9 @@
 #include "python/native/parts.h"
 #include "python/native/sampler_check.h"
 #include "python/native/without_gil.h"
-#include "recorder/cuda/gpu_source.h"
-#include "recorder/log.h"
-#include "recorder/python/python_source.h"
 #include "recorder/ring/current.h"
-#include "recorder/text.h"
+#include "recorder/sources/cuda/gpu_source.h"
+#include "recorder/sources/python/python_source.h"
 #include "runtime/runtime.h"
 #include "runtime/sources.h"
 
@@ -123,7 +123,7 @@ void define_triggers(py::module_& module) {
         return py::bytes(result.get());
       });
   module.def("dump", [](const std::string& reason) {
-    return Runtime::instance().dump({"call", reason});
+    return Runtime::instance().dump({TriggerKind::kCall, reason});
   });
 }
 

@@ -2,8 +2,8 @@
 
 #include "python/native/parts.h"
 #include "python/native/without_gil.h"
-#include "recorder/collective.h"
-#include "recorder/torch/collective_source.h"
+#include "recorder/ring/collective.h"
+#include "recorder/sources/torch/collective_source.h"
 #include "runtime/runtime.h"
 
 namespace contprof {

@@ -2,11 +2,12 @@
 
 #include <tuple>
 
+#include "base/process.h"
 #include "python/native/builtin_hooks.h"
 #include "python/native/parts.h"
 #include "python/native/standby.h"
 #include "python/native/without_gil.h"
-#include "recorder/process.h"
+#include "recorder/event_names.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/ring_search.h"
 #include "recorder/ring/thread_names.h"
@@ -31,7 +32,7 @@ void record_uncaught(const std::string& type, const Traceback& traceback) {
   writer->add({.category = Category::kMark,
                .start = time,
                .end = time,
-               .name = writer->intern(Category::kMark, "uncaught exception"),
+               .name = writer->intern(Category::kMark, kUncaughtExceptionName),
                .args = {0, args.add("type", std::string_view(type)).bytes()},
                .stack = frames});
 }
@@ -72,9 +73,10 @@ void define_process(pybind11::module_& module) {
              [] { without_gil([] { Runtime::instance().set_store(std::nullopt); }); });
   module.def("record_uncaught", record_uncaught);
   module.def("dump_crash", [](const std::string& reason, std::uint64_t repeats) {
-    DumpRequest request{"crash", reason};
+    DumpRequest request{TriggerKind::kCrash, reason};
     request.tid = this_thread_id();
     request.merged = repeats;
+    request.is_exception = true;
     return Runtime::instance().dump(std::move(request));
   });
 }

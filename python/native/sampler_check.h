@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "recorder/python/interpreter_reader.h"
+#include "recorder/sources/python/interpreter_reader.h"
 
 namespace contprof {
 

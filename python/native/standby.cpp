@@ -5,11 +5,11 @@
 #include <array>
 #include <exception>
 
+#include "base/environment.h"
 #include "python/native/builtin_hooks.h"
-#include "recorder/environment.h"
 #include "recorder/tool_variables.h"
 #include "runtime/options.h"
-#include "triggers/dump_signal.h"
+#include "triggers/signals/dump_signal.h"
 
 namespace contprof {
 

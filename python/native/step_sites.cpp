@@ -8,9 +8,9 @@
 
 #include "python/native/describe_interpreter.h"
 #include "python/native/events.h"
-#include "recorder/python/code_cache.h"
-#include "recorder/python/control_flow.h"
 #include "recorder/ring/layout.h"
+#include "recorder/sources/python/code_cache.h"
+#include "recorder/sources/python/control_flow.h"
 
 namespace contprof {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "python/native/asyncio.h"
-#include "recorder/python/task_table.h"
 #include "recorder/ring/current.h"
+#include "recorder/sources/python/task_table.h"
 
 namespace contprof {
 namespace {

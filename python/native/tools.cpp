@@ -2,12 +2,12 @@
 
 #include <tuple>
 
+#include "base/text.h"
 #include "python/native/parts.h"
 #include "recorder/ring/ring_search.h"
-#include "recorder/text.h"
 #include "runtime/changes.h"
 #include "runtime/runtime.h"
-#include "triggers/remote.h"
+#include "triggers/job/remote.h"
 
 namespace contprof {
 namespace {

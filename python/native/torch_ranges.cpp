@@ -3,11 +3,11 @@
 
 #include <variant>
 
+#include "base/text.h"
 #include "python/native/parts.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/span.h"
-#include "recorder/text.h"
-#include "recorder/torch/torch_source.h"
+#include "recorder/sources/torch/torch_source.h"
 
 namespace contprof {
 namespace {

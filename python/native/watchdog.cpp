@@ -1,8 +1,8 @@
 #include "python/native/parts.h"
 #include "python/native/without_gil.h"
-#include "recorder/nccl/flight_recorder_source.h"
-#include "recorder/nccl/watchdog_hooks.h"
-#include "recorder/nccl/watchdog_source.h"
+#include "recorder/sources/nccl/flight_recorder_source.h"
+#include "recorder/sources/nccl/watchdog_hooks.h"
+#include "recorder/sources/nccl/watchdog_source.h"
 #include "runtime/runtime.h"
 
 namespace contprof {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "recorder/clock.h"
+#include "base/clock.h"
 
 namespace contprof::budget {
 

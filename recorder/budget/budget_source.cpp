@@ -11,7 +11,7 @@
 #include "recorder/budget/sample_stride.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/thread_names.h"
-#include "recorder/torch/op_switch.h"
+#include "recorder/sources/torch/op_switch.h"
 
 namespace contprof::budget {
 namespace {
@@ -186,8 +186,8 @@ void BudgetSource::begin_gap(bool is_between_steps) {
   if (run_.writer == nullptr) return run_.ring->count(Loss::kNoThreadSlot);
   run_.writer->lend_to(this_thread_id());
   ArgsBuilder args;
-  run_.gap = run_.writer->begin(Category::kGap, run_.writer->intern(Category::kGap, kGapName), 0,
-                                args.add("reason", kGapReason).bytes(), kOverlapping);
+  run_.gap = run_.writer->begin(Category::kGap, run_.writer->intern(Category::kGap, kOpGapName), 0,
+                                args.add("reason", kBudgetReason).bytes(), kOverlapping);
   if (!run_.gap) return run_.ring->count(Loss::kTooManyOpen);
   ++run_.gaps;
   run_.switched_at = now();

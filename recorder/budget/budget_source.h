@@ -6,12 +6,13 @@
 #include <optional>
 #include <vector>
 
-#include "recorder/background.h"
+#include "base/background.h"
+#include "base/own_cpu.h"
 #include "recorder/budget/allowance.h"
 #include "recorder/budget/op_cost.h"
 #include "recorder/budget/step_pace.h"
-#include "recorder/own_cpu.h"
 #include "recorder/ring/open_table.h"
+#include "recorder/ring/writer.h"
 #include "recorder/source.h"
 #include "recorder/status_text.h"
 

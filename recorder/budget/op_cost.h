@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "recorder/clock.h"
+#include "base/clock.h"
 
 namespace contprof::budget {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "recorder/own_cpu.h"
+#include "base/own_cpu.h"
 #include "recorder/ring/thread_names.h"
 
 namespace contprof::budget {

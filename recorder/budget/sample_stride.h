@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "recorder/clock.h"
+#include "base/clock.h"
 
 namespace contprof::budget {
 

@@ -3,12 +3,9 @@
 #include <algorithm>
 #include <atomic>
 
-#include "recorder/clock.h"
+#include "base/clock.h"
 
 namespace contprof::budget {
-
-// Called on the program's thread between the end of a step and the start of the next.
-inline std::atomic<void (*)() noexcept> between_steps{nullptr};
 
 // Whether steps come often enough that a switch can wait for the next.
 class StepPace {

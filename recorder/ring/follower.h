@@ -5,8 +5,8 @@
 #include <mutex>
 #include <vector>
 
+#include "base/steady_wall_clock.h"
 #include "recorder/ring/chunk_reader.h"
-#include "recorder/steady_wall_clock.h"
 
 namespace contprof {
 

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "recorder/ring/annex.h"
+#include "recorder/ring/control_block.h"
 
 namespace contprof {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "recorder/file_identity.h"
+#include "base/file_identity.h"
 #include "recorder/ring/unshared.h"
 
 namespace contprof {

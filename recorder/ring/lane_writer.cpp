@@ -1,8 +1,8 @@
 #include "recorder/ring/lane_writer.h"
 
+#include "base/text.h"
 #include "recorder/args.h"
 #include "recorder/ring/ring.h"
-#include "recorder/text.h"
 
 namespace contprof {
 namespace {

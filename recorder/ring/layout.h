@@ -1,7 +1,7 @@
 // The ring's layout in shared memory: its vocabulary, and who may make each transition.
 //
-//   Header | Annex | groups | Slot[] | OpenEntry[] | ThreadName[] | name tables | ChunkHeader[] |
-//   chunks
+//   Header | ControlBlock | groups | Slot[] | OpenEntry[] | ThreadName[] | name tables |
+//   ChunkHeader[] | chunks
 //
 // Three invariants hold throughout:
 //  1. A writer never waits. It takes no lock, makes no system call and allocates nothing. One
@@ -20,7 +20,7 @@
 #include <cstdint>
 #include <span>
 
-#include "recorder/clock.h"
+#include "base/clock.h"
 #include "recorder/event.h"
 #include "recorder/loss.h"
 #include "recorder/ring/shared_bytes.h"
@@ -38,7 +38,7 @@ inline constexpr std::uint32_t kOpenPerSlot = 12;
 inline constexpr std::uint32_t kMaxSharedOpen = 8192;
 inline constexpr std::uint32_t kMaxOpenEntries = kMaxSlots * kOpenPerSlot + kMaxSharedOpen;
 
-struct Annex;  // annex.h
+struct ControlBlock;  // control_block.h
 
 // Where everything is. Offsets count bytes from the start of the segment.
 struct Geometry {
@@ -192,7 +192,7 @@ class RingView {
 
   const Geometry& geometry() const { return geometry_; }
   Header& header() const { return *at<Header>(0); }
-  Annex& annex() const { return *at<Annex>(geometry_.annex_at); }
+  ControlBlock& control_block() const { return *at<ControlBlock>(geometry_.annex_at); }
   std::span<std::byte> groups() const {
     return {at<std::byte>(geometry_.groups_at), geometry_.groups_bytes};
   }

@@ -4,7 +4,7 @@
 #include <optional>
 #include <unordered_set>
 
-#include "recorder/reach.h"
+#include "base/reach.h"
 #include "recorder/ring/name_table.h"
 
 namespace contprof {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "recorder/notice_queue.h"
 #include "recorder/ring/layout.h"
+#include "recorder/ring/notice_queue.h"
 
 namespace contprof {
 

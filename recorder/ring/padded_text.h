@@ -5,7 +5,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "recorder/text.h"
+#include "base/text.h"
 
 namespace contprof {
 

@@ -14,7 +14,7 @@
 #include <span>
 #include <string_view>
 
-#include "recorder/clock.h"
+#include "base/clock.h"
 #include "recorder/event.h"
 #include "recorder/ring/name_table.h"
 #include "recorder/ring/shared_bytes.h"

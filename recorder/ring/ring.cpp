@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
-#include "recorder/process.h"
-#include "recorder/ring/annex.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "recorder/ring/control_block.h"
 #include "recorder/ring/thread_names.h"
 #include "recorder/ring/writer.h"
-#include "recorder/text.h"
 
 namespace contprof {
 
@@ -31,11 +31,12 @@ Ring::Ring(const RingConfig& config)
   header.first_sync = sync_clocks();
   header.ticks_per_cycle = detail::ticks_per_cycle;
   header.latest_sync.try_store(header.first_sync);
-  Annex& annex = view_.annex();
-  annex.ring_id = random_id();
-  annex.pid_namespace = pid_namespace();
-  annex.process_started_at = process_status(getpid()).value_or(ProcessStatus{}).started_at;
-  annex.job = FixedText<120>::of(config.job.empty() ? id_text(annex.ring_id) : config.job);
+  ControlBlock& control_block = view_.control_block();
+  control_block.ring_id = random_id();
+  control_block.pid_namespace = pid_namespace();
+  control_block.process_started_at = process_status(getpid()).value_or(ProcessStatus{}).started_at;
+  control_block.job =
+      FixedText<120>::of(config.job.empty() ? id_text(control_block.ring_id) : config.job);
   std::atomic_thread_fence(std::memory_order_release);
   header.magic = kRingMagic;
 }

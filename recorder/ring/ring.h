@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "recorder/loss.h"
-#include "recorder/notice_queue.h"
 #include "recorder/ring/governor.h"
 #include "recorder/ring/layout.h"
 #include "recorder/ring/name_table.h"
+#include "recorder/ring/notice_queue.h"
 #include "recorder/ring/open_table.h"
 #include "recorder/ring/segment.h"
 

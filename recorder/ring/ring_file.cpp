@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "recorder/process.h"
+#include "base/process.h"
 #include "recorder/ring/padded_text.h"
 
 namespace contprof {
@@ -98,10 +98,11 @@ const RingView& RingFile::view() const {
 bool RingFile::is_mine() const { return status_of(file_).st_uid == geteuid(); }
 
 pid_t RingFile::visible_pid() const {
-  const bool is_near = annex().pid_namespace == pid_namespace();
+  const bool is_near = control_block().pid_namespace == pid_namespace();
   const pid_t pid = pid_ != 0 ? pid_ : static_cast<pid_t>(is_near ? header().pid : 0);
   const std::optional<ProcessStatus> status = process_status(pid);
-  const bool is_same = status && (pid_ != 0 || status->started_at == annex().process_started_at);
+  const bool is_same =
+      status && (pid_ != 0 || status->started_at == control_block().process_started_at);
   return is_same && status->state != 'Z' ? pid : 0;
 }
 

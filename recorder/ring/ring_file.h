@@ -11,8 +11,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "recorder/file.h"
-#include "recorder/ring/annex.h"
+#include "base/file.h"
+#include "recorder/ring/control_block.h"
 #include "recorder/ring/layout.h"
 #include "recorder/ring/unshared.h"
 
@@ -49,7 +49,7 @@ class RingFile {
   // Maps the whole ring, which most users are spared. Throws std::system_error.
   const RingView& view() const;
   const Header& header() const { return head_.header(); }
-  Annex& annex() const { return head_.annex(); }
+  ControlBlock& control_block() const { return head_.control_block(); }
   const std::string& name() const { return name_; }
   bool is_alive() const { return has_owner(file_.get()); }
   bool is_mine() const;  // by user
@@ -67,7 +67,7 @@ class RingFile {
   std::string name_;
   pid_t pid_;
   std::shared_ptr<std::byte> head_mapping_;
-  RingView head_;  // has only the header and the annex
+  RingView head_;  // has only the header and the control_block
   mutable std::shared_ptr<std::byte> mapping_;
   mutable std::optional<RingView> view_;
 };

@@ -11,8 +11,8 @@
 #include <set>
 #include <tuple>
 
-#include "recorder/environment.h"
-#include "recorder/process.h"
+#include "base/environment.h"
+#include "base/process.h"
 
 namespace contprof {
 namespace {
@@ -92,7 +92,7 @@ int match(const RingFile& ring, pid_t pid) {
   const bool alive = ring.is_alive();
   if (alive && ring.visible_pid() == pid) return 4;
   if (static_cast<pid_t>(ring.header().pid) != pid) return 0;
-  if (ring.annex().pid_namespace == pid_namespace()) return 3;
+  if (ring.control_block().pid_namespace == pid_namespace()) return 3;
   return alive ? 2 : 1;
 }
 
@@ -148,11 +148,11 @@ RingFiles select_rings(RingFiles rings, pid_t pid, bool whole_job) {
   for (const auto& ring : rings) {
     if (!whole_job) break;
     if (first != nullptr ? ring.get() == first : descends_from(ring->visible_pid(), pid)) {
-      jobs.insert(ring->annex().job.str());
+      jobs.insert(ring->control_block().job.str());
     }
   }
   std::erase_if(rings, [&](const auto& ring) {
-    return ring.get() != first && !jobs.contains(ring->annex().job.str());
+    return ring.get() != first && !jobs.contains(ring->control_block().job.str());
   });
   std::sort(rings.begin(), rings.end(), [first](const auto& a, const auto& b) {
     return std::tuple(a.get() != first, a->header().pid) <

@@ -15,10 +15,10 @@
 #include <filesystem>
 #include <future>
 
-#include "recorder/log.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "recorder/ring/layout.h"
 #include "recorder/ring/ring_search.h"
-#include "recorder/text.h"
 
 namespace contprof {
 namespace {
@@ -33,9 +33,7 @@ constexpr std::uint64_t kSmallestSharedMemory = 1024 * kMiB;
 // Lets Boost map a descriptor that was opened with flags it does not offer.
 struct Mappable {
   int fd;
-  ipc::mapping_handle_t get_mapping_handle() const {
-    return ipc::ipcdetail::mapping_handle_from_file_handle(fd);
-  }
+  ipc::mapping_handle_t get_mapping_handle() const { return {.handle = fd, .is_xsi = false}; }
 };
 
 bool reserve(int fd, std::uint64_t bytes) {

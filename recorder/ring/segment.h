@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "recorder/background.h"
+#include "base/background.h"
 #include "recorder/ring/unshared.h"
 
 namespace boost::interprocess {

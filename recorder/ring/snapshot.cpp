@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "recorder/reach.h"
+#include "base/reach.h"
 #include "recorder/ring/open_reader.h"
 #include "recorder/ring/ring_clock.h"
 

@@ -9,9 +9,9 @@
 #include <tuple>
 #include <vector>
 
-#include "recorder/notice_queue.h"
 #include "recorder/ring/chunk_reader.h"
 #include "recorder/ring/layout.h"
+#include "recorder/ring/notice_queue.h"
 
 namespace contprof {
 

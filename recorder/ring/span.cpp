@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "recorder/log.h"
+#include "base/log.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/plain_span.h"
 

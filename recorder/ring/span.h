@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/clock.h"
 #include "recorder/args.h"
-#include "recorder/clock.h"
 #include "recorder/event.h"
 #include "recorder/loss.h"
 #include "recorder/ring/open_table.h"

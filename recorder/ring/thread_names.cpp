@@ -1,11 +1,10 @@
 #include "recorder/ring/thread_names.h"
 
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "recorder/ring/padded_text.h"
-#include "recorder/text.h"
 
 namespace contprof {
 namespace {
@@ -27,8 +26,6 @@ Published<ThreadName>* find(const RingView& view, std::uint32_t tid) {
 bool is_alive(std::uint32_t tid) { return syscall(SYS_tgkill, getpid(), tid, 0) == 0; }
 
 }  // namespace
-
-std::uint32_t this_thread_id() { return static_cast<std::uint32_t>(syscall(SYS_gettid)); }
 
 void set_thread_name(const RingView& view, std::uint32_t tid, std::string_view name) {
   ThreadName entry{tid, {}};

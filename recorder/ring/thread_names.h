@@ -6,11 +6,11 @@
 #include <string>
 #include <string_view>
 
+#include "base/process.h"
 #include "recorder/ring/layout.h"
 
 namespace contprof {
 
-std::uint32_t this_thread_id();
 void set_thread_name(const RingView& view, std::uint32_t tid, std::string_view name);
 // Uses the kernel's name for the calling thread, unless it has been given one.
 void name_this_thread_by_default(const RingView& view);

@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <new>
 
-#include "recorder/file_identity.h"
-#include "recorder/own_files.h"
+#include "base/file_identity.h"
+#include "base/own_files.h"
 
 namespace contprof {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "recorder/file.h"
+#include "base/file.h"
 
 namespace contprof {
 

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
-#include "recorder/budget/step_pace.h"
-#include "recorder/duration_history.h"
+#include "base/text.h"
 #include "recorder/host_language.h"
+#include "recorder/ring/duration_history.h"
 #include "recorder/ring/thread_names.h"
-#include "recorder/text.h"
 
 namespace contprof {
 
@@ -154,7 +153,7 @@ void Writer::step(bool from_optimizer) {
     ++next_step_;
     return;
   }
-  if (const auto budget_listener = budget::between_steps.load(kRelaxed)) budget_listener();
+  if (const auto budget_listener = between_steps.load(kRelaxed)) budget_listener();
   if (const HostLanguage* language = host_language.load(std::memory_order_acquire)) {
     language->note_step(slot_);
   }

@@ -13,6 +13,9 @@
 
 namespace contprof {
 
+// Called on the program's thread between the end of a step and the start of the next.
+inline std::atomic<void (*)() noexcept> between_steps{nullptr};
+
 // Called on the program's thread at each step, for a source that samples by steps.
 inline std::atomic<void (*)()> step_listener{nullptr};
 

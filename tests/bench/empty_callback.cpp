@@ -1,5 +1,5 @@
 // A RecordFunction observer that does nothing: the least that any observer can cost.
-#include "recorder/torch/abi.h"
+#include "recorder/sources/torch/abi.h"
 
 namespace torch = contprof::torch_abi;
 

@@ -7,11 +7,11 @@
 #include <cmath>
 #include <random>
 
-#include "dump/analysis/report.h"
-#include "dump/causes/causes.h"
-#include "dump/export/formats.h"
-#include "dump/frd/reader.h"
 #include "dump/frd/writer.h"
+#include "fr_dump/analysis/explain/slow_span/explainer.h"
+#include "fr_dump/analysis/summary/report.h"
+#include "fr_dump/input/frd/reader.h"
+#include "fr_dump/output/formats.h"
 #include "recorder/args.h"
 
 namespace contprof::any_recording {
@@ -36,7 +36,7 @@ class Soup {
     RecordingInfo info;
     info.pid = rank + 1;
     info.end_ns = info.trigger.time_ns = kBeginNs + kLengthNs;
-    info.trigger.kind = "call";
+    info.trigger.kind = TriggerKind::kCall;
     info.sources = {{"python", "on"}, {"torch", "on"}};
     if (below(2) == 0) info.rank = RankInfo{rank, 2, below(2) == 0 ? 0 : kLengthNs, 0};
     if (below(2) == 0) info.coverage.held_s["detail"] = static_cast<double>(below(5));

@@ -86,7 +86,7 @@ TEST_CASE_FIXTURE(Recorder, "api: a dump has every kind of event, and is private
   step();
   const std::string path = dump("why").value();
   const Recording recording = read_dump(path);
-  CHECK(recording.info.trigger.kind == "call");
+  CHECK(recording.info.trigger.kind == TriggerKind::kCall);
   CHECK(recording.info.trigger.reason == "why");
   CHECK(describe_args(recording.only("request").args) == "id=abc tokens=12");
   CHECK(recording.only("ttft").end_ns - recording.only("ttft").start_ns ==
@@ -158,7 +158,7 @@ TEST_CASE_FIXTURE(Recorder, "triggers: a slow span gives one dump, with itself a
   CHECK(gets_a_dump());
   stop();
   const Recording recording = only_dump();
-  CHECK(recording.info.trigger.kind == "latency");
+  CHECK(recording.info.trigger.kind == TriggerKind::kLatency);
   CHECK(recording.info.trigger.subject.value().args == "id=7");
   CHECK(recording.count("slow") == 1);
 }
@@ -169,7 +169,7 @@ TEST_CASE_FIXTURE(Recorder, "triggers: a span that does not advance is a stall")
   const Span span("stuck");
   CHECK(gets_a_dump());
   stop();
-  CHECK(only_dump().info.trigger.kind == "stall");
+  CHECK(only_dump().info.trigger.kind == TriggerKind::kStall);
 }
 
 TEST_CASE_FIXTURE(Recorder, "triggers: an outlier needs no limit") {
@@ -204,7 +204,7 @@ TEST_CASE_FIXTURE(Recorder, "triggers: the signal dumps, and the program's handl
   CHECK(std::raise(SIGUSR2) == 0);
   CHECK(gets_a_dump());
   stop();
-  CHECK(only_dump().info.trigger.kind == "signal");
+  CHECK(only_dump().info.trigger.kind == TriggerKind::kSignal);
   CHECK(calls.load() == 1);
   CHECK((std::signal(SIGUSR2, original) == handler));
 }

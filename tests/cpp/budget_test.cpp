@@ -4,7 +4,7 @@
 
 #include "recorder/budget/allowance.h"
 #include "recorder/budget/op_cost.h"
-#include "recorder/torch/op_switch.h"
+#include "recorder/sources/torch/op_switch.h"
 
 namespace contprof::budget {
 namespace {

@@ -1,5 +1,5 @@
 // Two simulated hosts, with a network of uneven delays between them and the store.
-#include "triggers/clock_bounds.h"
+#include "triggers/job/clock_bounds.h"
 
 #include <algorithm>
 #include <random>

@@ -3,9 +3,9 @@
 #include <numeric>
 #include <thread>
 
-#include "recorder/collective.h"
+#include "recorder/ring/collective.h"
 #include "tests/cpp/support.h"
-#include "triggers/collective_watch.h"
+#include "triggers/rules/collective_watch.h"
 
 namespace contprof::test {
 namespace {
@@ -27,7 +27,7 @@ std::vector<std::uint64_t> numbers_in(const Recording& recording, Section sectio
 // Shows a watch, whose limit is the default, what is open at each second.
 struct WatchedJob {
   CollectiveWatch watch;
-  Excuses excuses;
+  ExemptIntervals excuses;
   CollectiveWatch::Sight sight{0, {}, 100, 100};
 
   void enqueue(std::uint64_t number, const char* kind = "all_reduce", const char* group = "0") {

@@ -3,8 +3,8 @@
 #include <fstream>
 
 #include "recorder/args.h"
-#include "recorder/system/gauge.h"
-#include "recorder/system/throttle_meter.h"
+#include "recorder/sources/system/gauge.h"
+#include "recorder/sources/system/throttle_meter.h"
 #include "tests/cpp/support.h"
 
 namespace contprof::test {

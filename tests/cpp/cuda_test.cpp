@@ -6,9 +6,9 @@
 #include <random>
 #include <set>
 
-#include "recorder/cuda/clock_map.h"
-#include "recorder/cuda/correlation_ids.h"
-#include "recorder/cuda/fault_detector.h"
+#include "recorder/sources/cuda/clock_map.h"
+#include "recorder/sources/cuda/correlation_ids.h"
+#include "recorder/sources/cuda/fault_detector.h"
 
 namespace contprof::cuda {
 namespace {

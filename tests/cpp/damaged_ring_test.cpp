@@ -2,15 +2,15 @@
 #include <csignal>
 #include <cstring>
 
-#include "dump/frd/reader.h"
-#include "dump/outside.h"
+#include "dump/foreign_ring.h"
+#include "fr_dump/input/frd/reader.h"
 #include "tests/cpp/support.h"
 
 namespace contprof::test {
 namespace {
 
-Recording sound_dump_of(const RingView& view, const std::optional<Invitation>& incident = {}) {
-  OutsideSource source(view, /*is_alive=*/incident.has_value(), incident);
+Recording sound_dump_of(const RingView& view, const std::optional<PeerDumpRequest>& incident = {}) {
+  ForeignRingSource source(view, /*is_alive=*/incident.has_value(), incident);
   frd::Reader reader(file_with(dump_bytes(source)));
   Recording recording = collect(reader);
   CHECK(reader.warnings().empty());
@@ -29,10 +29,10 @@ TEST_CASE("damaged ring: no time in it can spoil the dump") {
     header.latest_sync.try_store({any_time(), any_time(), any_time()});
     header.first_sync.monotonic_ns = any_time();
     header.lanes[0].horizon = any_time();
-    ring->view().annex().fatal.try_store({SIGSEGV, 1, any_time()});
+    ring->view().control_block().fatal.try_store({SIGSEGV, 1, any_time()});
     sound_dump_of(ring->view());
     sound_dump_of(ring->view(),
-                  Invitation{1, any_time(), any_time(), any_time(), any_time(), 0, {}, {}});
+                  PeerDumpRequest{1, any_time(), any_time(), any_time(), any_time(), 0, {}, {}});
   }
 }
 

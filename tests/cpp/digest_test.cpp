@@ -3,10 +3,10 @@
 #include <climits>
 #include <random>
 
-#include "dump/digest/digest_line.h"
-#include "dump/explain/digest_parser.h"
+#include "base/text.h"
+#include "dump/rank_status/digest_line.h"
+#include "fr_dump/input/logs/digest_parser.h"
 #include "recorder/args.h"
-#include "recorder/text.h"
 
 namespace contprof {
 namespace {
@@ -74,11 +74,11 @@ TEST_CASE("a digest has the user's own line, however the library below it moves"
   }
   rank.sample(90'000, 100'000, {{"spin", "log.py", 4}}, kHoldsGil, 77);
   const RankDigest digest = rank.builder.finish();
-  const Stay stuck = digest.stuck.value_or(Stay());
+  const StuckFrame stuck = digest.stuck.value_or(StuckFrame());
   CHECK((stuck.at == CodeLine{"load", "data.py", 88}));
   CHECK(stuck.ms == 61'000);
   CHECK(stuck.inside.value_or(CodeLine()).function == "recv");
-  CHECK(digest.gil_holder.value_or(Stay()).at.function == "spin");
+  CHECK(digest.gil_holder.value_or(StuckFrame()).at.function == "spin");
 }
 
 TEST_CASE("a rank that loops is in the function that it has not left") {
@@ -89,7 +89,7 @@ TEST_CASE("a rank that loops is in the function that it has not left") {
     rank.sample(ms + 50, ms + 100,
                 {{"main", "a.py", 2}, {"retry", "a.py", 21}, {"try", "a.py", 5}});
   }
-  const Stay stuck = rank.builder.finish().stuck.value_or(Stay());
+  const StuckFrame stuck = rank.builder.finish().stuck.value_or(StuckFrame());
   CHECK(stuck.at.function == "retry");
   CHECK(stuck.is_moving);
   CHECK(stuck.ms == 60'000);
@@ -131,7 +131,7 @@ TEST_CASE("any digest makes one line within PIPE_BUF, which keeps the call that 
     CHECK(first.entered() == 339);
     CHECK((first.members.empty() ? round % 3 == 0 : ranks_in(first.members) == members));
     CHECK(back.lacks_channels == (back.channels.size() < digest.channels.size()));
-    CHECK(back.stuck.value_or(Stay()).at.line == 5);
+    CHECK(back.stuck.value_or(StuckFrame()).at.line == 5);
     CHECK(back.place.clock_offset_ns == -5);
   }
 }

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "dump/frd/reader.h"
+#include "fr_dump/input/frd/reader.h"
 #include "recorder/args.h"
 #include "tests/cpp/support.h"
 
@@ -20,7 +20,7 @@ class RandomEvents final : public EventSource {
     info_.host = "host";
     info_.pid = 42;
     info_.end_ns = kEndNs;
-    info_.trigger.kind = "latency";
+    info_.trigger.kind = TriggerKind::kLatency;
     info_.trigger.time_ns = kEndNs;
     info_.trigger.subject = Subject{"span", "request", "id=7", 3, kStartNs, kEndNs, true, 500};
     info_.threads[3] = "main";
@@ -103,7 +103,7 @@ TEST_CASE("frd: the header and the final coverage come back") {
   CHECK(info.host == "host");
   CHECK(info.pid == 42);
   CHECK(info.end_ns == kEndNs);
-  CHECK(info.trigger.kind == "latency");
+  CHECK(info.trigger.kind == TriggerKind::kLatency);
   CHECK(info.trigger.subject.value().args == "id=7");
   CHECK(info.trigger.subject.value().unfinished);
   CHECK(info.threads.at(3) == "main");

@@ -1,8 +1,8 @@
 // When slow ranges become dumps. All times are made up.
-#include "triggers/incidents.h"
+#include "triggers/rules/incidents.h"
 
 #include "tests/cpp/support.h"
-#include "triggers/slow_range_rule.h"
+#include "triggers/rules/slow_range_rule.h"
 
 namespace contprof::test {
 namespace {
@@ -215,7 +215,7 @@ TEST_CASE("excuses: only the time outside expect_slow counts") {
   Timeline timeline(/*cooldown_s=*/0);
   timeline.add("checkpoint", 1, 30.2);
   timeline.add("slow-anyway", 25, 32);
-  Excuses& excuses = timeline.incidents.excuses();
+  ExemptIntervals& excuses = timeline.incidents.excuses();
   excuses.begin(seconds(1.1));
   CHECK(timeline.run_until(30).empty());
   excuses.end(seconds(30));
@@ -232,7 +232,7 @@ TEST_CASE("excuses: nested and unbalanced calls agree with counting tick by tick
     };
     const Interval range = interval();
     const Interval also = interval();
-    Excuses excuses;
+    ExemptIntervals excuses;
     int depth = 0;
     Ticks unexcused = 0;
     for (Ticks time = 0; time < kLength; ++time) {

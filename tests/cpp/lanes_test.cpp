@@ -54,7 +54,7 @@ TEST_CASE("lanes: a flood of ops is counted exactly, and spares the overview and
   CHECK(recording.count("hanging") == 1);
   CHECK(recording.lost("detail_overwritten") > ops / 2);
   CHECK(recording.events.size() + recording.lost() == ops + 2);
-  const Coverage& coverage = recording.info.coverage;
+  const CoverageInfo& coverage = recording.info.coverage;
   CHECK(coverage.held_s.at("detail") < coverage.held_s.at("overview"));
   CHECK(coverage.buffer_for_window > kSmallestRing);
 }

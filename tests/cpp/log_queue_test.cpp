@@ -1,4 +1,4 @@
-#include "recorder/log_queue.h"
+#include "base/log_queue.h"
 
 #include <algorithm>
 #include <atomic>

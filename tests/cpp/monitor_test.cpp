@@ -5,9 +5,9 @@
 
 #include "recorder/ring/span.h"
 #include "tests/cpp/support.h"
-#include "triggers/rank_link.h"
-#include "triggers/slow_range_rule.h"
-#include "triggers/stuck_range_rule.h"
+#include "triggers/job/rank_link.h"
+#include "triggers/rules/slow_range_rule.h"
+#include "triggers/rules/stuck_range_rule.h"
 
 namespace contprof::test {
 namespace {
@@ -182,8 +182,8 @@ TEST_CASE("monitor: asks for stacks while a slow span is open, and reports it as
   const TempDir folder;
   std::atomic<int> breaches{0};
   Archive archive({folder.path(), kMiB, 0600}, "");
-  Looks looks;
-  RankLink ranks(ring->view().annex());
+  NativeStackCapture looks;
+  RankLink ranks(ring->view().control_block());
   Dumper dumper({*ring.operator->(), folder.path(), {}, archive, looks, ranks});
   Monitor monitor(*ring.operator->(), dumper,
                   {[&] { ++breaches; }, [](Monitor&, Ticks) { return kNever; }});

@@ -13,9 +13,9 @@
 #include <list>
 #include <thread>
 
-#include "recorder/native/look.h"
-#include "recorder/native/symbols.h"
 #include "recorder/ring/thread_names.h"
+#include "recorder/sources/native_stacks/look.h"
+#include "recorder/sources/native_stacks/symbols.h"
 #include "tests/cpp/support.h"
 
 #if defined(__x86_64__)
@@ -341,7 +341,7 @@ TEST_CASE("native: a crashed thread unwinds from its handler's stack to the faul
 TEST_CASE("native: another process is read, also when it was stopped in its own code") {
   const Child waiting(outer_wait);
   CHECK(waiting.stack_with("inner_wait").calls("main;", "outer_wait"));
-  const NativeLook look = read_native_stacks(waiting.pid());
+  const NativeStackSet look = read_native_stacks(waiting.pid());
   CHECK(look.missed == 0);
   CHECK(look.threads.at(0).frames.back().function == "syscall");
 
@@ -359,7 +359,7 @@ TEST_CASE("native: another process is read, also when it was stopped in its own 
 }
 
 TEST_CASE("native: a process that cannot be read gives the reason") {
-  const NativeLook gone = read_native_stacks(1 << 30);
+  const NativeStackSet gone = read_native_stacks(1 << 30);
   CHECK(gone.missed == 1);
   CHECK(gone.why_missed.find("No such file") != std::string::npos);
 
@@ -370,7 +370,7 @@ TEST_CASE("native: a process that cannot be read gives the reason") {
   CHECK(succeeds_in_child([&secret] {
     constexpr uid_t kNobody = 65534;
     return (getuid() != 0 || setuid(kNobody) == 0) && eventually([&secret] {
-             const NativeLook look = read_native_stacks(secret.pid());
+             const NativeStackSet look = read_native_stacks(secret.pid());
              return look.threads.empty() && look.missed > 0 &&
                     look.why_missed.find("CAP_SYS_PTRACE") != std::string::npos;
            });

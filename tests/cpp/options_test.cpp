@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "dump/quantities.h"
+#include "base/quantities.h"
 #include "tests/cpp/support.h"
 
 namespace contprof::test {

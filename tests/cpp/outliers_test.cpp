@@ -2,9 +2,9 @@
 #include <cmath>
 #include <numbers>
 
-#include "recorder/duration_history.h"
+#include "recorder/ring/duration_history.h"
 #include "tests/cpp/support.h"
-#include "triggers/unusual_range_rule.h"
+#include "triggers/rules/unusual_range_rule.h"
 
 namespace contprof::test {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <random>
 
-#include "dump/gpu/gpu_links.h"
-#include "dump/spill/spill_sorter.h"
-#include "dump/spill/text_store.h"
+#include "fr_dump/model/gpu_links.h"
+#include "fr_dump/model/spill/spill_sorter.h"
+#include "fr_dump/model/spill/text_store.h"
 
 namespace contprof {
 namespace {

@@ -1,5 +1,5 @@
 // How much a job's hosts ask of its store.
-#include "triggers/store_poller.h"
+#include "triggers/job/store_poller.h"
 
 #include <set>
 

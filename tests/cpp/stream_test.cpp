@@ -3,11 +3,11 @@
 #include <map>
 #include <thread>
 
-#include "dump/cut/process_files.h"
 #include "dump/dump_folder.h"
+#include "fr_dump/input/recording_files.h"
 #include "recorder/ring/follower.h"
 #include "tests/cpp/support.h"
-#include "triggers/streamer.h"
+#include "triggers/storage/streamer.h"
 
 namespace contprof::test {
 namespace {

@@ -5,8 +5,8 @@
 #include <map>
 #include <thread>
 
-#include "dump/frd/reader.h"
 #include "dump/ring_source.h"
+#include "fr_dump/input/frd/reader.h"
 #include "recorder/args.h"
 #include "tests/cpp/support.h"
 

@@ -10,9 +10,9 @@
 #include <filesystem>
 #include <thread>
 
-#include "dump/frd/reader.h"
 #include "dump/frd/writer.h"
 #include "dump/ring_source.h"
+#include "fr_dump/input/frd/reader.h"
 
 namespace contprof::test {
 namespace {

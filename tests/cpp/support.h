@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "dump/recording.h"
+#include "dump/events.h"
 #include "recorder/ring/current.h"
 
 namespace contprof::test {

@@ -1,5 +1,5 @@
 // Users' text on its way to terminals and JSON, and the lines of their code.
-#include "recorder/text.h"
+#include "base/text.h"
 
 #include <unistd.h>
 
@@ -8,9 +8,9 @@
 #include <cmath>
 #include <csignal>
 
+#include "base/log.h"
 #include "dump/json.h"
-#include "recorder/log.h"
-#include "recorder/python/line_table.h"
+#include "recorder/sources/python/line_table.h"
 #include "tests/cpp/support.h"
 
 namespace contprof::test {

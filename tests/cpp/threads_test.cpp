@@ -1,8 +1,8 @@
 // The summary's view of threads.
 #include <algorithm>
 
-#include "dump/analysis/summary.h"
-#include "dump/frd/reader.h"
+#include "fr_dump/analysis/summary/summary.h"
+#include "fr_dump/input/frd/reader.h"
 #include "recorder/args.h"
 #include "tests/cpp/support.h"
 

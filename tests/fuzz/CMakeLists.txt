@@ -1,6 +1,6 @@
 # ./dev fuzz links these with libFuzzer. Other builds have them only for clang-tidy.
 add_library(fuzz_support STATIC EXCLUDE_FROM_ALL support.cpp)
-target_link_libraries(fuzz_support PUBLIC contprof_views)
+target_link_libraries(fuzz_support PUBLIC contprof_output)
 add_executable(fuzz-seeds EXCLUDE_FROM_ALL seeds.cpp)
 target_link_libraries(fuzz-seeds PRIVATE fuzz_support contprof_triggers)
 foreach(reader dump ring trace)

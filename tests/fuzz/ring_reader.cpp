@@ -1,7 +1,7 @@
 #include <cstring>
 #include <memory>
 
-#include "dump/outside.h"
+#include "dump/foreign_ring.h"
 #include "recorder/ring/ring_file.h"
 #include "tests/fuzz/support.h"
 
@@ -24,9 +24,9 @@ void fill(RingBytes& ring, std::string_view input) {
 }
 
 void read_ring(const RingView& view, int mode) {
-  const std::optional<Invitation> incident =
-      mode == kInvited ? view.annex().invitations[0].peek() : std::nullopt;
-  OutsideSource source(view, mode != kDead, incident);
+  const std::optional<PeerDumpRequest> incident =
+      mode == kInvited ? view.control_block().invitations[0].peek() : std::nullopt;
+  ForeignRingSource source(view, mode != kDead, incident);
   // However damaged the ring, the dump must be sound, for the ring is then deleted.
   const std::vector<std::string> warnings = show(dump_of(source));
   require(warnings.empty(), warnings.empty() ? "" : warnings.front());

@@ -6,15 +6,15 @@
 #include <fstream>
 #include <thread>
 
+#include "dump/foreign_ring.h"
 #include "dump/frd/frames.h"
-#include "dump/outside.h"
 #include "recorder/args.h"
-#include "recorder/collective.h"
-#include "recorder/native/stacks.h"
+#include "recorder/ring/collective.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/thread_names.h"
+#include "recorder/sources/native_stacks/stacks.h"
 #include "tests/fuzz/support.h"
-#include "triggers/streamer.h"
+#include "triggers/storage/streamer.h"
 
 namespace contprof::fuzz {
 namespace {
@@ -79,7 +79,7 @@ void record_a_hang() {
 
 void record_collectives() {
   declare_group("0", std::array<std::uint32_t, 3>{0, 1, 4});
-  current_ring()->view().annex().placing.try_store({1, 5});
+  current_ring()->view().control_block().placing.try_store({1, 5});
   end_collective(begin_collective({"0", "all_reduce", "gloo", 1, 64, "float32"}));
   end_collective(begin_collective({"0", "send", "gloo", 1, 8, "int64", 4}), /*failed=*/true);
   begin_collective({"0", "broadcast", "gloo", 2, 64, "float32"});
@@ -131,15 +131,15 @@ void write_seeds(const std::filesystem::path& folder, const std::string& name, v
   current_writer()->begin(Category::kSpan, current_writer()->intern(Category::kSpan, "request"));
   record();
   const std::int64_t time_ns = sync_clocks().wall_ns;
-  Annex& annex = ring->view().annex();
-  annex.set_sources({{"torch", "on"}});
-  annex.fatal.try_store({SIGSEGV, this_thread_id(), now()});
-  annex.invitations[0].post({1, began_ns, time_ns, time_ns, time_ns, 0, {}, {}});
+  ControlBlock& control_block = ring->view().control_block();
+  control_block.set_sources({{"torch", "on"}});
+  control_block.fatal.try_store({SIGSEGV, this_thread_id(), now()});
+  control_block.invitations[0].post({1, began_ns, time_ns, time_ns, time_ns, 0, {}, {}});
   for (int mode = 0; mode < kRingModes; ++mode) {
     save(folder / "ring" / name, mode, ring_pieces(ring->view()));
   }
 
-  OutsideSource source(ring->view(), /*is_alive=*/false, std::nullopt);
+  ForeignRingSource source(ring->view(), /*is_alive=*/false, std::nullopt);
   source.info().trigger.subject = {"span",   "request", "",   this_thread_id(),
                                    began_ns, time_ns,   true, 1};
   save(folder / "dump" / name, kWholeFile, dump_of(source));

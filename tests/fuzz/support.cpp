@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "dump/analysis/report.h"
-#include "dump/causes/causes.h"
-#include "dump/cut/process_files.h"
-#include "dump/export/chrome.h"
-#include "dump/frd/reader.h"
+#include "base/text.h"
 #include "dump/frd/writer.h"
-#include "recorder/text.h"
+#include "fr_dump/analysis/explain/slow_span/explainer.h"
+#include "fr_dump/analysis/summary/report.h"
+#include "fr_dump/input/frd/reader.h"
+#include "fr_dump/input/recording_files.h"
+#include "fr_dump/output/timeline/chrome.h"
 
 namespace contprof::fuzz {
 namespace {

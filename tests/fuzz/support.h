@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "dump/recording.h"
+#include "dump/events.h"
 
 namespace contprof::fuzz {
 

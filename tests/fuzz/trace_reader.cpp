@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <map>
 
-#include "dump/import/importer.h"
+#include "base/text.h"
+#include "fr_dump/input/chrome_trace/importer.h"
 #include "recorder/args.h"
-#include "recorder/text.h"
 
 namespace contprof::fuzz {
 namespace {

@@ -1,0 +1,35 @@
+// What /proc says about processes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace contprof {
+
+std::uint32_t this_thread_id();
+
+struct ProcessStatus {
+  char state = 0;  // as ps shows it
+  pid_t parent = 0;
+  std::uint64_t started_at = 0;  // tells apart two that had the same pid
+};
+
+// Nothing if there is no such process.
+std::optional<ProcessStatus> process_status(pid_t pid);
+// The pid that it knows itself by, which differs if it is in a container.
+pid_t own_pid_of(pid_t pid);
+// It does not block the signal, but sleeps where no handler can run, as on a dead NFS server.
+bool main_thread_is_deaf_to(int signal);
+// This process's, or 0 if that is unknown.
+std::uint64_t pid_namespace();
+bool descends_from(pid_t pid, pid_t ancestor);
+// A job's default name, which differs for a pid that is used again, or in another container.
+std::string job_named_after(pid_t pid);
+// Those that hold a flock(). Empty in sandboxes that do not tell.
+std::vector<pid_t> lock_holders();
+
+}  // namespace contprof

@@ -1,0 +1,63 @@
+// What a Python stack tells: whose code it is, and what kind of thing the thread is doing.
+#pragma once
+
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "fr_dump/analysis/summary/kept_frames.h"
+#include "recorder/event.h"
+
+namespace contprof::causes {
+
+// What the library frames below the user's own are for. It matters when the thread waits.
+enum class Awaits : std::uint8_t {
+  kUnknown,
+  kLock,
+  kResult,   // of another thread: a future, a queue, an event, a join
+  kTurn,     // at a semaphore, or a full queue
+  kProcess,  // a child's or a pool's result
+  kNetwork,
+  kEvents,    // an event loop has nothing to run
+  kWork,      // a pool's or a DataLoader's worker has no job
+  kBackward,  // autograd's threads
+  kRanks,
+};
+
+struct Stack {
+  // The frames nearest to the user, outermost first, without comprehensions and recursion.
+  std::vector<Frame> own;
+  Frame innermost;
+  Awaits awaits = Awaits::kUnknown;
+  bool is_users = false;  // `own` is not of a library
+  bool loads_data = false;
+  bool is_loader_worker = false;
+  bool in_pool = false;  // of threads or processes; `own` then starts with the job
+  bool uses_anyio = false;
+  bool compiles = false;
+  bool imports = false;
+  bool in_event_loop = false;
+  bool in_torch = false;     // its innermost frame is, or it is a library's inside a module
+  bool called_back = false;  // the user's code runs inside an op, as a hook or a custom op does
+
+  const Frame& line() const { return own.empty() ? innermost : own.back(); }
+};
+
+inline bool is_same_function(const Frame& a, const Frame& b) {
+  return a.function == b.function && a.file == b.file;
+}
+
+class Stacks {
+ public:
+  // Null for an empty one, or once there are too many.
+  const Stack* keep(std::span<const Frame> frames);
+  std::string_view keep(std::string_view text);
+
+ private:
+  Frame kept(const Frame& frame);
+
+  KeptFrames texts_;
+  std::unordered_map<std::size_t, Stack> by_hash_;
+};
+
+}  // namespace contprof::causes

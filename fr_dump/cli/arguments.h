@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "fr_dump/output/formats.h"
+#include "fr_dump/select/selection.h"
+#include "fr_dump/select/time_range.h"
+
+namespace contprof::cli {
+
+// The command line is wrong. Any other exception means unreadable input or failed output.
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Arguments {
+  std::vector<std::string> inputs;       // none for the newest incident
+  const ExportFormat* format = nullptr;  // null for the summary
+  std::string output;                    // empty or "-" for stdout
+  TypedRange range;
+  selecting::Selection selection;
+  std::string max_size;         // as typed
+  std::uint64_t max_bytes = 0;  // 0 for no limit
+  ExportOptions options;
+  bool json = false;
+  bool explain = false;
+  bool per_rank = false;
+  bool diff = false;
+  bool open = false;
+  std::optional<std::uint16_t> port;
+  int pid = 0;
+  bool whole_job = false;
+  bool list = false;
+  std::string ring_dir;
+  std::optional<std::string> attachment;
+
+  // Then --request names the span to explain, and cuts nothing.
+  bool explains_request() const { return explain || (format != nullptr && format->name == "html"); }
+};
+
+// Nothing if it has printed the help or the version.
+std::optional<Arguments> parse_arguments(int argc, char** argv);
+
+}  // namespace contprof::cli

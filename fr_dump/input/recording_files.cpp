@@ -1,0 +1,179 @@
+#include "fr_dump/input/recording_files.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/text.h"
+#include "fr_dump/input/chrome_trace/importer.h"
+#include "fr_dump/input/is_trace.h"
+#include "fr_dump/model/extent_text.h"
+
+namespace contprof {
+namespace {
+
+std::string folder_of(const std::string& path) {
+  const std::filesystem::path folder = std::filesystem::path(path).parent_path();
+  return folder.empty() ? "." : folder;
+}
+
+std::unique_ptr<StoredSource> open_whole_or_cut(const StoredFile& file,
+                                                const std::optional<Period>& range) {
+  if (!range) {
+    auto reader = frd::open_dump(file.path, file.bytes);
+    if (!reader->checkpoint()) return reader;
+  }
+  return std::make_unique<Cut>(std::vector{file}, range.value_or(kAllTime));
+}
+
+}  // namespace
+
+ProcessFiles::ProcessFiles(const std::vector<std::string>& paths) {
+  std::vector<std::string> traces;
+  for (const std::string& path : paths) {
+    if (const auto name = StreamFileName::parse(std::string(base_name(path)))) {
+      streams_[name->id].files.add(path, *name);
+    } else if (goes_to_importer(path)) {
+      traces.push_back(path);
+    } else {
+      dumps_.push_back({path, {}});
+    }
+  }
+  import_traces(traces);
+  for (auto& [id, stream] : streams_) stream.files.tidy();
+  if (dumps_.size() + streams_.size() + traces_.size() > 1) set_clock();
+}
+
+void ProcessFiles::set_clock() {
+  std::vector<RecordingInfo> all;
+  const auto note = [&all](const RecordingInfo& header) {
+    RecordingInfo& whose = all.emplace_back();
+    whose.host = header.host;
+    whose.pid = header.pid;
+    whose.rank = header.rank;
+    return whose;
+  };
+  for (Dump& dump : dumps_) dump.whose = note(frd::read_header(dump.path));
+  for (const Trace& trace : traces_) note(trace.process->info);
+  for (auto& [id, stream] : streams_) {
+    if (const auto header = stream.files.header()) stream.whose = note(*header);
+  }
+  clock_ = InputClock(all);
+}
+
+void ProcessFiles::import_traces(const std::vector<std::string>& paths) {
+  kineto::Importer importer;
+  for (const std::string& path : paths) {
+    const bool may_be_left_out = paths.size() > 1 && is_trace(path);
+    try {
+      for (auto& process : importer.import_file(path))
+        traces_.push_back({path, std::move(process)});
+    } catch (const kineto::BadTrace& error) {
+      if (!may_be_left_out || (traces_.empty() && &path == &paths.back())) throw;
+      warnings_.emplace_back(error.what());
+    }
+  }
+}
+
+DataTimes ProcessFiles::times() const {
+  DataTimes times{{kAllTime.end_ns, 0}};
+  const auto take_in = [&](const RecordingInfo& whose, Period own) {
+    const Period time = clock_.from_own(whose, own);
+    times.all = {std::min(times.all.begin_ns, time.begin_ns),
+                 std::max(times.all.end_ns, time.end_ns)};
+  };
+  std::optional<std::int64_t> trigger_ns;
+  bool is_from_peer = true;
+  for (const auto& [path, whose] : dumps_) {
+    const auto dump = frd::open_dump(path);
+    take_in(whose, time_of(*dump));
+    const Trigger& trigger = dump->info().trigger;
+    if (!trigger_ns || (is_from_peer && trigger.kind != TriggerKind::kPeer)) {
+      trigger_ns = clock_.from_own(whose, trigger.time_ns);
+      is_from_peer = trigger.kind == TriggerKind::kPeer;
+    }
+  }
+  for (const auto& [path, trace] : traces_) {
+    take_in(trace->info, trace->time());
+    const Trigger& trigger = trace->info.trigger;  // a trace of a dump has that dump's
+    if (!trigger_ns && trigger.kind != TriggerKind::kImport)
+      trigger_ns = clock_.from_own(trace->info, trigger.time_ns);
+  }
+  times.end_ns = times.all.end_ns;
+  for (auto at = streams_.begin(); at != streams_.end(); ++at) {
+    const auto& [files, whose] = at->second;
+    const std::optional<std::int64_t> end = files.end_ns();
+    if (!end) continue;
+    take_in(whose, {files.begin_ns(), *end});
+    // If the clock was set back, what came last does not have the latest time.
+    const auto next = std::next(at);
+    const bool goes_on = next != streams_.end() && next->first.starts_with(at->first.substr(
+                                                       0, StreamFileName::kRandomDigits));
+    if (!goes_on) times.end_ns = std::max(times.end_ns, clock_.from_own(whose, *end));
+  }
+  if (times.all.begin_ns > times.all.end_ns) {
+    throw std::runtime_error("none of the stream's files can be read; name one to see why");
+  }
+  times.trigger_ns = trigger_ns.value_or(times.end_ns);
+  return times;
+}
+
+std::vector<Process> ProcessFiles::processes(const std::optional<Period>& range) {
+  std::vector<Process> processes;
+  for (const auto& [path, whose] : dumps_) {
+    const auto own = range ? std::optional(clock_.range_for(whose, *range)) : std::nullopt;
+    try {
+      processes.emplace_back(path, [file = StoredFile::as_it_is_now(path), own] {
+        return open_whole_or_cut(file, own);
+      });
+    } catch (const NothingInRange&) {
+      warnings_.push_back(path + " has nothing in that range");
+    }
+  }
+  add_traces(range.value_or(kAllTime), processes);
+  add_streams(range.value_or(kAllTime), processes);
+  if (processes.empty()) refuse_empty(range.value_or(kAllTime));
+  put_triggering_first(processes);
+  return processes;
+}
+
+void ProcessFiles::add_traces(Period range, std::vector<Process>& processes) {
+  for (const Trace& trace : traces_) {
+    const Period own = clock_.range_for(trace.process->info, range);
+    if (!trace.process->time().meets(own)) {
+      warnings_.push_back(trace.path + " has nothing in that range");
+      continue;
+    }
+    processes.emplace_back(
+        trace.path, [process = trace.process, own] { return kineto::open_imported(process, own); });
+  }
+}
+
+void ProcessFiles::add_streams(Period range, std::vector<Process>& processes) {
+  std::multimap<std::int64_t, const Stream*> by_begin;
+  for (const auto& [id, stream] : streams_) by_begin.emplace(stream.files.begin_ns(), &stream);
+  for (const auto& [begin_ns, stream] : by_begin) {
+    const Period own = clock_.range_for(stream->whose, range);
+    const std::vector<StoredFile> files = stream->files.files_for(own);
+    if (files.empty()) continue;
+    const std::string folder = folder_of(files.front().path);
+    try {
+      processes.emplace_back(files.size() == 1 ? files.front().path : folder,
+                             [files, own] { return std::make_unique<Cut>(files, own); });
+    } catch (const NothingInRange&) {  // NOLINT(bugprone-empty-catch): another stream may have it
+    } catch (const std::runtime_error& error) {
+      if (streams_.size() + dumps_.size() + traces_.size() == 1) throw;
+      warnings_.emplace_back(error.what());
+    }
+  }
+}
+
+void ProcessFiles::refuse_empty(Period range) const {
+  std::string asked = "from " + period_text(range);
+  if (range.begin_ns == kAllTime.begin_ns) asked = "until " + exact_time(range.end_ns);
+  if (range.end_ns == kAllTime.end_ns) asked = "since " + exact_time(range.begin_ns);
+  const Period all = times().all;
+  throw std::runtime_error("nothing was recorded " + asked + "; there is data from " +
+                           period_text(all) + (all.meets(range) ? ", with gaps" : ""));
+}
+
+}  // namespace contprof

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "dump/events.h"
+#include "fr_dump/model/coverage.h"
+
+namespace contprof {
+
+// The arguments that mark where a cut went through an event.
+inline constexpr std::string_view kClippedStart = "clipped_start";
+inline constexpr std::string_view kClippedEnd = "clipped_end";
+
+// Passes on the part of each event that lies in a range.
+class Clipper {
+ public:
+  Clipper(Period range, EventSink& sink) : range_(range), sink_(sink) {}
+
+  void event(const Event& event);
+  // At the end of each section.
+  void flush();
+
+ private:
+  struct Spanning {
+    Event event;
+    std::string name;
+    std::string args;
+  };
+
+  void clip(Event event);
+
+  Period range_;
+  EventSink& sink_;
+  std::vector<Spanning> spanning_;
+};
+
+}  // namespace contprof

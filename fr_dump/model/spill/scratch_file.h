@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/file.h"
+
+namespace contprof {
+
+// A file without a name, for what would not fit in memory. It is in the first of $TMPDIR,
+// /var/tmp and /tmp that takes it, or else in memory after all. Failures throw std::system_error.
+class ScratchFile {
+ public:
+  ScratchFile();
+
+  int descriptor() const { return file_.get(); }
+  void append(std::string_view bytes);
+  void read(std::uint64_t offset, std::span<char> bytes) const;
+  // Takes the room now, as a mapping could report a full disk only by a signal.
+  void reserve(std::uint64_t size);
+  [[noreturn]] void fail() const;
+
+ private:
+  FileDescriptor file_;
+  std::string folder_;
+};
+
+}  // namespace contprof

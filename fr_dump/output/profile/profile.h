@@ -1,0 +1,43 @@
+// A profile says how much time went to each stack. docs/exports.md says what the stacks are.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fr_dump/model/recording.h"
+#include "fr_dump/output/common/options.h"
+
+namespace contprof {
+
+struct ProfileValues {
+  std::int64_t wall_ns = 0;
+  std::int64_t cpu_ns = 0;
+  std::int64_t gpu_ns = 0;
+  std::int64_t traced_ns = 0;  // in ranges, without those inside them
+  std::int64_t calls = 0;      // ranges, and pieces of GPU work
+
+  std::int64_t of(Weight weight) const {
+    return std::array{wall_ns, cpu_ns, gpu_ns, traced_ns}[index_of(weight)];
+  }
+};
+
+struct ProfileEntry {
+  const RecordingInfo& info;
+  std::string_view thread;       // a name that no other thread of the process has
+  std::span<const Frame> stack;  // outermost first, and never empty; a range has no file
+  ProfileValues values;
+};
+
+// Memory is bounded, so where there are very many stacks, one may come more than once.
+// Returns what the recordings lack, a sentence each.
+std::vector<std::string> for_each_profile_entry(
+    std::span<Process> processes, const std::function<void(const ProfileEntry&)>& visit);
+
+std::string no_time_in_profile(Weight weight);
+
+}  // namespace contprof

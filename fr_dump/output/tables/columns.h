@@ -1,0 +1,21 @@
+// The tables in columns, for contprof.load(). Only python/contprof/_tables of the same version
+// reads this, so it can change freely.
+//
+// A line of JSON has the version and the tables. Each batch of one table's rows is then a line of
+// JSON and `size` bytes. A batch has the table's columns, `dump`, and for events those of `events`.
+// A column is either {"all": VALUE} or has offset and size of its buffers, which are laid out as in
+// Arrow: `values`, and if some are null, `valid`. Those of text are 32-bit indexes of words,
+// which `offsets` delimit in `text`. The last line is `end`.
+#pragma once
+
+#include <span>
+
+#include "dump/output.h"
+#include "fr_dump/model/recording.h"
+#include "fr_dump/output/common/options.h"
+
+namespace contprof {
+
+void write_columns(std::span<Process> processes, const ExportOptions& options, Output& output);
+
+}  // namespace contprof

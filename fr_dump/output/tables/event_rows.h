@@ -1,0 +1,68 @@
+#pragma once
+
+#include <string>
+
+#include "dump/json.h"
+#include "fr_dump/analysis/stats/budget_gaps.h"
+#include "fr_dump/model/flame_chart.h"
+#include "fr_dump/model/gpu_links.h"
+#include "fr_dump/model/kernel_names.h"
+#include "fr_dump/model/recording.h"
+#include "fr_dump/output/tables/row.h"
+#include "fr_dump/output/tables/stack_rows.h"
+
+namespace contprof::tables {
+
+// Turns the events of one process after another into rows. They have the names and categories of
+// the Chrome trace, so that the two agree on counts and times.
+class EventRows final : public EventSink {
+ public:
+  EventRows(RowSink& sink, TableSet wanted);
+
+  // `links` may be null if no table of GPU work is wanted.
+  void begin_process(const Process& process, Period window, std::int64_t shift_ns,
+                     const GpuLinks* links);
+  void event(const Event& event) override;
+  void end(const RecordingInfo& info) override;
+
+  bool omits_gaps() const { return omits_gaps_; }
+
+ private:
+  struct Identity {
+    std::int64_t id = 0;
+    std::string_view name;
+    std::string_view category;
+    std::string_view kind;
+  };
+
+  void set_common(const Identity& identity, std::uint32_t tid, Period time, Flags flags);
+  void set_args(const Event& event);
+  void set_span(const Event& span);
+  void set_work(const Event& work);
+  void set_launch(const GpuLinks::Call* call);
+  void set_collective(const Event& collective);
+  void set_sample(const Event& sample);
+  void write_frame(const FrameSlice& frame);
+  void write_missing_parts(const Extent& extent);
+
+  RowSink& sink_;
+  TableSet wanted_;
+  const Process* process_ = nullptr;
+  const GpuLinks* links_ = nullptr;
+  Period window_;
+  views::Gaps op_gaps_;
+  bool omits_gaps_ = false;
+  std::int64_t shift_ns_ = 0;
+  std::int64_t process_id_ = 0;
+  std::int64_t ids_before_ = 0;  // the events of earlier processes
+  std::int64_t last_id_ = 0;
+  std::int64_t last_derived_id_ = 0;  // these count down, as they come between the others
+  Row row_;
+  std::string made_name_;
+  std::string args_;
+  StackRows stacks_;
+  KernelNames kernel_names_;
+  FlameChart flames_;
+};
+
+}  // namespace contprof::tables

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "dump/output.h"
+#include "fr_dump/model/spill/text_cache.h"
+#include "fr_dump/output/timeline/perfetto/proto.h"
+
+namespace contprof::pftrace {
+
+enum class Table : std::uint8_t { kCategories, kNames, kArgNames, kArgTexts };
+
+// The packets of a trace, which are compressed in batches. Text is interned, and each event's time
+// is its distance from the one before.
+class Packets {
+ public:
+  // The trace's time is 0 at `base_ns` since the epoch.
+  Packets(Output& output, std::int64_t base_ns);
+
+  std::uint64_t intern(Table table, std::string_view text);
+  // A packet that has no time, and this one field.
+  void describe(Field field, std::string_view message);
+  // `ns` never goes back.
+  void event(std::int64_t ns, std::string_view track_event);
+  void finish() { compress(); }
+
+ private:
+  void add_packet();
+  void compress();
+
+  Output& output_;
+  std::string packet_;
+  std::string batch_;
+  std::int64_t now_ns_ = 0;
+  std::array<TextCache<std::uint64_t>, 4> ids_;  // by Table
+  std::array<std::uint64_t, 4> last_ids_{};
+};
+
+}  // namespace contprof::pftrace

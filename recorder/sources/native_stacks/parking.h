@@ -1,0 +1,19 @@
+// Holds the program's threads still while a fatal signal waits for its dump. Without us they would
+// be dead by then, so they must not commit work, exit or call exec. Safe in a signal handler.
+#pragma once
+
+#include <cstdint>
+
+#include "base/clock.h"
+
+namespace contprof::native {
+
+// All but the caller and the recorder's own, until unpark_threads() or `deadline`. The caller is
+// in the handler of `signal`, and callers take turns.
+void park_threads(int signal, Ticks deadline);
+void unpark_threads();
+// Whether this thread of the program's is being held.
+bool is_parked(std::uint32_t tid);
+void forget_parking_after_fork();
+
+}  // namespace contprof::native

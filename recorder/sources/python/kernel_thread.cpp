@@ -1,0 +1,90 @@
+#include "recorder/sources/python/kernel_thread.h"
+
+#include <charconv>
+#include <string>
+#include <utility>
+
+#include "base/background.h"
+#include "base/file.h"
+#include "base/own_cpu.h"
+
+namespace contprof {
+namespace {
+
+// No file is kept open, since a process can have more threads than descriptors.
+std::string read_own_task_file(std::uint32_t tid, const char* name) {
+  return read_small_file("/proc/self/task/" + std::to_string(tid) + "/" + name);
+}
+
+std::optional<std::uint64_t> number_after(std::string_view text, std::string_view mark, int base) {
+  const std::size_t at = text.find(mark);
+  if (at == std::string_view::npos) return std::nullopt;
+  std::uint64_t value = 0;
+  const auto result =
+      std::from_chars(text.data() + at + mark.size(), text.data() + text.size(), value, base);
+  return result.ec == std::errc() ? std::optional(value) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Ticks> KernelThread::read_queued() const {
+  const std::string text = read_own_task_file(tid_, "schedstat");
+  const auto ns = number_after(text, " ", 10);
+  // A kernel that has the file and does not count gives zeros.
+  if (!ns || text.starts_with("0 0 0")) return std::nullopt;
+  return static_cast<Ticks>(*ns / kTickNs);
+}
+
+std::optional<Progress> KernelThread::look(Ticks time) {
+  const std::optional<std::int64_t> cpu_ns = cpu_ns_of(tid_);
+  if (!cpu_ns) return std::nullopt;
+  const Ticks before = std::exchange(looked_at_, time);
+  const std::int64_t cpu_ns_before = std::exchange(cpu_ns_, *cpu_ns);
+  // A clock that goes back is a new thread's, which has been given an old id.
+  if (before == 0 || *cpu_ns < cpu_ns_before) {
+    queued_ = read_queued();
+    return Progress{.has_run = true};
+  }
+  Progress progress{*cpu_ns != cpu_ns_before, *cpu_ns / kTickNs - cpu_ns_before / kTickNs};
+  off_cpu_ += std::max<Ticks>(time - before - progress.cpu, 0);
+  if (!progress.has_run) return progress;
+
+  // A thread that ran all the time has not waited, but for a wait that was under way last time.
+  const bool is_off_cpu = off_cpu_ >= ticks_from_ms(1);
+  if (std::exchange(was_off_cpu_, is_off_cpu) || is_off_cpu) {
+    off_cpu_ = 0;
+    if (const std::optional<Ticks> queued = read_queued()) {
+      progress.queued = std::max<Ticks>(*queued - queued_.value_or(*queued), 0);
+      queued_ = queued;
+    }
+  }
+  return progress;
+}
+
+KernelState KernelThread::state(const Gil& gil) const {
+  const auto is_running = [this] {
+    const std::optional<std::int64_t> first = cpu_ns_of(tid_);
+    return first > cpu_ns_ && cpu_ns_of(tid_) > first;
+  };
+  if (is_running()) return {ThreadState::kRunning};
+
+  // "running", or a call's number and arguments. A futex's first argument is its address.
+  const std::string call = read_own_task_file(tid_, "syscall");
+  if (call.starts_with("running")) return {ThreadState::kRunnable};
+  if (const auto argument = number_after(call, " 0x", 16)) {
+    if (gil.contains(*argument)) return {ThreadState::kAsleepOnGil};
+    const auto number = number_after(call, "", 10);
+    return {ThreadState::kAsleepElsewhere, number ? static_cast<long>(*number) : -1};
+  }
+  // Some sandboxes lack that file, and a process that has changed its user may not read it.
+  const std::string stat = read_own_task_file(tid_, "stat");
+  const std::size_t name_end = stat.rfind(')');
+  const bool runnable = name_end != std::string::npos && stat.compare(name_end, 3, ") R") == 0;
+  return {runnable ? ThreadState::kRunnable : ThreadState::kAsleep};
+}
+
+bool KernelThread::is_the_recorders_own() const {
+  return read_own_task_file(tid_, "comm").starts_with(kOwnThreadPrefix);
+}
+
+}  // namespace contprof

@@ -1,0 +1,56 @@
+// What the kernel knows of one of this process's threads.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "base/clock.h"
+#include "recorder/sources/python/interpreter_reader.h"
+
+namespace contprof {
+
+// What a thread got between two looks.
+struct Progress {
+  bool has_run = false;
+  Ticks cpu = 0;
+  // The kernel counts a wait for a CPU when it ends, so this can reach back before the first look.
+  Ticks queued = 0;
+};
+
+enum class ThreadState : std::uint8_t {
+  kRunning,
+  kRunnable,  // but on no CPU at this instant, which may be because the sampler has taken it
+  kAsleepOnGil,
+  kAsleepElsewhere,
+  kAsleep,  // the kernel does not say on what
+};
+
+struct KernelState {
+  ThreadState state;
+  long call = -1;  // with kAsleepElsewhere, the number of the system call, if it is in one
+};
+
+class KernelThread {
+ public:
+  explicit KernelThread(std::uint32_t tid) : tid_(tid) {}
+
+  // Nothing if the thread has gone. The first look only takes the starting values.
+  std::optional<Progress> look(Ticks time);
+  // Right after a look.
+  KernelState state(const Gil& gil) const;
+
+  bool knows_run_queue() const { return queued_.has_value(); }
+  bool is_the_recorders_own() const;
+
+ private:
+  std::optional<Ticks> read_queued() const;
+
+  std::uint32_t tid_;
+  Ticks looked_at_ = 0;
+  std::int64_t cpu_ns_ = 0;
+  std::optional<Ticks> queued_;
+  Ticks off_cpu_ = 0;  // since `queued_` was read
+  bool was_off_cpu_ = false;
+};
+
+}  // namespace contprof

@@ -1,0 +1,131 @@
+#include "recorder/sources/python/python_source.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <optional>
+#include <system_error>
+
+#include "base/log.h"
+#include "recorder/budget/sample_stride.h"
+#include "recorder/ring/current.h"
+#include "recorder/ring/own_stack.h"
+#include "recorder/sources/python/stack_writer.h"
+#include "recorder/sources/python/task_watcher.h"
+#include "recorder/sources/python/thread_list.h"
+
+namespace contprof {
+
+PythonSource& PythonSource::instance() {
+  static auto* const source = new PythonSource;
+  return *source;
+}
+
+void PythonSource::start() {
+  if (running_.load()) return;
+  if (hz_ == 0) return status_.set("off: sample_hz is 0");
+  std::unique_ptr<InterpreterReader> reader =
+      checked_ != nullptr ? checked_->fresh_copy() : nullptr;
+  if (reader == nullptr) {
+    if (!refusal_.empty()) say_once("Python stacks are not sampled: " + refusal_);
+    return status_.set("off: " + (refusal_.empty() ? "not started from Python" : refusal_));
+  }
+  {
+    const std::lock_guard lock(reader_mutex_);
+    reader_ = std::move(reader);
+  }
+  try {
+    thread_.start("contprof-sample",
+                  [this, period = ticks_from_seconds(1 / hz_)](auto&) { run(period); });
+  } catch (const std::system_error& error) {
+    return status_.set(std::string("off: its thread did not start: ") + error.what());
+  }
+  own_stack_provider.store(add_with_own_stack);
+  running_.store(true);
+  status_.set("on");
+}
+
+void PythonSource::run(Ticks period) {
+  std::optional<ThreadList> threads;  // once there is a slot to write in
+  std::optional<TaskWatcher> tasks;
+  Ticks previous = now();
+  budget::SampleStride strides(period);
+  Ticks stride = 1;
+  const auto sample = [&](bool flush) {
+    Writer* writer = current_writer();
+    if (writer == nullptr) return;
+    const std::lock_guard lock(reader_mutex_);
+    if (!threads) threads.emplace(*reader_, *writer);
+    if (!tasks) tasks.emplace(*reader_, *threads, writer->ring());
+    Round round{std::max(now(), previous + 1), stride * period, reader_->gil()};
+    round.weight = std::clamp<Ticks>((round.time - previous + period / 2) / period, 1, stride);
+    if (round.is_long_after(previous)) {
+      writer->ring().count(Loss::kSampleLate, (round.time - previous) / period - stride);
+    }
+    previous = round.time;
+    threads->sample(round, /*look_at_all=*/flush);
+    if (flush) threads->flush();
+    tasks->sample(round, /*for_dump=*/flush && dump_is_near_.exchange(false));
+  };
+  for (Ticks due = previous + period; !thread_.stopping();) {
+    thread_.sleep_until(due);
+    flush_request_.serve([&] { sample(/*flush=*/true); });
+    const Ticks time = now();
+    if (time < due) continue;
+    if (previous < due) sample(/*flush=*/false);
+    stride = strides.next();
+    due += ((time - due) / period + stride) * period;
+  }
+  dump_is_near_.store(true);
+  sample(/*flush=*/true);  // for the stream's last round
+}
+
+PythonStack PythonSource::read_own_stack(std::uint32_t tid) {
+  std::unique_lock lock(reader_mutex_, std::defer_lock);
+  for (int tries = 0; tries < 100 && !lock.try_lock(); ++tries) usleep(500);
+  PythonStack stack;
+  if (!lock || reader_ == nullptr) return stack;
+  for (const PythonThread& thread : reader_->threads().value_or(std::vector<PythonThread>())) {
+    if (thread.tid == tid && reader_->read_stack(thread, stack) && !stack.frames.empty())
+      return stack;
+  }
+  return {};
+}
+
+void PythonSource::add_with_own_stack(Writer& writer, Record record) {
+  PythonStack stack;
+  std::vector<RecordFrame> frames;
+  try {
+    stack = instance().read_own_stack(writer.tid());
+    record.stack = frames = record_frames(stack, writer);
+  } catch (const std::bad_alloc&) {
+    writer.ring().count(Loss::kSampleUnreadable);
+  }
+  if (stack.cut) record.flags |= kStackCut;
+  writer.add(record);
+}
+
+void PythonSource::stop(bool /*exiting*/) {
+  running_.store(false);
+  own_stack_provider.store(nullptr);
+  thread_.stop();
+  const std::lock_guard lock(reader_mutex_);
+  reader_.reset();
+  status_.set("off: stopped");
+}
+
+void PythonSource::flush(Ticks deadline, Unfinished /*unfinished*/) {
+  dump_is_near_.store(true);
+  release_held(deadline);
+}
+
+void PythonSource::release_held(Ticks deadline) {
+  if (running_.load()) flush_request_.ask(thread_, deadline);
+}
+
+void PythonSource::after_fork() {
+  own_stack_provider.store(nullptr);
+  new (this) PythonSource;
+}
+
+}  // namespace contprof

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "base/background.h"
+#include "recorder/flush_request.h"
+#include "recorder/ring/writer.h"
+#include "recorder/source.h"
+#include "recorder/sources/python/interpreter_reader.h"
+#include "recorder/status_text.h"
+
+namespace contprof {
+
+// Samples the stacks of all Python threads, from a thread that never takes the GIL.
+//
+// The Python layer gives it a reader that has passed its self-test, or the
+// reason why there is none.
+class PythonSource final : public Source {
+ public:
+  static PythonSource& instance();
+
+  void use(std::shared_ptr<const InterpreterReader> reader) { checked_ = std::move(reader); }
+  void refuse(std::string reason) { refusal_ = std::move(reason); }
+  void set_rate(double hz) { hz_ = hz; }
+
+  std::string_view name() const override { return "python"; }
+  std::string status() const override { return status_.get(); }
+  void start() override;
+  void stop(bool exiting) override;
+  void flush(Ticks deadline, Unfinished unfinished) override;
+  void release_held(Ticks deadline) override;
+  void after_fork() override;
+
+ private:
+  static void add_with_own_stack(Writer& writer, Record record);
+  PythonStack read_own_stack(std::uint32_t tid);
+  void run(Ticks period);
+
+  std::mutex reader_mutex_;  // the sampler holds it for a round; the program's threads only try
+  std::unique_ptr<InterpreterReader> reader_;
+  std::shared_ptr<const InterpreterReader> checked_;  // each start works with a copy
+  std::string refusal_;
+  double hz_ = 0;
+  std::atomic<bool> running_{false};
+  std::atomic<bool> dump_is_near_{false};
+  BackgroundThread thread_;
+  FlushRequest flush_request_;
+  StatusText status_{"off: stopped"};
+};
+
+}  // namespace contprof

@@ -1,0 +1,157 @@
+#include "recorder/sources/python/thread_list.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace contprof {
+
+ThreadList::ThreadList(InterpreterReader& reader, Writer& writer)
+    : reader_(reader),
+      writer_(writer),
+      usage_bytes_(Allowance::of_overview(writer.ring().view(), 1.0 / 16)) {}
+
+// Walking the interpreter's list costs system calls for each thread, so it is done only while
+// threads come and go, and now and then.
+bool ThreadList::is_refresh_due() {
+  constexpr int kMostRoundsToStart = 50;
+  constexpr int kRoundsBetweenChecks = 25;
+  constexpr int kRoundsBetweenWalks = 500;
+  // In every round: a native thread's new state can come and go with no trace in the GIL.
+  const std::uint64_t newest = reader_.newest_serial();
+  const std::uint64_t rounds = rounds_since_newest_ =
+      newest == std::exchange(newest_serial_, newest) ? rounds_since_newest_ + 1 : 0;
+  if (rounds % kRoundsBetweenWalks == 0 || (is_unsettled_ && rounds < kMostRoundsToStart))
+    return true;
+  return rounds % kRoundsBetweenChecks == 0 && (is_unsettled_ || recording_threads() != recording_);
+}
+
+std::vector<std::uint32_t> ThreadList::recording_threads() const {
+  const RingView& view = writer_.ring().view();
+  const std::size_t slots =
+      std::min(view.header().slots_ever_used.load(), view.geometry().slot_count);
+  std::vector<std::uint32_t> tids;
+  for (const Slot& slot : view.slots().first(slots)) tids.push_back(slot.tid.load(kRelaxed));
+  return tids;
+}
+
+void ThreadList::refresh() {
+  const auto found = reader_.threads();
+  is_unsettled_ = !found;
+  if (!found) {
+    rounds_since_newest_ = 0;
+    return;
+  }
+  std::map<std::uint32_t, std::vector<PythonThread>> current;
+  for (const PythonThread& thread : *found) {
+    // Until its own thread starts, a state names none, or the one that made it.
+    is_unsettled_ |= thread.tid == 0 || current.contains(thread.tid);
+    current[thread.tid].push_back(thread);
+  }
+  recording_ = recording_threads();
+  for (const std::uint32_t tid : recording_) current.try_emplace(tid);
+  current.erase(0);
+
+  for (Turn& turn : turns_) catch_up(turn, last_round_.time);
+  turns_.clear();
+  for (auto it = threads_.begin(); it != threads_.end();) {
+    const bool has_gone = !current.contains(it->first);
+    if (has_gone) flush(it->second);
+    it = has_gone ? threads_.erase(it) : std::next(it);
+  }
+  for (const auto& [tid, states] : current) {
+    const auto [place, is_new] = threads_.try_emplace(tid, tid);
+    Followed& thread = place->second;
+    thread.is_ours =
+        states.empty() && (is_new ? thread.kernel.is_the_recorders_own() : thread.is_ours);
+    match_states(thread, states);
+    if (!thread.is_ours) turns_.push_back({&thread, states.empty() ? 0 : states.front().state});
+  }
+}
+
+void ThreadList::match_states(Followed& thread, const std::vector<PythonThread>& states) {
+  std::vector<SampledThread> kept;
+  for (const PythonThread& state : states) {
+    const auto known =
+        std::find_if(thread.states.begin(), thread.states.end(),
+                     [&](const SampledThread& old) { return old.serial() == state.serial; });
+    kept.push_back(known != thread.states.end() ? std::move(*known) : SampledThread(state));
+    if (known != thread.states.end()) thread.states.erase(known);
+  }
+  for (SampledThread& gone : thread.states) gone.flush({writer_, thread.stacks});
+  thread.states = std::move(kept);
+}
+
+void ThreadList::sample(Round& round, bool look_at_all) {
+  constexpr Ticks kLongestOversight = ticks_from_ms(50);
+  if (is_refresh_due()) refresh();
+  usage_bytes_.grow(round.time - last_round_.time);
+  UsageOutput usage{writer_, usage_bytes_};
+  if (usage_bytes_.is_spent()) {
+    const std::size_t active = std::count_if(turns_.begin(), turns_.end(), [&](const Turn& turn) {
+      return round.time - turn.thread->ran_at < kTicksPerSecond;
+    });
+    usage.shortest = usage_bytes_.time_to_earn(active * UsageOutput::kEventBytes);
+  }
+
+  // To get anywhere in Python, a thread that wakes must take the GIL or wait for it. Either leaves
+  // a trace there, unless it was the last to hold it. Without one, threads at rest are passed over.
+  const Round before = std::exchange(last_round_, round);
+  const bool has_trace = round.gil != before.gil || round.is_long_after(before.time);
+  const bool is_due = round.time - all_seen_at_ + round.period / 2 >= kLongestOversight;
+  look_at_all |= has_trace || is_due;
+  if (look_at_all) all_seen_at_ = round.time;
+  for (Turn& turn : turns_) {
+    if (turn.rests && !look_at_all && turn.state != round.gil.last_holder) {
+      turn.passed_over += round.weight;
+      continue;
+    }
+    if (const Ticks time = now(); time - round.time > round.period / 2) {
+      round = {time, round.period, reader_.gil(), round.weight};
+    }
+    catch_up(turn, before.time);
+    sample(round, turn, usage);
+  }
+}
+
+void ThreadList::catch_up(Turn& turn, Ticks time) {
+  const std::uint32_t rounds = std::exchange(turn.passed_over, 0);
+  if (rounds == 0 || time <= turn.thread->sampled_at) return;
+  for (SampledThread& state : turn.thread->states) state.rest_until(time, rounds);
+  turn.thread->sampled_at = time;
+}
+
+void ThreadList::sample(const Round& round, Turn& turn, UsageOutput& usage) {
+  constexpr Ticks kLongRest = kTicksPerSecond / 4;
+  Followed& thread = *turn.thread;
+  const std::optional<Progress> progress = thread.kernel.look(round.time);
+  turn.rests = false;
+  if (!progress) {
+    is_unsettled_ = true;
+    return flush(thread);
+  }
+  if (progress->has_run) thread.ran_at = round.time;
+  turn.rests = round.time - thread.ran_at > kLongRest && thread.states.size() <= 1;
+  for (SampledThread& state : thread.states) {
+    state.sample(round, thread.kernel, *progress, reader_, {writer_, thread.stacks});
+    turn.rests &= state.is_at_rest();
+  }
+  thread.usage.add(round, std::exchange(thread.sampled_at, round.time), *progress,
+                   thread.kernel.knows_run_queue(), usage);
+}
+
+void ThreadList::flush(Followed& thread) {
+  for (SampledThread& state : thread.states) state.flush({writer_, thread.stacks});
+  UsageOutput usage{writer_, usage_bytes_};
+  thread.usage.flush(usage);
+}
+
+void ThreadList::flush() {
+  for (auto& [tid, thread] : threads_) flush(thread);
+}
+
+Ticks ThreadList::last_ran(std::uint32_t tid) const {
+  const auto found = threads_.find(tid);
+  return found != threads_.end() ? found->second.ran_at : kNever;
+}
+
+}  // namespace contprof

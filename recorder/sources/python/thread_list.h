@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "recorder/sources/python/sampled_thread.h"
+#include "recorder/sources/python/usage_meter.h"
+
+namespace contprof {
+
+// The threads that the sampler follows: the interpreter's, and others that have recorded something.
+class ThreadList {
+ public:
+  ThreadList(InterpreterReader& reader, Writer& writer);
+
+  // `round` is brought up to date if the sampler is held up half-way.
+  void sample(Round& round, bool look_at_all);
+  void flush();
+  // The last round that found that the thread had run, or kNever if it is not followed.
+  Ticks last_ran(std::uint32_t tid) const;
+
+ private:
+  struct Followed {
+    explicit Followed(std::uint32_t tid) : kernel(tid), usage(tid) {}
+
+    KernelThread kernel;
+    UsageMeter usage;
+    StackWriter stacks;
+    std::vector<SampledThread> states;  // usually one
+    Ticks sampled_at = 0;
+    Ticks ran_at = 0;
+    bool is_ours = false;
+  };
+
+  // What each round goes through. It is small because the sampler wakes to a cold cache.
+  struct Turn {
+    Followed* thread;
+    Address state = 0;
+    bool rests = false;
+    std::uint32_t passed_over = 0;
+  };
+
+  bool is_refresh_due();
+  void refresh();
+  void match_states(Followed& thread, const std::vector<PythonThread>& states);
+  std::vector<std::uint32_t> recording_threads() const;
+  void catch_up(Turn& turn, Ticks time);
+  void sample(const Round& round, Turn& turn, UsageOutput& usage);
+  void flush(Followed& thread);
+
+  InterpreterReader& reader_;
+  Writer& writer_;
+  std::map<std::uint32_t, Followed> threads_;
+  std::vector<Turn> turns_;
+  std::vector<std::uint32_t> recording_;
+  bool is_unsettled_ = false;  // a thread is starting or has gone
+  Allowance usage_bytes_;
+  Round last_round_;
+  Ticks all_seen_at_ = 0;
+  std::uint64_t newest_serial_ = 0;
+  std::uint64_t rounds_since_newest_ = 0;
+};
+
+}  // namespace contprof

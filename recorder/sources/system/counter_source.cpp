@@ -1,0 +1,149 @@
+#include "recorder/sources/system/counter_source.h"
+
+#include <sys/resource.h>
+
+#include <map>
+#include <system_error>
+
+#include "recorder/flush_request.h"
+#include "recorder/ring/current.h"
+#include "recorder/sources/system/gauge.h"
+#include "recorder/sources/system/throttle_meter.h"
+#include "recorder/sources/torch/gpu_allocator.h"
+#include "recorder/sources/torch/torch_source.h"
+
+namespace contprof {
+namespace counting {
+
+constexpr Ticks kPeriod = ticks_from_ms(100);
+constexpr Ticks kBetweenCgroupLooks = kTicksPerSecond;
+constexpr Ticks kTimeToStop = kTicksPerSecond;
+constexpr Ticks kTimeToFlush = ticks_from_ms(100);
+constexpr double kMiB = 1 << 20;
+constexpr double kShare = 1.0 / 100;
+
+struct GpuGauges {
+  GpuGauges(const std::string& prefix, const Ring& ring)
+      : allocated(prefix + " allocated_bytes", kMiB, kShare / 2, ring),
+        reserved(prefix + " reserved_bytes", 1, kShare / 2, ring),
+        retries(prefix + " alloc_retries", 1, kShare / 2, ring) {}
+
+  Gauge allocated;
+  Gauge reserved;
+  Gauge retries;
+};
+
+class Meters {
+ public:
+  explicit Meters(const Ring& ring)
+      : rss_("rss_bytes", kMiB, kShare, ring),
+        minor_faults_("minor_faults", 256, kShare, ring),
+        major_faults_("major_faults", 1, kShare, ring),
+        throttled_("cgroup_throttled_ms", 0.5, 4 * kShare, ring) {}
+
+  // False if throttling cannot be seen.
+  bool read(Writer& writer, bool at_once) {
+    const Ticks time = now();
+    const auto note = [&](Gauge& gauge, auto value) {
+      gauge.note(writer, time, static_cast<double>(value), at_once);
+    };
+    const std::optional<double> throttled_ms = throttle_.throttled_ms();
+    if (throttled_ms) note(throttled_, *throttled_ms);
+    if (const auto pages = decimal_after(memory_.read(), " ")) note(rss_, *pages * getpagesize());
+    if (rusage usage{}; getrusage(RUSAGE_SELF, &usage) == 0) {
+      note(minor_faults_, usage.ru_minflt);
+      note(major_faults_, usage.ru_majflt);
+    }
+    for (const GpuMemory& gpu : read_gpu_allocator()) {
+      GpuGauges& gauges =
+          gpus_.try_emplace(gpu.device, "GPU " + std::to_string(gpu.device), writer.ring())
+              .first->second;
+      note(gauges.allocated, gpu.allocated_bytes);
+      note(gauges.reserved, gpu.reserved_bytes);
+      if (gpu.retries) note(gauges.retries, *gpu.retries);
+    }
+    if (time - looked_at_ >= kBetweenCgroupLooks) {
+      throttle_.look_again();
+      looked_at_ = time;
+    }
+    return throttled_ms.has_value();
+  }
+
+ private:
+  KeptFile memory_{"/proc/self/statm"};
+  ThrottleMeter throttle_;
+  Ticks looked_at_ = now();
+  Gauge rss_;
+  Gauge minor_faults_;
+  Gauge major_faults_;
+  Gauge throttled_;
+  std::map<int, GpuGauges> gpus_;
+};
+
+}  // namespace counting
+
+struct CounterSource::Worker {
+  BackgroundThread thread;
+  FlushRequest flushes;
+};
+
+CounterSource& CounterSource::instance() {
+  static auto* const source = new CounterSource;
+  return *source;
+}
+
+void CounterSource::set_wanted(bool wanted) { is_gpu_memory_wanted = wanted_ = wanted; }
+
+void CounterSource::start() {
+  if (!wanted_) return status_.set("off: counters=off");
+  if (current_ring() == nullptr || running_.load() != nullptr) return;
+  if (worker_ == nullptr) worker_ = new Worker;
+  if (!worker_->thread.stop_by(now())) return status_.set("off: a read of /proc never returned");
+  // If torch comes later, its source does this.
+  if (TorchSource::instance().status().starts_with("on")) listen_to_gpu_allocator();
+  status_.set("on");
+  try {
+    worker_->thread.start("contprof-count", [this](BackgroundThread&) { run(*worker_); });
+    running_.store(worker_);
+  } catch (const std::system_error& error) {
+    status_.set(std::string("off: its thread did not start: ") + error.what());
+  }
+}
+
+void CounterSource::run(Worker& worker) {
+  std::optional<counting::Meters> meters;  // once there is a slot to write in
+  bool saw_throttling = true;
+  const auto read = [&](bool at_once) {
+    Writer* writer = current_writer();
+    if (writer == nullptr) return;
+    if (!meters) meters.emplace(writer->ring());
+    const bool sees = meters->read(*writer, at_once);
+    if (sees == std::exchange(saw_throttling, sees) || worker.thread.stopping()) return;
+    status_.set(sees ? "on" : "on, without CPU throttling; mount the cgroup file system");
+  };
+  while (!worker.thread.stopping()) {
+    read(/*at_once=*/false);
+    worker.thread.sleep_until(now() + counting::kPeriod);
+    worker.flushes.serve([&] { read(/*at_once=*/true); });
+  }
+}
+
+void CounterSource::stop(bool /*exiting*/) {
+  if (Worker* worker = running_.exchange(nullptr)) {
+    worker->thread.stop_by(now() + counting::kTimeToStop);
+  }
+  status_.set("off: stopped");
+}
+
+void CounterSource::flush(Ticks deadline, Unfinished /*unfinished*/) {
+  if (Worker* worker = running_.load()) {
+    worker->flushes.ask(worker->thread, std::min(deadline, now() + counting::kTimeToFlush));
+  }
+}
+
+void CounterSource::after_fork() {
+  forget_gpu_allocator();
+  new (this) CounterSource;
+}
+
+}  // namespace contprof

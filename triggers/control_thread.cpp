@@ -1,0 +1,122 @@
+#include "triggers/control_thread.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/log.h"
+#include "base/signal_names.h"
+#include "dump/foreign_ring.h"
+#include "recorder/ring/span.h"
+#include "triggers/job/peers.h"
+#include "triggers/signals/fatal_signals.h"
+
+namespace contprof {
+
+void ControlThread::start(Monitor& monitor, Obey obey) {
+  thread_.start("contprof-ctl", [this, &monitor, obey = std::move(obey)](BackgroundThread&) {
+    run(monitor, obey);
+  });
+  // A launcher that is signalled once start() has returned must find somebody listening.
+  listening_.wait_until(now() + kTicksPerSecond);
+}
+
+void ControlThread::note_breach() {
+  parts_.looks.ask(now());
+  breach_.store(true);
+  control_block().ring_doorbell();
+}
+
+void ControlThread::publish() {
+  control_block().set_sources(statuses_of(parts_.sources));
+  control_block().set_destination(parts_.archive.destination());
+}
+
+void ControlThread::stop() {
+  if (stopping_.exchange(true)) return;
+  control_block().ring_doorbell();
+  thread_.stop();
+}
+
+void ControlThread::run(Monitor& monitor, const Obey& obey) {
+  const RelayListener relay(control_block().job.str());
+  listening_.ring();
+  for (;;) {
+    const std::uint32_t seen = control_block().doorbell.load();
+    const bool is_last_round = stopping();
+    if (control_block().looks_asked.exchange(0) != 0) {
+      monitor.note_peer_breach();
+      parts_.looks.ask(now());
+    }
+    accept_invitations(monitor);
+    accept_relayed_signal(relay);
+    if (is_last_round) return;
+    if (breach_.exchange(false)) Peers(parts_.ring, parts_.ring_folder).ask_for_looks();
+    parts_.looks.serve();
+    answer_command(obey);
+    publish();
+    parts_.archive.command().poll();
+    check_wall_clock();
+    take_stranded_sigterm();
+    control_block().wait_for_doorbell(seen, kTicksPerSecond);
+  }
+}
+
+void ControlThread::accept_invitations(Monitor& monitor) {
+  const Header& header = parts_.ring.view().header();
+  for (Mailbox<PeerDumpRequest>& letter : control_block().invitations) {
+    const std::optional<PeerDumpRequest> invitation = letter.peek();
+    if (!invitation || !letter.take(invitation->id)) continue;
+    DumpRequest request{TriggerKind::kPeer, invitation->cause.str(),
+                        to_ring_time(header, invitation->fired_ns)};
+    request.invitation = invitation;
+    // A call or a signal says nothing about why work here may be slow.
+    if (invitation->trouble_ended_ns != 0) {
+      request.incident = monitor.join({to_ring_time(header, invitation->trouble_began_ns),
+                                       to_ring_time(header, invitation->trouble_ended_ns)});
+    }
+    if (request.incident) request.kind = request.incident->rule->kind();
+    dumper_.submit(std::move(request));
+  }
+}
+
+void ControlThread::accept_relayed_signal(const RelayListener& relay) {
+  if (is_pending(relayed_dump_) && !stopping()) return;
+  const std::optional<RelayedSignal> sent = relay.take();
+  if (!sent) return;
+  // At the sender's time, so that all who hear of it share one incident.
+  const Ticks time = to_ring_time(parts_.ring.view().header(), sent->wall_ns);
+  relayed_dump_ = dumper_.submit(
+      {TriggerKind::kSignal, signal_name(sent->signal) + " to pid " + std::to_string(sent->pid),
+       std::clamp<Ticks>(time, 0, now())});
+}
+
+void ControlThread::answer_command(const Obey& obey) {
+  const std::optional<Command> command = control_block().command.peek();
+  if (!command || !control_block().command.take(command->id)) return;
+  Reply reply{command->id, 0, {}};
+  try {
+    // It may start sources, which call other libraries.
+    with_programs_files(
+        [&] { reply.text = reply.text.of(obey(split_words(command->words.str()))); });
+  } catch (const std::exception& error) {
+    reply.refused = 1;
+    reply.text = reply.text.of(error.what());
+  }
+  control_block().reply.try_store(reply);
+}
+
+void ControlThread::check_wall_clock() {
+  constexpr std::int64_t kSmallestStepNs = 1'000'000'000;
+  const ClockSync sync = sync_clocks();
+  const std::int64_t offset = sync.wall_ns - sync.monotonic_ns;
+  const std::int64_t before = std::exchange(wall_offset_ns_, offset);
+  if (before == 0 || std::abs(offset - before) < kSmallestStepNs) return;
+  ArgsBuilder args;
+  record_mark("wall clock stepped",
+              args.add("by_s", static_cast<double>(offset - before) / 1e9).bytes());
+  say_once(
+      "the wall clock has been stepped; durations are not affected, and dumps give all their "
+      "times by the new clock");
+}
+
+}  // namespace contprof

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/background.h"
+#include "recorder/ring/control_block.h"
+#include "triggers/dumper.h"
+#include "triggers/monitor.h"
+#include "triggers/signals/signal_relay.h"
+
+namespace contprof {
+
+// The thread that answers other processes: a job's peers, and `contprof ctl`. It also takes
+// native stacks, which is too slow for the monitor, and must not wait behind a dump.
+class ControlThread {
+ public:
+  // Returns the reply, or throws one.
+  using Obey = std::function<std::string(const std::vector<std::string>& words)>;
+
+  ControlThread(DumpParts parts, Dumper& dumper) : parts_(std::move(parts)), dumper_(dumper) {}
+  ~ControlThread() { stop(); }
+
+  void start(Monitor& monitor, Obey obey);
+  // Trouble is under way here. For any thread.
+  void note_breach();
+  // What a reader from outside needs to know: the sources' states, and where dumps go.
+  void publish();
+  bool stopping() const { return stopping_.load(); }
+  // Accepts the invitations that have come.
+  void stop();
+
+ private:
+  ControlBlock& control_block() const { return parts_.ring.view().control_block(); }
+  void run(Monitor& monitor, const Obey& obey);
+  void accept_invitations(Monitor& monitor);
+  void accept_relayed_signal(const RelayListener& relay);
+  void answer_command(const Obey& obey);
+  void check_wall_clock();
+
+  DumpParts parts_;
+  Dumper& dumper_;
+  DumpResult relayed_dump_;
+  std::int64_t wall_offset_ns_ = 0;
+  std::atomic<bool> breach_{false};
+  std::atomic<bool> stopping_{false};
+  Bell listening_;
+  BackgroundThread thread_;
+};
+
+}  // namespace contprof

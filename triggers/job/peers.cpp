@@ -1,0 +1,113 @@
+#include "triggers/job/peers.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "dump/foreign_ring.h"
+#include "recorder/ring/ring_search.h"
+
+namespace contprof {
+namespace {
+
+constexpr Ticks kLongestWaitForTurn = ticks_from_ms(300);
+constexpr Ticks kTimeToAnswer = ticks_from_ms(1500);
+
+}  // namespace
+
+Mailbox<PeerDumpRequest>* post_invitation(ControlBlock& control_block,
+                                          const PeerDumpRequest& incident) {
+  auto& letter = control_block.invitations[control_block.invitations_sent.fetch_add(1) %
+                                           control_block.invitations.size()];
+  const bool is_posted = letter.post(incident);
+  control_block.ring_doorbell();
+  return is_posted ? &letter : nullptr;
+}
+
+Peers::Peers(Ring& ring, const std::string& ring_folder) {
+  const ControlBlock& mine = ring.view().control_block();
+  try {
+    // Our own is opened again, since turns are held by descriptor.
+    const pid_t holder = ring.segment().path().empty() ? getpid() : 0;
+    for (auto& found : find_rings({ring_folder, std::string(kSharedMemory)}, holder).rings) {
+      if (found->control_block().ring_id == mine.ring_id) {
+        own_ = std::move(found);
+      } else if (found->is_mine() && found->control_block().job.str() == mine.job.str() &&
+                 found->visible_pid() != getpid()) {
+        others_.push_back(std::move(found));
+      }
+    }
+    if (others_.empty()) own_.reset();
+  } catch (const std::exception& error) {
+    say_once(std::string("the job's other processes may be missing from dumps: ") + error.what());
+  }
+}
+
+void Peers::ask_for_looks() {
+  for (const auto& peer : others_) {
+    peer->control_block().looks_asked.fetch_add(1);
+    peer->control_block().ring_doorbell();
+  }
+}
+
+void Peers::wait_for_turn() {
+  // All agree on the living ring with the lowest id.
+  RingFile* leader = own_.get();
+  if (leader == nullptr) return;
+  for (const auto& peer : others_) {
+    if (peer->control_block().ring_id < leader->control_block().ring_id && peer->is_alive())
+      leader = peer.get();
+  }
+  leader->take_turn(RingFile::Turn::kIncident, kLongestWaitForTurn);
+}
+
+void Peers::invite(const PeerDumpRequest& incident) {
+  incident_ = incident;
+  incident_.from_afar = 0;
+  answers_due_ = now() + kTimeToAnswer;
+  for (const auto& peer : others_) {
+    const auto is_the_same = [&incident](const Mailbox<PeerDumpRequest>& letter) {
+      return letter.peek().value_or(PeerDumpRequest{}).id == incident.id;
+    };
+    if (std::ranges::any_of(peer->control_block().invitations, is_the_same)) continue;
+    invited_.push_back({peer.get(), post_invitation(peer->control_block(), incident_)});
+  }
+  invite_nobody();
+}
+
+void Peers::invite_nobody() {
+  if (own_ != nullptr) own_->end_turns();
+  for (const auto& peer : others_) peer->end_turns();
+}
+
+void Peers::stand_in_for_the_silent(Archive& archive) {
+  for (const auto& [ring, letter] : invited_) {
+    while (letter != nullptr && letter->is_waiting(incident_.id) && ring->is_alive() &&
+           now() < answers_due_) {
+      usleep(2000);
+    }
+    if (letter == nullptr || letter->take(incident_.id)) dump_from_outside(*ring, archive);
+  }
+}
+
+void Peers::dump_from_outside(RingFile& ring, Archive& archive) const {
+  const bool is_alive = ring.is_alive();
+  // Not if it has just stopped or called exec, or if another process is recovering it.
+  if (!is_alive && (!ring.take_turn(RingFile::Turn::kRecovery, 0) || ring.is_removed() ||
+                    has_left_on_purpose(ring))) {
+    return;
+  }
+  ForeignRingSource recording(ring.view(), is_alive, incident_);
+  Trigger& trigger = recording.info().trigger;
+  trigger.stopped = is_alive;
+  trigger.own_reason =
+      is_alive ? "the process does not answer, and may be stopped" : trigger.reason;
+  trigger.reason = incident_.cause.str() + "; here, " + trigger.own_reason;
+  trigger.kind = TriggerKind::kPeer;
+  trigger.incident = id_text(incident_.id);
+  if (!archive.store_for(ring.control_block(), recording, recording.info()).empty() && !is_alive)
+    ring.remove();
+}
+
+}  // namespace contprof

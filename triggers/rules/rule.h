@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/clock.h"
+#include "dump/recording_info.h"
+#include "recorder/ring/notice_queue.h"
+
+namespace contprof {
+
+// How long to wait for a range that has broken a rule to end. Then it counts as a hang.
+inline constexpr Ticks kLongestWait = 10 * kTicksPerSecond;
+
+struct RuleTiming {
+  Ticks limit;     // no shorter range can break the rule
+  Ticks after;     // from the range's end to the dump
+  Ticks cooldown;  // from a dump to the rule's next
+};
+
+// What a rule holds against its limit.
+enum class Measure : std::uint8_t {
+  kDuration,
+  kDurationForName,  // the limit comes from Activity::baseline
+  kTimeWithoutProgress,
+  kTimeInCollective,
+};
+
+// Decides whether a range is trouble. When to dump it is for Incidents to decide.
+class Rule {
+ public:
+  explicit Rule(const RuleTiming& timing) : timing_(timing) {}
+  Rule(const Rule&) = delete;
+  Rule& operator=(const Rule&) = delete;
+  virtual ~Rule() = default;
+
+  const RuleTiming& timing() const { return timing_; }
+  TriggerKind kind() const {
+    if (measure() == Measure::kTimeInCollective) return TriggerKind::kCollectiveTimeout;
+    return measure() == Measure::kTimeWithoutProgress ? TriggerKind::kStall : TriggerKind::kLatency;
+  }
+  virtual Measure measure() const = 0;
+  // As the user would write it.
+  virtual std::string describe() const = 0;
+  // kNever if the rule does not watch this range.
+  virtual Ticks limit_for(const Activity& range) const = 0;
+
+ private:
+  RuleTiming timing_;
+};
+
+}  // namespace contprof

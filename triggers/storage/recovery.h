@@ -1,0 +1,28 @@
+// What killed processes leave behind.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/background.h"
+#include "triggers/storage/archive.h"
+
+namespace contprof {
+
+// Turns this user's dead rings in a folder into dumps, and frees them. With no folder it does
+// nothing.
+class Recovery {
+ public:
+  // Waits a few seconds for that, since a new ring may need their room, and the process may soon
+  // be killed again. The rest goes on in the background.
+  Recovery(const std::string& folder, Archive& archive);
+
+  // See BackgroundThread::stop_by.
+  bool finish_by(Ticks deadline) { return thread_.stop_by(deadline); }
+
+ private:
+  Bell done_;
+  BackgroundThread thread_;
+};
+
+}  // namespace contprof

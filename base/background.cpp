@@ -1,15 +1,12 @@
 #include "base/background.h"
 
-#include <linux/futex.h>
-#include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
+#include <array>
 #include <cerrno>
-#include <climits>
 #include <csignal>
+#include <cstdlib>
 #include <future>
+#include <mutex>
 #include <string>
 #include <utility>
 
@@ -17,11 +14,83 @@
 #include "base/log.h"
 #include "base/own_cpu.h"
 #include "base/own_files.h"
-#include "base/shared_arena.h"
-#include "base/spawner.h"
 
 namespace contprof {
 namespace {
+
+// While it lives, the calling thread allocates from one malloc arena that all of the recorder's
+// threads share. glibc would give each its own, and with it 64 MiB of address space. Its only
+// setting for that is for the whole process. Under another allocator this does nothing.
+//
+// It must come before the thread's first allocation, which includes its first thread_local.
+class SharedArena {
+ public:
+  SharedArena();
+  SharedArena(const SharedArena&) = delete;
+  SharedArena& operator=(const SharedArena&) = delete;
+  ~SharedArena();
+};
+
+namespace arenas {
+
+// NOLINTBEGIN(performance-no-int-to-ptr)
+
+// glibc keeps a thread's arena in a thread-local word, which is somewhere near errno.
+constexpr std::size_t kWordsSearched = 64;
+// An arena's memory is aligned to this. It begins with a pointer to the arena, which follows it.
+constexpr std::uintptr_t kHeapBytes = std::uintptr_t{64} << 20;
+constexpr std::uintptr_t kLongestHeapHeader = 128;
+
+// A forked child searches again, since its arenas are all up for grabs.
+std::atomic<pid_t> searching_in{0};
+std::atomic<pid_t> searched_in{0};
+std::size_t place = 0;
+std::uintptr_t shared = 0;  // 0 if none was found
+
+volatile std::uintptr_t& word_at(std::size_t index) {
+  const auto middle = reinterpret_cast<std::uintptr_t>(&errno) & ~(sizeof(std::uintptr_t) - 1);
+  return (reinterpret_cast<volatile std::uintptr_t*>(middle) - kWordsSearched / 2)[index];
+}
+
+// The word is the one that a first allocation sets to the arena of the block that it gives.
+void search() {
+  std::array<bool, kWordsSearched> was_empty{};
+  for (std::size_t index = 0; index < kWordsSearched; ++index) {
+    was_empty[index] = word_at(index) == 0;
+  }
+  void* volatile block = std::malloc(1);
+  const std::uintptr_t heap = reinterpret_cast<std::uintptr_t>(block) & ~(kHeapBytes - 1);
+  shared = 0;
+  for (std::size_t index = 0; index < kWordsSearched && heap != 0; ++index) {
+    const std::uintptr_t word = word_at(index);
+    if (was_empty[index] && word > heap && word - heap <= kLongestHeapHeader &&
+        *reinterpret_cast<const std::uintptr_t*>(heap) == word) {
+      place = index;
+      shared = word;
+    }
+  }
+  std::free(block);
+}
+
+// NOLINTEND(performance-no-int-to-ptr)
+
+}  // namespace arenas
+
+SharedArena::SharedArena() {
+  const pid_t pid = getpid();
+  if (arenas::searching_in.exchange(pid) != pid) {
+    arenas::search();
+    arenas::searched_in.store(pid);
+  }
+  while (arenas::searched_in.load() != pid) usleep(50);
+  if (arenas::shared != 0) arenas::word_at(arenas::place) = arenas::shared;
+}
+
+// glibc counts an arena's threads, and has counted only the first of ours. With none counted out,
+// the count stays at one, and the arena is not handed on to a thread of the program's.
+SharedArena::~SharedArena() {
+  if (arenas::shared != 0) arenas::word_at(arenas::place) = 0;
+}
 
 // A new thread inherits its creator's mask, so blocking here leaves no gap.
 class SignalsBlocked {
@@ -38,6 +107,39 @@ class SignalsBlocked {
  private:
   sigset_t saved_{};
 };
+
+struct Spawner {
+  std::mutex mutex;  // held by the caller whose turn it is; guards `is_running`
+  bool is_running = false;
+  std::atomic<const std::function<int()>*> job{nullptr};
+  int result = 0;
+  Bell done;
+  BackgroundThread thread;
+
+  void run() {
+    for (; !thread.stopping(); thread.sleep_until(kNever)) {
+      if (const auto* create = job.exchange(nullptr)) {
+        result = (*create)();
+        done.ring();
+      }
+    }
+  }
+};
+
+// Never freed: a thread that was given up on may call at any later time.
+std::atomic<Spawner*> the_spawner{nullptr};
+
+// Gives what `create` gives, or ESRCH if there is no spawner.
+int call_on_spawner(const std::function<int()>& create) {
+  Spawner* spawner = the_spawner.load();
+  if (spawner == nullptr) return ESRCH;
+  const std::lock_guard lock(spawner->mutex);
+  if (!spawner->is_running) return ESRCH;
+  spawner->job.store(&create);
+  spawner->thread.wake();
+  spawner->done.wait_until(kNever);
+  return spawner->result;
+}
 
 }  // namespace
 
@@ -126,5 +228,26 @@ void with_programs_files(const std::function<void()>& work) {
   thread.stop();
   task.get_future().get();
 }
+
+void start_spawner() {
+  if (the_spawner.load() == nullptr) the_spawner.store(new Spawner);
+  Spawner& spawner = *the_spawner.load();
+  const std::lock_guard lock(spawner.mutex);
+  if (spawner.is_running) return;
+  spawner.thread.start(
+      "contprof-spawn", [&spawner](BackgroundThread& /*self*/) { spawner.run(); },
+      Files::kPrograms);
+  spawner.is_running = true;
+}
+
+void stop_spawner() {
+  Spawner* spawner = the_spawner.load();
+  if (spawner == nullptr) return;
+  const std::lock_guard lock(spawner->mutex);
+  spawner->is_running = false;
+  spawner->thread.stop();
+}
+
+void forget_spawner_after_fork() { the_spawner.store(nullptr); }
 
 }  // namespace contprof

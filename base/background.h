@@ -1,9 +1,15 @@
-// The recorder's own threads.
+// The recorder's own threads are started, woken and stopped here.
 #pragma once
 
+#include <linux/futex.h>
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <climits>
+#include <cstdint>
+#include <ctime>
 #include <functional>
 #include <optional>
 #include <string_view>
@@ -12,14 +18,14 @@
 
 namespace contprof {
 
-// Wakes one waiting thread. Rings that come while nobody waits are kept, as one.
+// A Bell wakes one waiting thread. Rings that come while nobody waits are kept, as one.
 class Bell {
  public:
   Bell() = default;
   Bell(const Bell&) = delete;
   Bell& operator=(const Bell&) = delete;
 
-  // Safe in a signal handler.
+  // It is safe in a signal handler.
   void ring();
   // True if the bell rang before `deadline`.
   bool wait_until(Ticks deadline);
@@ -79,5 +85,30 @@ class BackgroundThread {
 // For a thread with files of its own: does `work` on one that has the program's, and waits for
 // it. Throws what that throws.
 void with_programs_files(const std::function<void()>& work);
+
+// A new thread gets its creator's descriptors. So one thread keeps the program's, and creates
+// threads for those of ours that have left them.
+
+// Callers take turns, and have the program's files. Starting again does nothing.
+void start_spawner();
+void stop_spawner();
+void forget_spawner_after_fork();
+
+// These are safe in a signal handler, and on memory that processes share.
+
+inline timespec to_timespec(Ticks time) {
+  return {time / kTicksPerSecond, time % kTicksPerSecond * kTickNs};
+}
+
+// Returns once `word` differs from `seen`, after `patience`, or for no reason.
+inline void wait_for_change(std::atomic<std::uint32_t>& word, std::uint32_t seen, Ticks patience) {
+  const timespec limit = to_timespec(patience);
+  syscall(SYS_futex, &word, FUTEX_WAIT, seen, &limit, nullptr, 0);
+}
+
+inline void change_and_wake(std::atomic<std::uint32_t>& word) {
+  word.fetch_add(1);
+  syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+}
 
 }  // namespace contprof

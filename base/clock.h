@@ -1,9 +1,11 @@
-// The ring's clock: monotonic ticks of nominally 16 ns. Readers correct its rate from
+// The ring's clock counts monotonic ticks of nominally 16 ns. Readers correct its rate from
 // ClockSync pairs, so a few parts per million of calibration error do no harm.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <vector>
 
 namespace contprof {
 
@@ -40,8 +42,6 @@ namespace detail {
 inline std::uint64_t ticks_per_cycle = 0;
 }  // namespace detail
 
-inline bool clock_uses_cycle_counter() { return detail::ticks_per_cycle != 0; }
-
 // The clock of any process of this machine, given its rate.
 inline Ticks now_at_rate([[maybe_unused]] std::uint64_t ticks_per_cycle) {
 #if defined(__x86_64__)
@@ -70,6 +70,44 @@ class WallClock {
   Ticks anchor_;
   Ticks anchor_wall_;
   double drift_ = 0;
+};
+
+// 73 years. A damaged ring can hold any time, but sums of these still fit in nanoseconds.
+inline constexpr Ticks kReach = Ticks{1} << 57;
+
+constexpr Ticks within_reach(Ticks time) { return std::clamp(time, -kReach, kReach); }
+
+// Turns ticks into nanoseconds since the epoch, for days on end. Unlike a series of WallClocks it
+// keeps its answer for the past, so a range still encloses those that were converted before it.
+// It keeps up with the wall clock by changing its rate from time to time.
+class SteadyWallClock {
+ public:
+  explicit SteadyWallClock(const ClockSync& first);
+
+  // `sync` is later than all that was converted. False if the wall clock has been stepped, by
+  // too much to make up.
+  bool follow(const ClockSync& sync);
+
+  std::int64_t ns(Ticks ticks) const {
+    const Piece& piece = ticks >= pieces_.back().begin ? pieces_.back() : piece_at(ticks);
+    const Ticks offset = ticks - piece.begin;
+    const auto correction = static_cast<Ticks>(static_cast<double>(offset) * piece.drift);
+    return (piece.wall + offset + correction) * kTickNs;
+  }
+
+ private:
+  struct Piece {
+    Ticks begin;
+    Ticks wall;  // at `begin`
+    double drift;
+  };
+
+  const Piece& piece_at(Ticks ticks) const;
+  void join_old_pieces();
+
+  std::vector<Piece> pieces_;
+  ClockSync last_change_;
+  std::int64_t making_up_ns_ = 0;  // the error that the current rate is meant to remove
 };
 
 }  // namespace contprof

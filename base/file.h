@@ -1,4 +1,5 @@
-// Thin helpers over file descriptors. They avoid iostreams, whose locale state is the host's.
+// These are thin helpers over file descriptors. They avoid iostreams, whose locale state is the
+// host's.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,7 @@
+// The recorder's messages go to stderr, which may be closed, full, or on a disk that is stuck.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace contprof {
@@ -11,5 +13,10 @@ void say(std::string_view message) noexcept;
 void say_once(std::string_view message) noexcept;
 // Drops what is said, for as long as it is set.
 void set_silent(bool is_silent) noexcept;
+
+// A thread writes the lines, and so also serves those of ours that have files of their own. Callers
+// take turns, and have the program's files. Starting again does nothing.
+void start_stderr_writer();
+void stop_stderr_writer();
 
 }  // namespace contprof

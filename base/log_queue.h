@@ -1,5 +1,5 @@
-// Holds the recorder's lines for a listener, such as Python's logging. Each line leaves once:
-// either the listener takes it, or it goes to the fallback.
+// A LogQueue holds the recorder's lines for a listener, such as Python's logging. Each line leaves
+// once: either the listener takes it, or it goes to the fallback.
 #pragma once
 
 #include <chrono>

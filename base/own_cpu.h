@@ -1,4 +1,4 @@
-// The CPU time of the recorder's own threads.
+// These measure the CPU time of the recorder's own threads.
 #pragma once
 
 #include <array>

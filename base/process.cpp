@@ -8,8 +8,8 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <string_view>
+#include <csignal>
+#include <utility>
 
 #include "base/file.h"
 
@@ -26,13 +26,6 @@ std::vector<std::string_view> words_of(std::string_view line) {
   return words;
 }
 
-template <typename T>
-T number_in(std::string_view word) {
-  T value{};
-  std::from_chars(word.data(), word.data() + word.size(), value);
-  return value;
-}
-
 template <typename Visit>
 void for_each_line_of(const std::string& path, Visit visit) {
   const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -45,6 +38,17 @@ void for_each_line_of(const std::string& path, Visit visit) {
       text.erase(0, end + 1);
     }
   }
+}
+
+std::vector<std::pair<int, std::string>> spare_signals() {
+  std::vector<std::pair<int, std::string>> signals{
+      {SIGUSR1, "USR1"},   {SIGUSR2, "USR2"},   {SIGHUP, "HUP"},   {SIGQUIT, "QUIT"},
+      {SIGURG, "URG"},     {SIGWINCH, "WINCH"}, {SIGPROF, "PROF"}, {SIGPWR, "PWR"},
+      {SIGRTMIN, "RTMIN"}, {SIGRTMAX, "RTMAX"}};
+  for (int offset = 0; SIGRTMIN + offset <= SIGRTMAX; ++offset) {
+    signals.emplace_back(SIGRTMIN + offset, "RTMIN+" + std::to_string(offset));
+  }
+  return signals;
 }
 
 }  // namespace
@@ -116,5 +120,40 @@ std::vector<pid_t> lock_holders() {
 }
 
 std::uint32_t this_thread_id() { return static_cast<std::uint32_t>(syscall(SYS_gettid)); }
+
+std::optional<std::uint64_t> number_after(std::string_view text, std::string_view label, int base) {
+  const std::size_t at = text.find(label);
+  if (at == std::string_view::npos) return std::nullopt;
+  std::uint64_t number = 0;
+  const auto parsed =
+      std::from_chars(text.data() + at + label.size(), text.data() + text.size(), number, base);
+  return parsed.ec == std::errc() ? std::optional(number) : std::nullopt;
+}
+
+std::string signal_name(int signal) {
+  std::vector<std::pair<int, std::string>> signals = spare_signals();
+  signals.insert(signals.end(), {{SIGSEGV, "SEGV"},
+                                 {SIGABRT, "ABRT"},
+                                 {SIGBUS, "BUS"},
+                                 {SIGILL, "ILL"},
+                                 {SIGFPE, "FPE"},
+                                 {SIGTERM, "TERM"}});
+  for (const auto& [number, name] : signals) {
+    if (number == signal) return "SIG" + name;
+  }
+  return "signal " + std::to_string(signal);
+}
+
+std::optional<int> spare_signal(std::string_view text) {
+  if (text.starts_with("sig")) text.remove_prefix(3);
+  const auto same_letter = [](char lower, char upper) { return lower == (upper | ' '); };
+  for (const auto& [number, name] : spare_signals()) {
+    if (text == std::to_string(number) ||
+        std::equal(text.begin(), text.end(), name.begin(), name.end(), same_letter)) {
+      return number;
+    }
+  }
+  return std::nullopt;
+}
 
 }  // namespace contprof

@@ -1,11 +1,13 @@
-// What /proc says about processes.
+// These tell what /proc says about processes, and name the signals that processes get.
 #pragma once
 
 #include <sys/types.h>
 
+#include <charconv>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace contprof {
@@ -31,5 +33,21 @@ bool descends_from(pid_t pid, pid_t ancestor);
 std::string job_named_after(pid_t pid);
 // Those that hold a flock(). Empty in sandboxes that do not tell.
 std::vector<pid_t> lock_holders();
+
+// The number that `text` begins with, or 0.
+template <typename T>
+T number_in(std::string_view text) {
+  T value{};
+  std::from_chars(text.data(), text.data() + text.size(), value);
+  return value;
+}
+// The number that follows the first `label`.
+std::optional<std::uint64_t> number_after(std::string_view text, std::string_view label,
+                                          int base = 10);
+
+std::string signal_name(int signal);
+// Takes "sigusr2", "usr2", "12" or "sigrtmin+3", in lower case. Nothing for a signal that a
+// program needs for something else, such as SIGSEGV or SIGTERM.
+std::optional<int> spare_signal(std::string_view text);
 
 }  // namespace contprof

@@ -1,4 +1,5 @@
-// Numbers, sizes and durations as people type them. Each gives nothing if it cannot be sure.
+// These parse numbers, sizes and durations as people type them. Each gives nothing if it cannot be
+// sure.
 #pragma once
 
 #include <cstdint>

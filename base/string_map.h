@@ -1,3 +1,4 @@
+// A StringMap is a hash map that can be searched with a string_view, without a copy.
 #pragma once
 
 #include <functional>
@@ -14,7 +15,6 @@ struct StringHash {
   }
 };
 
-// Can be searched with a string_view, without a copy.
 template <typename T>
 using StringMap = std::unordered_map<std::string, T, StringHash, std::equal_to<>>;
 

@@ -1,4 +1,4 @@
-// Keeps users' text as text, wherever it is shown.
+// These cut, escape and format text, so that users' text stays text wherever it is shown.
 #pragma once
 
 #include <cstddef>

@@ -34,7 +34,7 @@ function(contprof_write_page output)
   string(REPLACE "{{scripts}}" "${scripts}" page "${page}")
   string(REPLACE "{{library}}" "${library}" page "${page}")
   file(WRITE ${output}.new
-       "#include \"fr_dump/output/html/template.h\"\n\n"
+       "#include \"fr_dump/output/html/report.h\"\n\n"
        "std::string_view contprof::html::page_template() {\n"
        "  static constexpr char kPage[] = R\"contprof_page(${page})contprof_page\";\n"
        "  return {kPage, sizeof kPage - 1};\n"

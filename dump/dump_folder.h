@@ -1,4 +1,5 @@
-// The names of dump files: contprof-HOST-PID-TIME-KIND.frd.
+// These make and recognise the names of dump files, which have the form
+// contprof-HOST-PID-TIME-KIND.frd.
 #pragma once
 
 #include <charconv>

@@ -1,4 +1,5 @@
-// The event stream: every input is an EventSource, and every exporter or analysis an EventSink.
+// Recordings pass as a stream of events. Every input is an EventSource, and every exporter or
+// analysis an EventSink.
 #pragma once
 
 #include <cstdint>

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/reach.h"
-#include "base/signal_names.h"
-#include "recorder/ring/open_reader.h"
+#include "base/clock.h"
+#include "base/process.h"
+#include "recorder/ring/snapshot.h"
 #include "recorder/ring/thread_names.h"
 
 namespace contprof {
@@ -57,9 +57,9 @@ Ticks oldest_trouble(const RingView& view, Ticks until) {
 }
 
 // Passes a recording on, with more events at the start of its overview.
-class Inserter final : public ForwardingSink {
+class OverviewInserter final : public ForwardingSink {
  public:
-  Inserter(EventSink& next, const std::vector<Event>& added)
+  OverviewInserter(EventSink& next, const std::vector<Event>& added)
       : ForwardingSink(next), added_(added) {}
 
   void section(Section section) override {
@@ -114,7 +114,7 @@ std::string describe_fatal_signal(const FatalSignal& fatal, const RingView& view
          " in thread " + (name != threads.end() ? name->second : std::to_string(fatal.tid));
 }
 
-ForeignRingSource::Range ForeignRingSource::range_for(
+ForeignRingSource::TimeRange ForeignRingSource::range_for(
     const RingView& view, bool is_alive, const std::optional<PeerDumpRequest>& incident) {
   const Header& header = view.header();
   const Ticks until = !is_alive  ? last_sign_of_life(view)
@@ -124,7 +124,7 @@ ForeignRingSource::Range ForeignRingSource::range_for(
   return {oldest_trouble(view, until), until};
 }
 
-ForeignRingSource::ForeignRingSource(const RingView& view, Range range)
+ForeignRingSource::ForeignRingSource(const RingView& view, TimeRange range)
     : ring_(view, range.trouble_began, range.until) {}
 
 ForeignRingSource::ForeignRingSource(const RingView& view, bool is_alive,
@@ -147,7 +147,7 @@ ForeignRingSource::ForeignRingSource(const RingView& view, bool is_alive,
 }
 
 void ForeignRingSource::read(EventSink& sink) {
-  Inserter inserter(sink, added_);
+  OverviewInserter inserter(sink, added_);
   ring_.read(inserter);
 }
 

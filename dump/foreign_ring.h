@@ -1,4 +1,4 @@
-// A ring as an event stream, read with no help from its process.
+// A ForeignRingSource reads a ring as an event stream, with no help from its process.
 #pragma once
 
 #include <optional>
@@ -24,13 +24,13 @@ class ForeignRingSource final : public EventSource {
   void read(EventSink& sink) override;
 
  private:
-  struct Range {
+  struct TimeRange {
     Ticks trouble_began;
     Ticks until;
   };
-  static Range range_for(const RingView& view, bool is_alive,
-                         const std::optional<PeerDumpRequest>& incident);
-  ForeignRingSource(const RingView& view, Range range);
+  static TimeRange range_for(const RingView& view, bool is_alive,
+                             const std::optional<PeerDumpRequest>& incident);
+  ForeignRingSource(const RingView& view, TimeRange range);
 
   RingSource ring_;
   std::vector<Event> added_;

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "recorder/args.h"
 
 namespace contprof {
 namespace {

@@ -1,3 +1,5 @@
+// A Json appends JSON to a string, and sees to commas and escapes. The result is always valid
+// UTF-8, and safe to print on a terminal.
 #pragma once
 
 #include <concepts>
@@ -12,8 +14,6 @@
 
 namespace contprof {
 
-// Appends JSON to a string, and sees to commas and escapes. The result is always valid
-// UTF-8, and safe to print on a terminal.
 class Json {
  public:
   explicit Json(std::string& out) : out_(out) {}

@@ -1,3 +1,4 @@
+// An Output is a file or a pipe that bytes are written to. Failures throw std::system_error.
 #pragma once
 
 #include <sys/types.h>
@@ -9,7 +10,6 @@
 
 namespace contprof {
 
-// Where bytes go. Failures throw std::system_error.
 class Output {
  public:
   Output() = default;

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "base/text.h"
-#include "recorder/pack_value.h"
 
 namespace contprof {
 namespace {

@@ -1,4 +1,4 @@
-// What a CUDA runtime or driver function does, going by its name. Names hold across CUDA
+// These tell what a CUDA runtime or driver function does, going by its name. Names hold across CUDA
 // versions, where new ids keep appearing. Readers use this too, so it needs no CUDA header.
 #pragma once
 

@@ -1,4 +1,4 @@
-// The event: what every reader yields, and every exporter and analysis takes.
+// An Event is what every reader yields, and every exporter and analysis takes.
 #pragma once
 
 #include <array>

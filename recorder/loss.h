@@ -1,4 +1,5 @@
-// Every way in which the recorder can lose something. Each has a counter in the ring.
+// A Loss is one of the ways in which the recorder can lose something. Each has a counter in the
+// ring.
 #pragma once
 
 #include <array>

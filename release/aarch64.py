@@ -10,7 +10,7 @@ from pathlib import Path
 import pybind11
 
 from release.toolchain import Toolchain
-from release.tools import BUILD, ROOT, conda, fresh, run, say, uv
+from release.tools import BUILD, ROOT, conda, files_of_tests, fresh, run, say, uv
 
 WORK = BUILD / "aarch64"
 PYTHON = "3.12"
@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> None:
     run(_emulated(WORK / "tests/cpp-tests", programs, toolchain), *chosen)
     say("Python tests under qemu")
     _install(prefix / f"lib/python{PYTHON}/site-packages")
-    files = [f"tests/python/test_{name}.py" for name in PYTHON_TESTS.split()]
+    files = files_of_tests(PYTHON_TESTS.split())
     run(python, "-m", "pytest", "-q", *files)
 
 

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from release import wheels
-from release.tools import BUILD, PYTHONS, ROOT, conda_python, run, say, uv
+from release.tools import BUILD, PYTHONS, ROOT, conda_python, files_of_tests, run, say, uv
 
 # The tests of all that depends on the version of the interpreter, or on that of torch.
 OF_PYTHON = (
     "sampler thread_states tasks spans span_methods step_loops stalls gc crashes children "
-    "python_manners dump_signal"
+    "transparency dump_signal"
 )
 OF_TORCH = "torch op_details compiles guards collectives groups_by_hand budget"
 NEEDING_NO_TORCH = "not gpu_memory and not loader_workers"
@@ -108,7 +108,7 @@ def test(cell: Cell, wheel: Path) -> tuple[str, bool]:
     title = f"CPython {cell.release}" + (f", torch {torch}" if torch else "")
     say(title)
     names = (OF_TORCH.split() if torch else []) + OF_PYTHON.split()
-    files = [f"tests/python/test_{name}.py" for name in names]
+    files = files_of_tests(names)
     try:
         # The sdist's tests, which stay those of the wheel while the tree is edited.
         flags = ("-q", "-n", "auto", "--maxprocesses", 4, "--dist", "loadfile")

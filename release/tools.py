@@ -61,3 +61,8 @@ def conda(name: str, *arguments: str) -> Path:
 
 def conda_python(version: str) -> Path:
     return conda(f"python-{version}", f"python={version}") / "bin" / "python"
+
+
+def files_of_tests(names: list[str]) -> list[str]:
+    """The path from the root of each tests/*/test_NAME.py."""
+    return [str(next(ROOT.glob(f"tests/*/test_{name}.py")).relative_to(ROOT)) for name in names]

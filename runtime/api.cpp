@@ -7,7 +7,6 @@
 
 #include "contprof/contprof.h"
 #include "recorder/ring/current.h"
-#include "recorder/ring/plain_span.h"
 #include "recorder/ring/span.h"
 #include "runtime/runtime.h"
 

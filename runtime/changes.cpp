@@ -6,7 +6,7 @@
 
 #include "base/quantities.h"
 #include "base/text.h"
-#include "triggers/rules/collective_rule.h"
+#include "triggers/rules/builtin_rules.h"
 
 namespace contprof {
 namespace {
@@ -39,14 +39,14 @@ std::string option_name(std::string_view typed) {
 
 }  // namespace
 
-Change parse_change(const std::vector<std::string>& words) {
+ControlCommand parse_change(const std::vector<std::string>& words) {
   const std::string verb = words.empty() ? "" : words.front();
   if (words.size() == 1 && verb == "status") return {};
   if (words.size() == 1 && (verb == "pause" || verb == "resume")) return {verb == "pause", {}};
   if (words.size() < 2 || verb != "set") {
     throw std::invalid_argument("give pause, resume, status, or set NAME=VALUE");
   }
-  Change change;
+  ControlCommand change;
   for (const std::string& word : std::span(words).subspan(1)) {
     const std::size_t equals = word.find('=');
     if (equals == std::string::npos) {

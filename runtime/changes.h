@@ -1,4 +1,5 @@
-// What `contprof ctl` asks of a running recorder. All of these throw std::invalid_argument.
+// These parse and apply what `contprof ctl` asks of a running recorder. All of them throw
+// std::invalid_argument.
 #pragma once
 
 #include <map>
@@ -7,20 +8,20 @@
 #include <vector>
 
 #include "runtime/options.h"
-#include "triggers/rules/incident.h"
+#include "triggers/rules/rule.h"
 
 namespace contprof {
 
 inline constexpr RuleId kRulesOfOptions = 0;
 using RuleSets = std::map<RuleId, RuleOptions>;
 
-struct Change {
+struct ControlCommand {
   std::optional<bool> paused;
   Settings settings;
 };
 
 // "pause", "resume", "status", or "set" and any number of NAME=VALUE.
-Change parse_change(const std::vector<std::string>& words);
+ControlCommand parse_change(const std::vector<std::string>& words);
 // Finds what any recorder would refuse.
 void check_change(const std::vector<std::string>& words);
 

@@ -1,5 +1,5 @@
 // NCCL's way in, for both libcontprof.so and the Python module. It takes the newest that it knows.
-#include "recorder/sources/nccl/plugin.h"
+#include "recorder/sources/nccl/plugin_source.h"
 
 extern "C" {
 // NOLINTBEGIN(readability-identifier-naming)

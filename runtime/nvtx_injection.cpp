@@ -2,10 +2,9 @@
 #include <exception>
 #include <string>
 
+#include "base/environment.h"
 #include "base/log.h"
-#include "recorder/sources/nvtx/callbacks.h"
 #include "recorder/sources/nvtx/nvtx_source.h"
-#include "recorder/tool_variables.h"
 #include "runtime/runtime.h"
 
 namespace contprof {

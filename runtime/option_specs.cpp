@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "base/environment.h"
+#include "base/process.h"
 #include "base/quantities.h"
-#include "base/signal_names.h"
 #include "recorder/ring/layout.h"
 #include "runtime/options.h"
 
@@ -72,9 +72,9 @@ bool set_mode(Options& options, Text value) {
 
 bool set_torch(Options& options, Text value) {
   const std::string word = normalized(value);
-  options.torch = word == "trust" ? TorchMode::kTrust
-                  : is_off(word)  ? TorchMode::kOff
-                                  : TorchMode::kAuto;
+  options.torch = word == "trust" ? torch::TorchMode::kTrust
+                  : is_off(word)  ? torch::TorchMode::kOff
+                                  : torch::TorchMode::kAuto;
   return word == "trust" || word == "auto" || parse_flag(word).has_value();
 }
 
@@ -150,9 +150,9 @@ bool set_sigterm(Options& options, Text value) {
 
 bool set_native_stacks(Options& options, Text value) {
   const std::string word = normalized(value);
-  options.native_stacks = word == "all"  ? NativeStacks::kAll
-                          : is_off(word) ? NativeStacks::kOff
-                                         : NativeStacks::kBlocked;
+  options.native_stacks = word == "all"  ? native_stacks::CaptureMode::kAll
+                          : is_off(word) ? native_stacks::CaptureMode::kOff
+                                         : native_stacks::CaptureMode::kBlocked;
   return word == "all" || word == "blocked" || parse_flag(word).has_value();
 }
 

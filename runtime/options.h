@@ -1,19 +1,39 @@
-// Every option, whether it comes as an argument, an environment variable or a flag.
+// Options has every option, whether it comes as an argument, an environment variable or a flag.
 #pragma once
 
 #include <csignal>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "contprof/contprof.h"
 #include "recorder/sources/cuda/settings.h"
+#include "recorder/sources/native_stacks/stacks.h"
 #include "recorder/sources/torch/torch_source.h"
-#include "runtime/rules.h"
-#include "triggers/native_stack_capture.h"
+#include "triggers/rules/rule.h"
 
 namespace contprof {
+
+// Each limit that is not 0 gives a rule.
+struct RuleOptions {
+  double latency_ms = 0;
+  double ttft_ms = 0;
+  double itl_ms = 0;
+  double step_ms = 0;
+  double stall_s = 0;
+  double collective_timeout_s = 0;
+  double outliers = 0;  // how many times slower than usual
+  std::string span;     // narrows latency_ms, stall_s and outliers
+  double after_s = 1;
+  double cooldown_s = 60;
+
+  bool operator==(const RuleOptions&) const = default;
+};
+
+std::vector<std::shared_ptr<const Rule>> make_rules(const RuleOptions& options);
 
 enum class SigtermDump : std::uint8_t { kOff, kIfOverdue, kAlways };
 
@@ -36,9 +56,9 @@ struct Options {
   std::string stream_dir;
   std::uint64_t stream_max = std::uint64_t{2} << 30;
   double stream_age_s = 7 * 86400;
-  NativeStacks native_stacks = NativeStacks::kBlocked;
+  native_stacks::CaptureMode native_stacks = native_stacks::CaptureMode::kBlocked;
   double sample_hz = 100;
-  TorchMode torch = TorchMode::kAuto;
+  torch::TorchMode torch = torch::TorchMode::kAuto;
   bool shapes = false;
   bool memory_by_op = false;
   double max_overhead = 0;  // percent; 0 for no budget
@@ -74,7 +94,7 @@ RuleOptions parse_rule(const Settings& settings);
 // The program may change its directory later.
 void make_paths_absolute(Options& options);
 
-// CONTPROF_DISABLE.
+// Whether CONTPROF_DISABLE is set.
 bool is_disabled();
 
 }  // namespace contprof

@@ -1,14 +1,15 @@
 #include "runtime/runtime.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
+#include <stdexcept>
 
-#include "base/exit_handler.h"
+#include "base/background.h"
+#include "base/dynamic_library.h"
 #include "base/log.h"
-#include "base/spawner.h"
-#include "base/stderr_writer.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/thread_names.h"
 #include "runtime/sources.h"
@@ -29,6 +30,9 @@ void stop_service_threads() {
   stop_stderr_writer();
 }
 
+// It counts on across forks.
+std::atomic<std::uint64_t> next_id{kRulesOfOptions + 1};
+
 }  // namespace
 
 Runtime& Runtime::instance() {
@@ -47,19 +51,20 @@ Runtime& Runtime::instance() {
 // not destroyed. The signal handler stays, and tells the job until there is a ring here.
 void Runtime::after_fork() {
   Runtime& runtime = instance();
-  const Estate* will = runtime.will_.load();
-  forget_current_ring_after_fork(will != nullptr && will->options ? start_as_heir : nullptr);
+  const ForkState* inherited = runtime.published_.load();
+  forget_current_ring_after_fork(inherited != nullptr && inherited->options ? start_in_child
+                                                                            : nullptr);
   forget_fatal_signals_after_fork();
   reset_dump_signal_after_fork();
   forget_spawner_after_fork();
   UnsharedDescriptor::close_all_after_fork();
   for (Source* source : all_sources()) source->after_fork();
   new (&runtime) Runtime;
-  if (will != nullptr) runtime.estate_ = *will;
-  runtime.will_.store(will);
+  if (inherited != nullptr) runtime.state_ = *inherited;
+  runtime.published_.store(inherited);
 }
 
-void Runtime::start_as_heir() noexcept {
+void Runtime::start_in_child() noexcept {
   Runtime& runtime = instance();
   try {
     // Whoever holds this is starting or stopping already, and may be this very thread.
@@ -71,12 +76,12 @@ void Runtime::start_as_heir() noexcept {
   }
 }
 
-void Runtime::update_will() { delete will_.exchange(new Estate(estate_)); }
+void Runtime::publish_for_fork() { delete published_.exchange(new ForkState(state_)); }
 
 Options Runtime::options() {
   const std::lock_guard lock(mutex_);
-  Options options = estate_.options ? *estate_.options : options_from_environment();
-  options.is_helper = estate_.is_helper;
+  Options options = state_.options ? *state_.options : options_from_environment();
+  options.is_helper = state_.is_helper;
   return options;
 }
 
@@ -106,16 +111,16 @@ void Runtime::start_locked(const Settings& settings, const std::string& program,
   }
 
   std::unique_lock lock(mutex_);
-  if (!program.empty()) estate_.program = program;
-  if (prepare) estate_.prepare = prepare;
-  const Estate estate = estate_;
+  if (!program.empty()) state_.program = program;
+  if (prepare) state_.prepare = prepare;
+  const ForkState state = state_;
   lock.unlock();
   // Before the old one ends, so that a failure loses nothing.
   std::shared_ptr<Session> fresh;
   try {
     start_service_threads();
     fresh = std::make_shared<Session>(
-        wanted, estate.program.empty() ? program_invocation_short_name : estate.program, old.get());
+        wanted, state.program.empty() ? program_invocation_short_name : state.program, old.get());
   } catch (...) {
     if (old == nullptr) stop_service_threads();
     throw;
@@ -126,8 +131,9 @@ void Runtime::start_locked(const Settings& settings, const std::string& program,
   // Across a restart the handler stays, since a signal that found none would kill.
   set_dump_signal(wanted.dump_signal, wanted.job);
   try {
-    if (estate.prepare) estate.prepare();
-    fresh->activate([this, &session = *fresh](const auto& words) { return obey(session, words); });
+    if (state.prepare) state.prepare();
+    fresh->activate(
+        [this, &session = *fresh](const auto& words) { return execute_command(session, words); });
     if (store_) fresh->ranks().connect(*store_);
   } catch (...) {
     fresh->finish(Ending::kStop);
@@ -137,12 +143,12 @@ void Runtime::start_locked(const Settings& settings, const std::string& program,
   }
 
   lock.lock();
-  estate_.options = wanted;
-  estate_.rules[kRulesOfOptions] = wanted.rules;
-  update_will();
-  for (const auto& [id, rules] : estate_.rules) fresh->monitor().set_rules(id, make_rules(rules));
+  state_.options = wanted;
+  state_.rules[kRulesOfOptions] = wanted.rules;
+  publish_for_fork();
+  for (const auto& [id, rules] : state_.rules) fresh->monitor().set_rules(id, make_rules(rules));
   for (std::size_t i = 0; i < slow_tokens_.size(); ++i) fresh->monitor().expect_slow(true);
-  for (const auto& [tid, name] : std::exchange(heirs_threads_, {})) {
+  for (const auto& [tid, name] : std::exchange(early_thread_names_, {})) {
     set_thread_name(fresh->ring().view(), tid, name);
   }
   if (!slow_tokens_.empty()) fresh->ranks().set_slow(true);
@@ -158,10 +164,10 @@ void Runtime::stop(Ending ending) {
   // A signal meant for us should not kill a process on its way out, or a forked child.
   if (was_recording && ending == Ending::kStop) give_up_dump_signal();
   const std::lock_guard lock(mutex_);
-  estate_.options.reset();
-  estate_.chosen.clear();
-  estate_.rules.clear();
-  update_will();
+  state_.options.reset();
+  state_.chosen.clear();
+  state_.rules.clear();
+  publish_for_fork();
 }
 
 void Runtime::stop_in_haste() noexcept {
@@ -197,14 +203,14 @@ void Runtime::restart_source(Source& source, const Exclusive& change) {
   const auto current = session();
   if (current == nullptr || current->is_paused()) return;
   source.start();
-  current->liaison().publish();
+  current->control_thread().publish();
 }
 
 void Runtime::set_helper(bool is_helper) {
   const std::lock_guard lifecycle(lifecycle_);
   std::unique_lock lock(mutex_);
-  estate_.is_helper = is_helper;
-  update_will();
+  state_.is_helper = is_helper;
+  publish_for_fork();
   lock.unlock();
   if (session() != nullptr) start_locked({}, {}, {});
 }
@@ -221,7 +227,7 @@ void Runtime::name_thread(std::uint32_t tid, const std::string& name) {
   if (const Ring* ring = current_ring()) return set_thread_name(ring->view(), tid, name);
   if (!is_recording()) return;
   const std::lock_guard lock(mutex_);
-  if (heirs_threads_.size() < kMostRemembered) heirs_threads_[tid] = name;
+  if (early_thread_names_.size() < kMostRemembered) early_thread_names_[tid] = name;
 }
 
 DumpResult Runtime::dump(DumpRequest request) {
@@ -244,6 +250,89 @@ std::string Runtime::stats() {
 std::shared_ptr<Session> Runtime::session() {
   const std::lock_guard lock(mutex_);
   return session_;
+}
+
+// The rest change a recorder that keeps its ring: its options, rules and expect_slow().
+
+void Runtime::note_chosen(const Settings& settings) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, value] : settings) state_.chosen.insert(name);
+  publish_for_fork();
+}
+
+Settings Runtime::suggest(Settings settings) {
+  const std::lock_guard lifecycle(lifecycle_);
+  std::unique_lock lock(mutex_);
+  for (const std::string& name : state_.chosen) settings.erase(name);
+  if (session_ == nullptr) return settings;
+  Options wanted = session_->options();
+  apply_to_options(settings, wanted);
+  state_.options = wanted;
+  publish_for_fork();
+  lock.unlock();
+  session()->change(wanted);
+  return settings;
+}
+
+std::string Runtime::execute_command(Session& session, const std::vector<std::string>& words) {
+  // Whoever holds the lock may be stopping, and waiting for this very thread.
+  std::unique_lock lifecycle(lifecycle_, std::defer_lock);
+  while (!lifecycle.try_lock()) {
+    if (session.control_thread().stopping()) throw std::runtime_error("the recorder is stopping");
+    usleep(1000);
+  }
+  const ControlCommand change = parse_change(words);
+  Options wanted = session.options();
+  apply_to_options(change.settings, wanted);
+  note_chosen(change.settings);
+
+  std::unique_lock lock(mutex_);
+  RuleSets rules = state_.rules;
+  apply_to_rules(change.settings, next_id.fetch_add(1), rules);
+  for (const auto& [id, set] : rules) {
+    if (set != state_.rules[id]) session.monitor().set_rules(id, make_rules(set));
+  }
+  wanted.rules = rules[kRulesOfOptions];
+  state_.rules = rules;
+  state_.options = wanted;
+  publish_for_fork();
+  lock.unlock();
+
+  session.change(wanted);
+  if (change.paused) session.set_paused(*change.paused);
+  return describe_state(session.is_paused(), rules, statuses_of(all_sources()));
+}
+
+RuleId Runtime::add_rules(const RuleOptions& options) {
+  const RuleId id = next_id.fetch_add(1);
+  if (is_disabled()) return id;
+  const std::lock_guard lock(mutex_);
+  if (session_ != nullptr) session_->monitor().set_rules(id, make_rules(options));
+  state_.rules[id] = options;
+  publish_for_fork();
+  return id;
+}
+
+void Runtime::remove_rules(RuleId id) {
+  const std::lock_guard lock(mutex_);
+  if (state_.rules.erase(id) != 0 && session_ != nullptr) session_->monitor().set_rules(id, {});
+  publish_for_fork();
+}
+
+std::uint64_t Runtime::enter_slow() {
+  const std::lock_guard lock(mutex_);
+  if (session_ != nullptr) {
+    session_->monitor().expect_slow(true);
+    session_->ranks().set_slow(true);
+  }
+  return *slow_tokens_.insert(next_id.fetch_add(1)).first;
+}
+
+void Runtime::leave_slow(std::uint64_t token) {
+  const std::lock_guard lock(mutex_);
+  if (slow_tokens_.erase(token) == 0 || session_ == nullptr) return;
+  session_->monitor().expect_slow(false);
+  session_->ranks().set_slow(!slow_tokens_.empty());
 }
 
 }  // namespace contprof

@@ -1,3 +1,8 @@
+// The Runtime is the process's one recorder, behind both the C++ and the Python API. It is never
+// destroyed. None of its threads ever needs the GIL.
+//
+// In a forked child it starts out afresh. If the parent was recording, the child takes a ring at
+// its first event, with the parent's options and rules.
 #pragma once
 
 #include <atomic>
@@ -17,11 +22,6 @@
 
 namespace contprof {
 
-// The process's one recorder, behind both the C++ and the Python API. It is never destroyed.
-// None of its threads ever needs the GIL.
-//
-// In a forked child it starts out afresh. If the parent was recording, the child is its heir: it
-// takes a ring at its first event, with the parent's options and rules.
 class Runtime {
  public:
   // Runs while no other thread can start or stop the recorder.
@@ -62,8 +62,8 @@ class Runtime {
 
  private:
   // All that outlives a restart, and passes to a forked child.
-  struct Estate {
-    std::optional<Options> options;  // while recording, or an heir
+  struct ForkState {
+    std::optional<Options> options;  // while recording, or in the child of a process that was
     std::set<std::string> chosen;    // the options that were set by name
     std::string program;
     Exclusive prepare;
@@ -73,23 +73,23 @@ class Runtime {
 
   Runtime() = default;
   static void after_fork();
-  static void start_as_heir() noexcept;
+  static void start_in_child() noexcept;
   void start_locked(const Settings& settings, const std::string& program, const Exclusive& prepare);
   void end_session(Ending ending);
-  std::string obey(Session& session, const std::vector<std::string>& words);
+  std::string execute_command(Session& session, const std::vector<std::string>& words);
   void note_chosen(const Settings& settings);
   // Needs `mutex_`.
-  void update_will();
+  void publish_for_fork();
 
   std::mutex lifecycle_;  // held throughout start() and stop(); taken before `mutex_`
   std::mutex mutex_;      // held briefly; guards what follows
   std::shared_ptr<Session> session_;
-  Estate estate_;
+  ForkState state_;
   std::set<std::uint64_t> slow_tokens_;
   std::optional<JobStore> store_;  // guarded by `lifecycle_`
-  std::map<std::uint32_t, std::string> heirs_threads_;
-  // A copy of `estate_` that never changes. A fork can catch the other half written.
-  std::atomic<const Estate*> will_{nullptr};
+  std::map<std::uint32_t, std::string> early_thread_names_;
+  // A copy of `state_` that never changes. A fork can catch the other half written.
+  std::atomic<const ForkState*> published_{nullptr};
 };
 
 }  // namespace contprof

@@ -1,17 +1,62 @@
 #include "runtime/session.h"
 
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+
 #include "base/log.h"
+#include "dump/recording_info.h"
+#include "dump/ring_source.h"
+#include "recorder/budget/allowance.h"
+#include "recorder/budget/budget_source.h"
 #include "recorder/event_names.h"
+#include "recorder/ring/control_block.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/ring_search.h"
 #include "recorder/ring/thread_names.h"
-#include "runtime/placing.h"
 #include "runtime/sources.h"
 #include "triggers/signals/dump_signal.h"
 #include "triggers/signals/fatal_signals.h"
 
 namespace contprof {
 namespace {
+
+struct Launcher {
+  const char* rank;
+  const char* world_size;
+};
+
+// The innermost first: srun may start mpirun or torchrun.
+constexpr std::array kLaunchers{
+    Launcher{"RANK", "WORLD_SIZE"},
+    Launcher{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    Launcher{"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
+    Launcher{"PMI_RANK", "PMI_SIZE"},
+    Launcher{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+    Launcher{"SLURM_PROCID", "SLURM_NTASKS"},
+};
+
+std::optional<std::uint32_t> number_from(const char* variable) {
+  const char* text = std::getenv(variable);
+  if (text == nullptr) return std::nullopt;
+  std::uint32_t number = 0;
+  const char* end = text + std::strlen(text);
+  const auto parsed = std::from_chars(text, end, number);
+  return parsed.ec == std::errc() && parsed.ptr == end ? std::optional(number) : std::nullopt;
+}
+
+// This process's rank, as torchrun, Slurm or an MPI launcher gives it. Nothing in a job of one.
+std::optional<Placing> placing_from_environment() {
+  for (const Launcher& launcher : kLaunchers) {
+    const auto rank = number_from(launcher.rank);
+    const auto world_size = number_from(launcher.world_size);
+    if (!rank || !world_size || *rank >= *world_size) continue;
+    if (*world_size == 1) break;
+    return Placing{*rank, *world_size};
+  }
+  return std::nullopt;
+}
 
 constexpr Ticks kTimeForLastDumps = 30 * kTicksPerSecond;
 
@@ -42,6 +87,23 @@ std::shared_ptr<Ring> make_ring(const Options& options, const std::string& progr
   return std::make_shared<Ring>(config);
 }
 
+void add_overhead(Json& json, const Options& options) {
+  const auto report = budget::BudgetSource::instance().report();
+  if (!report) return static_cast<void>(json.raw("null"));
+  json.open('{').field("budget_percent", report->budget_percent);
+  json.field("always_on_percent", report->always_on_percent);
+  json.field("detail_percent", report->detail_percent).field("op_ns", report->op_ns);
+  json.field("op_error_ns", report->op_error_ns);
+  json.field("recorded_share", report->recorded_share).field("in_gap", report->in_gap);
+  json.field("gaps", report->gaps).field("gap_s", report->gap_s);
+  json.field("sample_hz", options.sample_hz / budget::sampler_stride.load());
+  json.field("ops_left_out", report->ops_left_out).key("unmeasured").open('[');
+  for (const Source* source : all_sources()) {
+    if (source->has_unmeasured_cost()) json.value(source->name());
+  }
+  json.close(']').close('}');
+}
+
 }  // namespace
 
 Session::Session(const Options& options, const std::string& program, Session* replaced)
@@ -55,13 +117,14 @@ Session::Session(const Options& options, const std::string& program, Session* re
   if (placing && !options.is_helper) ring_->view().control_block().placing.try_store(*placing);
 }
 
-void Session::activate(ControlThread::Obey obey) {
-  const DumpParts parts{*ring_, ring_folder_of(options_), all_sources(), archive_, looks_, ranks_};
+void Session::activate(ControlThread::CommandHandler handle_command) {
+  const DumpParts parts{*ring_,   ring_folder_of(options_), all_sources(),
+                        archive_, stack_capture_,           ranks_};
   dumper_ = std::make_unique<Dumper>(parts);
   signals_ = std::make_unique<SignalDispatcher>(ring_->view(), *dumper_);
-  liaison_ = std::make_unique<ControlThread>(parts, *dumper_);
+  control_thread_ = std::make_unique<ControlThread>(parts, *dumper_);
   monitor_ = std::make_unique<Monitor>(*ring_, *dumper_,
-                                       Monitor::Hooks{[this] { liaison_->note_breach(); },
+                                       Monitor::Hooks{[this] { control_thread_->note_breach(); },
                                                       [this](Monitor& monitor, Ticks time) {
                                                         return signals_->serve(monitor, time);
                                                       }});
@@ -79,13 +142,13 @@ void Session::activate(ControlThread::Obey obey) {
     configure_source(*source, options_);
     source->start();
   }
-  liaison_->start(*monitor_, std::move(obey));
+  control_thread_->start(*monitor_, std::move(handle_command));
 }
 
 void Session::configure_triggers() {
   archive_.configure(dump_settings_of(options_));
   dumper_->set_all_ranks(options_.all_ranks);
-  looks_.set_mode(options_.native_stacks);
+  stack_capture_.set_mode(options_.native_stacks);
   signals_->set_dump_on_every_sigterm(options_.dump_on_sigterm == SigtermDump::kAlways);
   // SIGTERM is how pools end their helpers, whose rings go by themselves.
   watch_fatal_signals(
@@ -153,7 +216,7 @@ bool Session::finish(Ending ending) {
   const Ticks deadline = now() + kTimeForLastDumps;
   wait_while_dying();
   note_end(kEndedBeforeDump);
-  if (liaison_ != nullptr) liaison_->stop();
+  if (control_thread_ != nullptr) control_thread_->stop();
   if (monitor_ != nullptr) monitor_->finish();
   if (signals_ != nullptr) signals_->finish();
   if (exiting && options_.dump_on_exit && !options_.is_helper)
@@ -187,6 +250,49 @@ bool Session::finish(Ending ending) {
 Options Session::options() const {
   const std::lock_guard lock(options_mutex_);
   return options_;
+}
+
+std::string Session::stats() const {
+  const Options current = options();
+  const Ticks time = now();
+  const RingUsage usage =
+      Snapshot(ring_->view(), time - ticks_from_seconds(current.window_s), time).usage();
+  const DumpCounts dumps = archive_.counts();
+  const Segment& segment = ring_->segment();
+
+  std::string text;
+  Json json(text);
+  json.open('{').field("running", true).field("buffer", segment.size());
+  json.field("paused", is_paused()).field("job", current.job);
+  json.field("window_s", current.window_s).field("dump_dir", current.dump_dir).key("ring");
+  segment.path().empty() ? json.raw("null") : json.value(segment.path());
+  if (const std::optional<RankInfo> place = identity_of(ring_->view()).rank) {
+    json.key("rank").open('{').field("rank", place->rank).field("world_size", place->world_size);
+    json.field("clock_offset_ns", place->clock_offset_ns);
+    json.field("clock_error_ns", place->clock_error_ns);
+    json.field("store", ranks_.status()).close('}');
+  }
+  add_fields(json, coverage_of(usage));
+  json.key("lanes").open('{');
+  for (const Lane lane : kLanes) {
+    const LaneUsage& used = usage.lanes[index_of(lane)];
+    json.key(lane == Lane::kDetail ? "detail" : "overview").open('{');
+    json.field("events", used.events).field("bytes", used.bytes).field("capacity", used.capacity);
+    json.field("written", used.written).field("laps", used.laps).close('}');
+  }
+  json.close('}').field("sources", statuses_of(all_sources()));
+  add_overhead(json.key("overhead"), current);
+  json.key("dumps").open('{');
+  json.field("written", dumps.written)
+      .field("failed", dumps.failed)
+      .field("deleted", dumps.deleted);
+  json.field("by_kind", dumps.by_kind).field("suppressed", monitor_->suppressed()).key("last");
+  dumps.last_path.empty() ? json.raw("null") : json.value(dumps.last_path);
+  json.close('}').key("stream");
+  const std::lock_guard lock(options_mutex_);
+  streamer_ != nullptr ? streamer_->add_stats(json) : static_cast<void>(json.raw("null"));
+  json.close('}');
+  return text;
 }
 
 }  // namespace contprof

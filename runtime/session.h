@@ -1,3 +1,5 @@
+// A Session is one recording, from start() to stop(): a ring and the threads that serve it. Callers
+// of the methods that change it take turns.
 #pragma once
 
 #include <memory>
@@ -22,14 +24,12 @@ namespace contprof {
 
 enum class Ending : std::uint8_t { kStop, kExit };
 
-// One recording, from start() to stop(): a ring and the threads that serve it. Callers of the
-// methods that change it take turns.
 class Session {
  public:
   // Takes all that can fail, but leaves the process as it was until activate().
   Session(const Options& options, const std::string& program, Session* replaced);
 
-  void activate(ControlThread::Obey obey);
+  void activate(ControlThread::CommandHandler handle_command);
   // Applies what can change without a new ring.
   void change(const Options& options);
   void set_paused(bool paused);
@@ -44,8 +44,8 @@ class Session {
   Monitor& monitor() { return *monitor_; }
   Dumper& dumper() { return *dumper_; }
   RankLink& ranks() { return ranks_; }
-  ControlThread& liaison() { return *liaison_; }
-  // JSON.
+  ControlThread& control_thread() { return *control_thread_; }
+  // The result is JSON.
   std::string stats() const;
 
  private:
@@ -57,11 +57,11 @@ class Session {
   Archive archive_;
   Recovery recovery_;  // before the ring, which may need the room
   std::shared_ptr<Ring> ring_;
-  NativeStackCapture looks_;
+  native_stacks::NativeStackCapture stack_capture_;
   RankLink ranks_;
   std::unique_ptr<Dumper> dumper_;
   std::unique_ptr<SignalDispatcher> signals_;
-  std::unique_ptr<ControlThread> liaison_;
+  std::unique_ptr<ControlThread> control_thread_;
   std::unique_ptr<Monitor> monitor_;
   OpenSpan pause_;
   std::unique_ptr<Streamer> streamer_;

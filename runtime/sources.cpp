@@ -9,10 +9,10 @@
 #include "recorder/sources/nccl/flight_recorder_source.h"
 #include "recorder/sources/nccl/plugin_source.h"
 #include "recorder/sources/nccl/watchdog_source.h"
+#include "recorder/sources/nvml/nvml_source.h"
 #include "recorder/sources/nvtx/nvtx_source.h"
 #include "recorder/sources/python/python_source.h"
 #include "recorder/sources/system/counter_source.h"
-#include "recorder/sources/system/nvml_source.h"
 #include "recorder/sources/torch/collective_source.h"
 #include "recorder/sources/torch/torch_source.h"
 #include "runtime/runtime.h"
@@ -36,7 +36,7 @@ SourceEntry entry_for(Set set, Pick pick) {
           }};
 }
 
-TorchSource::Settings torch_settings_of(const Options& options) {
+torch::TorchSource::Settings torch_settings_of(const Options& options) {
   return {options.torch, options.shapes, options.memory_by_op};
 }
 
@@ -45,12 +45,12 @@ budget::BudgetSource::Settings budget_settings_of(const Options& options) {
 }
 
 nccl::WatchdogSource::Settings watchdog_settings_of(const Options& options) {
-  return {options.collectives, options.torch == TorchMode::kTrust, [](std::string reason) {
+  return {options.collectives, options.torch == torch::TorchMode::kTrust, [](std::string reason) {
             return Runtime::instance().dump({TriggerKind::kCollectiveTimeout, std::move(reason)});
           }};
 }
 
-nvml::Settings nvml_settings_of(const Options& options) {
+nvml::NvmlSettings nvml_settings_of(const Options& options) {
   return {options.gpu.mode != cuda::GpuMode::kOff, [](std::string reason) {
             Runtime::instance().dump({TriggerKind::kGpuError, std::move(reason)});
           }};
@@ -61,8 +61,9 @@ const std::vector<SourceEntry>& source_entries() {
       // First, since what others load may call NVTX.
       entry_for<nvtx::NvtxSource>(&nvtx::NvtxSource::set_wanted, &Options::nvtx),
       entry_for<CounterSource>(&CounterSource::set_wanted, &Options::counters),
-      entry_for<TorchSource>(&TorchSource::configure, torch_settings_of),
-      entry_for<CollectiveSource>(&CollectiveSource::set_wanted, &Options::collectives),
+      entry_for<torch::TorchSource>(&torch::TorchSource::configure, torch_settings_of),
+      entry_for<torch::CollectiveSource>(&torch::CollectiveSource::set_wanted,
+                                         &Options::collectives),
       entry_for<PythonSource>(&PythonSource::set_rate, &Options::sample_hz),
       entry_for<GcSource>(&GcSource::set_wanted, &Options::gc),
       entry_for<cuda::GpuSource>(&cuda::GpuSource::configure, &Options::gpu),

@@ -1,8 +1,14 @@
 import importlib.util
+import signal
 
 import pytest
 
 from support.sandbox import Sandbox
+
+# A shell ignores these for a background job, as nohup does, and every child would inherit that.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

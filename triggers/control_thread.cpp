@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "base/log.h"
-#include "base/signal_names.h"
+#include "base/process.h"
 #include "dump/foreign_ring.h"
 #include "recorder/ring/span.h"
 #include "triggers/job/peers.h"
@@ -12,16 +12,15 @@
 
 namespace contprof {
 
-void ControlThread::start(Monitor& monitor, Obey obey) {
-  thread_.start("contprof-ctl", [this, &monitor, obey = std::move(obey)](BackgroundThread&) {
-    run(monitor, obey);
-  });
+void ControlThread::start(Monitor& monitor, CommandHandler handle_command) {
+  thread_.start("contprof-ctl", [this, &monitor, handle_command = std::move(handle_command)](
+                                    BackgroundThread&) { run(monitor, handle_command); });
   // A launcher that is signalled once start() has returned must find somebody listening.
   listening_.wait_until(now() + kTicksPerSecond);
 }
 
 void ControlThread::note_breach() {
-  parts_.looks.ask(now());
+  parts_.stack_capture.ask(now());
   breach_.store(true);
   control_block().ring_doorbell();
 }
@@ -37,22 +36,22 @@ void ControlThread::stop() {
   thread_.stop();
 }
 
-void ControlThread::run(Monitor& monitor, const Obey& obey) {
+void ControlThread::run(Monitor& monitor, const CommandHandler& handle_command) {
   const RelayListener relay(control_block().job.str());
   listening_.ring();
   for (;;) {
     const std::uint32_t seen = control_block().doorbell.load();
     const bool is_last_round = stopping();
-    if (control_block().looks_asked.exchange(0) != 0) {
+    if (control_block().captures_asked.exchange(0) != 0) {
       monitor.note_peer_breach();
-      parts_.looks.ask(now());
+      parts_.stack_capture.ask(now());
     }
-    accept_invitations(monitor);
+    accept_dump_requests(monitor);
     accept_relayed_signal(relay);
     if (is_last_round) return;
-    if (breach_.exchange(false)) Peers(parts_.ring, parts_.ring_folder).ask_for_looks();
-    parts_.looks.serve();
-    answer_command(obey);
+    if (breach_.exchange(false)) Peers(parts_.ring, parts_.ring_folder).ask_for_stacks();
+    parts_.stack_capture.serve();
+    answer_command(handle_command);
     publish();
     parts_.archive.command().poll();
     check_wall_clock();
@@ -61,18 +60,18 @@ void ControlThread::run(Monitor& monitor, const Obey& obey) {
   }
 }
 
-void ControlThread::accept_invitations(Monitor& monitor) {
+void ControlThread::accept_dump_requests(Monitor& monitor) {
   const Header& header = parts_.ring.view().header();
-  for (Mailbox<PeerDumpRequest>& letter : control_block().invitations) {
-    const std::optional<PeerDumpRequest> invitation = letter.peek();
-    if (!invitation || !letter.take(invitation->id)) continue;
-    DumpRequest request{TriggerKind::kPeer, invitation->cause.str(),
-                        to_ring_time(header, invitation->fired_ns)};
-    request.invitation = invitation;
+  for (Mailbox<PeerDumpRequest>& mailbox : control_block().dump_requests) {
+    const std::optional<PeerDumpRequest> peer_request = mailbox.peek();
+    if (!peer_request || !mailbox.take(peer_request->id)) continue;
+    DumpRequest request{TriggerKind::kPeer, peer_request->cause.str(),
+                        to_ring_time(header, peer_request->fired_ns)};
+    request.peer_request = peer_request;
     // A call or a signal says nothing about why work here may be slow.
-    if (invitation->trouble_ended_ns != 0) {
-      request.incident = monitor.join({to_ring_time(header, invitation->trouble_began_ns),
-                                       to_ring_time(header, invitation->trouble_ended_ns)});
+    if (peer_request->trouble_ended_ns != 0) {
+      request.incident = monitor.join({to_ring_time(header, peer_request->trouble_began_ns),
+                                       to_ring_time(header, peer_request->trouble_ended_ns)});
     }
     if (request.incident) request.kind = request.incident->rule->kind();
     dumper_.submit(std::move(request));
@@ -90,14 +89,14 @@ void ControlThread::accept_relayed_signal(const RelayListener& relay) {
        std::clamp<Ticks>(time, 0, now())});
 }
 
-void ControlThread::answer_command(const Obey& obey) {
+void ControlThread::answer_command(const CommandHandler& handle_command) {
   const std::optional<Command> command = control_block().command.peek();
   if (!command || !control_block().command.take(command->id)) return;
   Reply reply{command->id, 0, {}};
   try {
     // It may start sources, which call other libraries.
     with_programs_files(
-        [&] { reply.text = reply.text.of(obey(split_words(command->words.str()))); });
+        [&] { reply.text = reply.text.of(handle_command(split_words(command->words.str()))); });
   } catch (const std::exception& error) {
     reply.refused = 1;
     reply.text = reply.text.of(error.what());

@@ -1,3 +1,5 @@
+// The ControlThread answers other processes: a job's peers, and `contprof ctl`. It also takes
+// native stacks, which is too slow for the monitor, and must not wait behind a dump.
 #pragma once
 
 #include <atomic>
@@ -9,35 +11,33 @@
 #include "recorder/ring/control_block.h"
 #include "triggers/dumper.h"
 #include "triggers/monitor.h"
-#include "triggers/signals/signal_relay.h"
+#include "triggers/signals/dump_signal.h"
 
 namespace contprof {
 
-// The thread that answers other processes: a job's peers, and `contprof ctl`. It also takes
-// native stacks, which is too slow for the monitor, and must not wait behind a dump.
 class ControlThread {
  public:
   // Returns the reply, or throws one.
-  using Obey = std::function<std::string(const std::vector<std::string>& words)>;
+  using CommandHandler = std::function<std::string(const std::vector<std::string>& words)>;
 
   ControlThread(DumpParts parts, Dumper& dumper) : parts_(std::move(parts)), dumper_(dumper) {}
   ~ControlThread() { stop(); }
 
-  void start(Monitor& monitor, Obey obey);
+  void start(Monitor& monitor, CommandHandler handle_command);
   // Trouble is under way here. For any thread.
   void note_breach();
   // What a reader from outside needs to know: the sources' states, and where dumps go.
   void publish();
   bool stopping() const { return stopping_.load(); }
-  // Accepts the invitations that have come.
+  // Accepts the dump requests that have come.
   void stop();
 
  private:
   ControlBlock& control_block() const { return parts_.ring.view().control_block(); }
-  void run(Monitor& monitor, const Obey& obey);
-  void accept_invitations(Monitor& monitor);
+  void run(Monitor& monitor, const CommandHandler& handle_command);
+  void accept_dump_requests(Monitor& monitor);
   void accept_relayed_signal(const RelayListener& relay);
-  void answer_command(const Obey& obey);
+  void answer_command(const CommandHandler& handle_command);
   void check_wall_clock();
 
   DumpParts parts_;

@@ -1,5 +1,6 @@
 #include "triggers/dumper.h"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,13 +10,58 @@
 #include "base/text.h"
 #include "dump/foreign_ring.h"
 #include "dump/ring_source.h"
-#include "recorder/ring/ring_clock.h"
+#include "recorder/ring/collective.h"
+#include "recorder/ring/snapshot.h"
 #include "triggers/job/peers.h"
 #include "triggers/job/rank_link.h"
-#include "triggers/rules/breach_text.h"
 
 namespace contprof {
 namespace {
+
+std::string what_is_wrong(const Incident& incident) {
+  const Activity& range = incident.subject;
+  const auto text = [](Ticks ticks) { return format_seconds(to_seconds(ticks)); };
+  const std::string over = ", over the limit of " + text(incident.limit);
+  const Measure measure = incident.rule->measure();
+  if (measure == Measure::kTimeWithoutProgress) {
+    return "has not advanced for " + text(range.end - range.advanced) + over;
+  }
+  return (range.is_open() ? "is still open after " : "took ") + text(range.end - range.start) +
+         (measure == Measure::kDuration ? over
+                                        : ", but usually takes " + text(range.baseline.usual));
+}
+
+std::string describe_collective(const Incident& incident) {
+  const Activity& range = incident.subject;
+  const CollectiveCall call = parse_collective_args(range.args);
+  const std::string peer =
+      call.peer < 0 ? ""
+                    : fmt::format(" {} rank {}", range.name == "send" ? "to" : "from", call.peer);
+  const std::string time = format_seconds(to_seconds(range.end - range.advanced));
+  return fmt::format("{} #{}{} of group {} ", range.name, range.number, peer, call.group) +
+         (range.is_open() ? "has not completed after " + time
+                          : "failed after " + time + ": " + incident.error);
+}
+
+// Sets the trigger's subject, counts and reason.
+void describe_breach(const Incident& incident, const WallClock& clock, Trigger& trigger) {
+  const Activity& range = incident.subject;
+  const double limit_s = to_seconds(incident.limit);
+  const Subject& subject = trigger.subject.emplace(Subject{
+      std::string(traits(range.category).name), range.name, describe_args(range.args), range.tid,
+      clock.ns(range.start), clock.ns(range.end), range.is_open(), limit_s * 1e3});
+  trigger.merged = incident.merged;
+  trigger.suppressed = incident.suppressed;
+  if (range.category == Category::kCollective) {
+    trigger.reason = describe_collective(incident);
+    return;
+  }
+  const std::string what =
+      range.category == Category::kStep ? std::to_string(range.number) : "\"" + subject.name + "\"";
+  trigger.reason = subject.category + " " + what +
+                   (subject.args.empty() ? "" : " (" + subject.args + ")") + " " +
+                   what_is_wrong(incident);
+}
 
 constexpr std::size_t kMaxWaiting = 64;
 constexpr std::size_t kIncidentsRemembered = 16;
@@ -25,7 +71,7 @@ constexpr Ticks kTimeForLastCommands = 10 * kTicksPerSecond;
 constexpr std::size_t kMaxReason = 1024;
 
 TriggerKind kind_of_incident(const DumpRequest& request) {
-  return request.invitation ? TriggerKind::named(request.invitation->kind.str()) : request.kind;
+  return request.peer_request ? TriggerKind::named(request.peer_request->kind.str()) : request.kind;
 }
 
 bool is_hang_or_failure(const TriggerKind& kind) {
@@ -33,8 +79,8 @@ bool is_hang_or_failure(const TriggerKind& kind) {
          kind == TriggerKind::kCollectiveTimeout || kind == TriggerKind::kGpuError;
 }
 
-// For these the trouble may be happening now. Rules have had their look already.
-bool wants_look(const DumpRequest& request) {
+// For these the trouble may be happening now. Rules have had their stacks captured already.
+bool wants_stacks(const DumpRequest& request) {
   const TriggerKind kind = kind_of_incident(request);
   return kind == TriggerKind::kSignal || is_hang_or_failure(kind);
 }
@@ -64,7 +110,7 @@ Trigger trigger_of(const DumpRequest& request, const RingView& view) {
   trigger.merged += request.merged;
   std::string reason(cut_utf8(request.reason, kMaxReason));
   if (request.incident && !reason.empty())
-    reason += request.invitation ? "; here, " : "; meanwhile, ";
+    reason += request.peer_request ? "; here, " : "; meanwhile, ";
   trigger.reason.insert(0, reason);
   return trigger;
 }
@@ -79,12 +125,6 @@ DumpResult no_dump() {
 
 bool is_pending(const DumpResult& result) {
   return result.valid() && result.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
-}
-
-std::map<std::string, std::string> statuses_of(const std::vector<Source*>& sources) {
-  std::map<std::string, std::string> statuses;
-  for (const Source* source : sources) statuses[std::string(source->name())] = source->status();
-  return statuses;
 }
 
 Dumper::Dumper(DumpParts parts) : parts_(std::move(parts)) {
@@ -150,29 +190,29 @@ void Dumper::carry_out(Job& job) {
   }
   unfinished_.fetch_sub(1);
   job.result.set_value(path);
-  if (peers) guarded([&] { peers->stand_in_for_the_silent(parts_.archive); });
+  if (peers) guarded([&] { peers->dump_unresponsive(parts_.archive); });
 }
 
 std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
   const RingView& view = parts_.ring.view();
-  std::optional<PeerDumpRequest> incident = request.invitation;
+  std::optional<PeerDumpRequest> incident = request.peer_request;
   if (const Written* done = incident ? find_written(incident->id) : nullptr) return done->path;
 
-  const Ticks invited_until = incident ? to_ring_time(view.header(), incident->until_ns) : kNever;
+  const Ticks requested_until = incident ? to_ring_time(view.header(), incident->until_ns) : kNever;
   if (request.tid != 0) wait_until_asleep(request.tid);
-  if (wants_look(request)) parts_.looks.ask(std::min(now(), invited_until));
-  parts_.looks.serve();
+  if (wants_stacks(request)) parts_.stack_capture.ask(std::min(now(), requested_until));
+  parts_.stack_capture.serve();
   for (Source* source : parts_.sources) source->flush(now() + kFlushTime, unfinished_in(request));
   parts_.ring.maintain();
-  const Ticks until = std::min(now(), invited_until);
+  const Ticks until = std::min(now(), requested_until);
   Trigger trigger = trigger_of(request, view);
   Ticks began = request.incident ? request.incident->subject.start : request.time;
   if (const Ticks paused_at = view.control_block().paused_at.load())
     began = std::min(began, paused_at);
 
-  if (incident && incident->from_afar != 0) {
+  if (incident && incident->from_other_host != 0) {
     peers.emplace(parts_.ring, parts_.ring_folder).wait_for_turn();
-    peers->invite(*incident);
+    peers->request_dumps(*incident);
   } else if (!incident && request.kind != TriggerKind::kExit) {
     peers.emplace(parts_.ring, parts_.ring_folder).wait_for_turn();
     incident = incident_to_join(request);
@@ -180,9 +220,9 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
       incident = own_incident(request, trigger, until);
       if (all_ranks_.load() || request.kind == TriggerKind::kCollectiveTimeout)
         parts_.ranks.spread(*incident);
-      peers->invite(*incident);
+      peers->request_dumps(*incident);
     }
-    peers->invite_nobody();
+    peers->end_turn();
     if (const Written* done = find_written(incident->id)) return done->path;
   }
   if (incident) began = std::min(began, to_ring_time(view.header(), incident->trouble_began_ns));
@@ -228,8 +268,8 @@ std::optional<PeerDumpRequest> Dumper::incident_to_join(const DumpRequest& reque
   constexpr Ticks kSameTimeout = 5 * kTicksPerSecond;
   constexpr Ticks kAtOnce = 2 * kTicksPerSecond;
   const RingView& view = parts_.ring.view();
-  for (Mailbox<PeerDumpRequest>& letter : view.control_block().invitations) {
-    const std::optional<PeerDumpRequest> other = letter.peek();
+  for (Mailbox<PeerDumpRequest>& mailbox : view.control_block().dump_requests) {
+    const std::optional<PeerDumpRequest> other = mailbox.peek();
     if (!other) continue;
     const bool are_alike = other->kind.str() == request.kind.name() ||
                            (request.incident && other->trouble_ended_ns != 0);
@@ -243,11 +283,11 @@ std::optional<PeerDumpRequest> Dumper::incident_to_join(const DumpRequest& reque
     const bool was_open = !request.incident || request.incident->subject.start <= other_until;
     if (was_open && request.kind == TriggerKind::kCollectiveTimeout &&
         other->kind.str() == request.kind.name() && now() - other_until < kSameTimeout) {
-      letter.take(other->id);
+      mailbox.take(other->id);
       return other;
     }
     if (!are_alike || !(is_covered || is_to_come)) continue;
-    letter.take(other->id);
+    mailbox.take(other->id);
     return other;
   }
   return std::nullopt;

@@ -1,3 +1,5 @@
+// The Dumper's thread writes one dump at a time, has the job's other processes do the same, and
+// never needs the GIL.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +16,7 @@
 #include "recorder/ring/control_block.h"
 #include "recorder/ring/ring.h"
 #include "recorder/source.h"
-#include "triggers/native_stack_capture.h"
+#include "recorder/sources/native_stacks/stacks.h"
 #include "triggers/rules/incidents.h"
 #include "triggers/storage/archive.h"
 
@@ -28,7 +30,7 @@ struct DumpParts {
   std::string ring_folder;
   std::vector<Source*> sources;
   Archive& archive;
-  NativeStackCapture& looks;
+  native_stacks::NativeStackCapture& stack_capture;
   RankLink& ranks;
 };
 
@@ -38,7 +40,7 @@ struct DumpRequest {
   Ticks time = 0;
   std::optional<Incident> incident{};
   std::shared_ptr<EventSink> observer{};  // also gets the dump's events
-  std::optional<PeerDumpRequest> invitation{};
+  std::optional<PeerDumpRequest> peer_request{};
   std::uint32_t tid = 0;  // that crashed
   bool is_exception = false;
   std::uint64_t merged = 0;  // other requests that it stands for
@@ -49,10 +51,6 @@ using DumpResult = std::shared_future<std::string>;
 DumpResult no_dump();
 bool is_pending(const DumpResult& result);
 
-std::map<std::string, std::string> statuses_of(const std::vector<Source*>& sources);
-
-// The dump thread. It writes one dump at a time, has the job's other processes do the same, and
-// never needs the GIL.
 class Dumper {
  public:
   explicit Dumper(DumpParts parts);

@@ -1,19 +1,30 @@
 #include "triggers/monitor.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/log.h"
 #include "base/log_queue.h"
+#include "dump/events.h"
 #include "recorder/budget/budget_source.h"
-#include "recorder/host_language.h"
 #include "recorder/ring/collective.h"
 #include "recorder/ring/duration_history.h"
-#include "recorder/ring/open_reader.h"
-#include "triggers/rules/peer_count.h"
+#include "recorder/ring/snapshot.h"
+#include "recorder/ring/writer.h"
+#include "triggers/rules/rule.h"
 #include "triggers/signals/dump_signal.h"
 
 namespace contprof {
 namespace {
+
+constexpr Ticks kLongestAlertPoll = ticks_from_ms(100);
+// An observation is seen only once it is over, and its notice waits for a poll.
+constexpr Ticks kLongestNoticeWait = ticks_from_ms(250);
+constexpr Ticks kBaselinePoll = ticks_from_ms(50);
+// ProgressTracker, and a stop of the whole process, are only known to within a period.
+constexpr Ticks kPollsPerQuietLimit = 32;
+
+Ticks quarter_of(Ticks limit) { return std::clamp(limit / 4, kShortestPoll, kLongestAlertPoll); }
 
 constexpr Ticks kUpkeepPeriod = kLongestPoll;
 constexpr std::size_t kCrowdOfNotices = 64;
@@ -32,7 +43,47 @@ void add_baselines(const DurationHistory& history, std::vector<Activity>& open) 
   }
 }
 
+// Counts, as a dump goes by, the ranges like its subject and how many were over the limit.
+class BaselineCount final : public EventSink {
+ public:
+  using Report = std::function<void(std::uint64_t total, std::uint64_t breaching)>;
+
+  BaselineCount(const Incident& incident, Report report)
+      : category_(incident.subject.category),
+        name_(incident.subject.name),
+        limit_ns_(incident.limit * kTickNs),
+        report_(std::move(report)) {}
+
+  void event(const Event& event) override {
+    if (event.category != category_ || event.name != name_) return;
+    ++total_;
+    if (event.end_ns - event.start_ns > limit_ns_) ++breaching_;
+  }
+  void end(const RecordingInfo& /*info*/) override { report_(total_, breaching_); }
+
+ private:
+  Category category_;
+  std::string name_;
+  std::int64_t limit_ns_;
+  Report report_;
+  std::uint64_t total_ = 0;
+  std::uint64_t breaching_ = 0;
+};
+
 }  // namespace
+
+Ticks calm_period(const ShortestLimits& limits) {
+  Ticks period =
+      std::clamp(limits.quiet / kPollsPerQuietLimit, quarter_of(limits.quiet), kLongestPoll);
+  if (limits.duration != kNever) {
+    period = std::min(period, std::clamp(limits.duration, kShortestPoll, kLongestNoticeWait));
+  }
+  return limits.has_baselines ? std::min(period, kBaselinePoll) : period;
+}
+
+Ticks alert_period(const ShortestLimits& limits) {
+  return std::min(calm_period(limits), quarter_of(limits.duration));
+}
 
 Monitor::Monitor(Ring& ring, Dumper& dumper, Hooks hooks)
     : ring_(ring), dumper_(dumper), hooks_(std::move(hooks)) {
@@ -54,13 +105,13 @@ void Monitor::set_rules(RuleId id, const std::vector<std::shared_ptr<const Rule>
     }
   }
   tell_writers();
-  next_look_ = std::min(next_look_, now());  // so a stop from now on is seen in full
+  next_poll_ = std::min(next_poll_, now());  // so a stop from now on is seen in full
   dump_signal_bell().ring();
 }
 
 void Monitor::expect_slow(bool entering) {
   const std::lock_guard lock(mutex_);
-  entering ? incidents_.excuses().begin(now()) : incidents_.excuses().end(now());
+  entering ? incidents_.exempt().begin(now()) : incidents_.exempt().end(now());
 }
 
 std::uint64_t Monitor::suppressed() const {
@@ -79,15 +130,15 @@ void Monitor::run() {
       const std::lock_guard lock(mutex_);
       observe();
       in_trouble = wants_stacks(now());
-      if (auto hang = collectives_.observe(see_collectives(last_look_), incidents_.excuses())) {
+      if (auto hang = collectives_.observe(collective_status(last_poll_), incidents_.exempt())) {
         request = request_for_collective(std::move(*hang));
         in_trouble = true;
-      } else if (incidents_.due() <= last_look_) {
+      } else if (incidents_.due() <= last_poll_) {
         request = take_request();
       }
-      if (request) detail_until_ = last_look_ + kTimeToFreeze;
-      needs_detail = incidents_.due() != kNever || suspects_trouble_ || last_look_ < detail_until_;
-      wake_at = plan_next_look(needs_detail);
+      if (request) detail_until_ = last_poll_ + kTimeToFreeze;
+      needs_detail = incidents_.due() != kNever || suspects_trouble_ || last_poll_ < detail_until_;
+      wake_at = plan_next_poll(needs_detail);
     }
     budget::BudgetSource::instance().insist_on_detail(needs_detail);
     if (in_trouble) hooks_.on_breach();
@@ -108,18 +159,18 @@ bool Monitor::watches_collectives() const {
          GroupTable(ring_.view()).totals().groups.load(kRelaxed) != 0;
 }
 
-CollectiveWatch::Sight Monitor::see_collectives(Ticks time) const {
-  CollectiveWatch::Sight sight{time, {}};
-  if (!watches_collectives()) return sight;
+CollectiveWatch::Status Monitor::collective_status(Ticks time) const {
+  CollectiveWatch::Status status{time, {}};
+  if (!watches_collectives()) return status;
   const GroupTable::Totals& totals = GroupTable(ring_.view()).totals();
   // The totals first: what completes in between must not end the start-up of a call seen open.
-  sight.completed = totals.completed.load();
-  sight.reductions = totals.reductions.load();
-  sight.open = read_open_ranges(ring_.view(), time, time);
-  std::erase_if(sight.open,
+  status.completed = totals.completed.load();
+  status.reductions = totals.reductions.load();
+  status.open = read_open_ranges(ring_.view(), time, time);
+  std::erase_if(status.open,
                 [](const Activity& range) { return range.category != Category::kCollective; });
-  sight.a_rank_is_slow = ring_.view().control_block().ranks_slow_until.load() > time;
-  return sight;
+  status.a_rank_is_slow = ring_.view().control_block().ranks_slow_until.load() > time;
+  return status;
 }
 
 // This is also the dump of whatever is slow because it waits for the collective.
@@ -155,37 +206,37 @@ DumpResult Monitor::report_timeout(const Activity& call, std::string_view error)
   return timeout_dump_ = dumper_.submit(request_for_collective(std::move(incident)));
 }
 
-void Monitor::look_soon() { dump_signal_bell().ring(); }
+void Monitor::poll_soon() { dump_signal_bell().ring(); }
 
 void Monitor::note_peer_breach() {
   const std::lock_guard lock(mutex_);
-  // The word of a hang can come just after the invitation to its dump.
+  // The word of a hang can come just after the request for its dump.
   if (!budget::BudgetSource::instance().is_running() || now() - joined_at_ < kTimeToFreeze) return;
   detail_until_ = now() + kLongestWait + kTimeToFreeze;
-  look_soon();
+  poll_soon();
 }
 
-Limits Monitor::limits() const {
+ShortestLimits Monitor::limits() const {
   const Ticks of_collectives = watches_collectives() ? collectives_.rule()->timing().limit : kNever;
   return {incidents_.shortest_fixed_limit(), std::min(incidents_.stall_limit(), of_collectives),
           incidents_.needs_baselines()};
 }
 
-Ticks Monitor::plan_next_look(bool needs_detail) {
-  // Detail and tracing cost far more than looks, so they should end soon.
+Ticks Monitor::plan_next_poll(bool needs_detail) {
+  // Detail and tracing cost far more than polls, so they should end soon.
   if (needs_detail || has_crowd_of_notices_ || ring_.notices().traces_ops()) {
-    next_look_ = std::min(next_look_, last_look_ + alert_period(limits()));
+    next_poll_ = std::min(next_poll_, last_poll_ + alert_period(limits()));
   }
   const Ticks breach = std::min(next_breach_, collectives_.due());
-  next_look_ = std::min(next_look_, std::max(breach, last_look_ + kShortestPoll));
-  return std::min(next_look_, incidents_.due());
+  next_poll_ = std::min(next_poll_, std::max(breach, last_poll_ + kShortestPoll));
+  return std::min(next_poll_, incidents_.due());
 }
 
 // When an incident begins while its subject is open, and again as a hang is dumped.
 bool Monitor::wants_stacks(Ticks time) {
   const std::optional<Ticks> since = incidents_.under_way_since();
   if (!since) return false;
-  const bool wanted = incidents_.due() <= last_look_
+  const bool wanted = incidents_.due() <= last_poll_
                           ? time - stacks_taken_at_ >= kBetweenStacksOfHangs
                           : *since > stacks_taken_at_ && time - stacks_taken_at_ >= kBetweenStacks;
   if (wanted) stacks_taken_at_ = time;
@@ -199,15 +250,15 @@ void Monitor::tell_writers() {
 }
 
 std::vector<Activity> Monitor::read_open(Ticks time, bool with_progress) {
-  if (time - next_look_ > kShortestFreeze) {
-    incidents_.note_freeze({next_look_, time});
-    collectives_.note_freeze({next_look_, time});
+  if (time - next_poll_ > kShortestFreeze) {
+    incidents_.note_freeze({next_poll_, time});
+    collectives_.note_freeze({next_poll_, time});
   }
-  last_look_ = time;
-  next_look_ = time + calm_period(limits());
-  // A range that cannot be late by the next look matters only as a sign of its thread's progress.
+  last_poll_ = time;
+  next_poll_ = time + calm_period(limits());
+  // A range that cannot be late by the next poll matters only as a sign of its thread's progress.
   const Ticks began_by =
-      with_progress ? time : std::min(time, next_look_ - incidents_.shortest_limit());
+      with_progress ? time : std::min(time, next_poll_ - incidents_.shortest_limit());
   incidents_.note_blind_until(budget::BudgetSource::instance().blind_until());
   std::vector<Activity> open = read_open_ranges(ring_.view(), began_by, time);
   if (with_progress) {
@@ -224,13 +275,13 @@ void Monitor::observe() {
   // With no stall rule, only overdue() needs to know of progress, and roughly.
   std::vector<Activity> open =
       read_open(time, stall_limit != kNever || time - progress_.last_update() > kUpkeepPeriod / 2);
-  // A task that looks quiet may be running ops, so find out whose they are before it is too late.
+  // A task that seems quiet may be running ops, so find out whose they are before it is too late.
   ring_.notices().trace_ops(std::any_of(open.begin(), open.end(), [&](const Activity& range) {
     return range.in_task && time - range.advanced > stall_limit / 8;
   }));
   suspects_trouble_ =
       budget::BudgetSource::instance().is_running() && incidents_.suspects(time, open);
-  next_breach_ = incidents_.next_breach(time, next_look_, open);
+  next_breach_ = incidents_.next_breach(time, next_poll_, open);
   std::erase_if(open, [began_by = time - incidents_.shortest_limit()](const Activity& range) {
     return range.start > began_by;
   });
@@ -244,7 +295,7 @@ std::optional<Incident> Monitor::overdue() {
   const std::lock_guard lock(mutex_);
   const Ticks time = now();
   const std::vector<Activity> open = read_open(time, /*with_progress=*/true);
-  if (auto hang = collectives_.overdue(see_collectives(time), incidents_.excuses())) return hang;
+  if (auto hang = collectives_.overdue(collective_status(time), incidents_.exempt())) return hang;
   return incidents_.overdue(time, open);
 }
 
@@ -253,7 +304,7 @@ std::optional<Incident> Monitor::join(Interval trouble) {
   observe();
   joined_at_ = now();
   detail_until_ = std::min(detail_until_, joined_at_);
-  collectives_.join(see_collectives(now()), trouble);
+  collectives_.join(collective_status(now()), trouble);
   return incidents_.join(now(), trouble);
 }
 
@@ -265,12 +316,12 @@ std::optional<DumpRequest> Monitor::take_request() {
   if (incident->rule->measure() != Measure::kDuration) return request;
   const auto report = [this, id = incident->rule_id, rule = incident->rule](auto total, auto slow) {
     std::unique_lock lock(mutex_);
-    if (!incidents_.note_peers(id, total, slow)) return;
+    if (!incidents_.note_baseline(id, total, slow)) return;
     lock.unlock();
     say("most spans break the rule " + rule->describe() + " (" + std::to_string(slow) + " of " +
         std::to_string(total) + "), so it backs off and dumps ever less often; raise its limit");
   };
-  request.observer = std::make_shared<PeerCount>(*incident, report);
+  request.observer = std::make_shared<BaselineCount>(*incident, report);
   return request;
 }
 

@@ -1,3 +1,5 @@
+// The Monitor's thread watches open ranges and notices, and asks for dumps. It never touches the
+// disk, so it keeps watching while a dump is written.
 #pragma once
 
 #include <atomic>
@@ -12,22 +14,39 @@
 #include <vector>
 
 #include "base/background.h"
+#include "base/clock.h"
 #include "recorder/ring/ring.h"
 #include "triggers/dumper.h"
 #include "triggers/rules/collective_watch.h"
 #include "triggers/rules/incidents.h"
-#include "triggers/rules/pace.h"
-#include "triggers/rules/progress.h"
+#include "triggers/rules/progress_tracker.h"
 
 namespace contprof {
 
-// The thread that watches open ranges and notices, and asks for dumps.
-// It never touches the disk, so it keeps watching while a dump is written.
+// The watching thread polls at these periods. Each wake-up costs tens of microseconds, which count
+// against max_overhead, so it polls as seldom as the rules allow.
+
+inline constexpr Ticks kShortestPoll = ticks_from_ms(10);
+inline constexpr Ticks kLongestPoll = kTicksPerSecond;
+
+// The shortest limit of each kind, or kNever.
+struct ShortestLimits {
+  Ticks duration = kNever;
+  Ticks quiet = kNever;  // of stalls and collectives
+  bool has_baselines = false;
+};
+
+// Work that begins just after a poll cannot be late before the next, which can then tell when it
+// will be. So the polls in between are only for work that is about to break a rule.
+Ticks calm_period(const ShortestLimits& limits);
+// While trouble is under way, or suspected.
+Ticks alert_period(const ShortestLimits& limits);
+
 class Monitor {
  public:
   // Both run on the monitor's thread, with no lock held, and must be quick.
   struct Hooks {
-    // Trouble is under way, so this is the time to look at stacks.
+    // Trouble is under way, so this is the time to capture stacks.
     std::function<void()> on_breach;
     // Other work for the thread. Returns when it is next due.
     std::function<Ticks(Monitor& monitor, Ticks time)> chores;
@@ -57,9 +76,9 @@ class Monitor {
   // that fail with it share.
   DumpResult report_timeout(const Activity& call, std::string_view error);
   // There is something new to watch.
-  void look_soon();
+  void poll_soon();
 
-  // Takes a last look and submits any incident in hand, without waiting for its time.
+  // Takes a last poll and submits any incident in hand, without waiting for its time.
   void finish();
 
  private:
@@ -69,11 +88,11 @@ class Monitor {
   void observe();
   std::vector<Activity> read_open(Ticks time, bool with_progress);
   bool watches_collectives() const;
-  CollectiveWatch::Sight see_collectives(Ticks time) const;
+  CollectiveWatch::Status collective_status(Ticks time) const;
   DumpRequest request_for_collective(Incident incident);
   void tell_writers();
-  Limits limits() const;
-  Ticks plan_next_look(bool needs_detail);
+  ShortestLimits limits() const;
+  Ticks plan_next_poll(bool needs_detail);
   bool wants_stacks(Ticks time);
   std::optional<DumpRequest> take_request();
 
@@ -84,18 +103,18 @@ class Monitor {
   Incidents incidents_;
   std::map<RuleId, std::vector<RuleId>> rules_by_set_;
   RuleId next_rule_ = 0;
-  Progress progress_;
+  ProgressTracker progress_;
   CollectiveWatch collectives_;
   DumpResult timeout_dump_;
   std::set<std::string> failed_groups_;  // since the last group was made
   std::uint64_t groups_made_ = 0;
   Ticks failed_at_ = -kNever;
-  Ticks next_look_ = kNever;  // a look that is much later was held up with the whole process
-  Ticks last_look_ = 0;
+  Ticks next_poll_ = kNever;  // a poll that is much later was held up with the whole process
+  Ticks last_poll_ = 0;
   Ticks stacks_taken_at_ = -kNever;
   Ticks joined_at_ = -kNever;
   Ticks detail_until_ = -kNever;  // for a dump that is to come, here or in a peer
-  // These three are of the last look.
+  // These three are of the last poll.
   Ticks next_breach_ = kNever;
   bool suspects_trouble_ = false;
   bool has_crowd_of_notices_ = false;

@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "base/log.h"
-#include "base/signal_names.h"
+#include "base/process.h"
 #include "dump/foreign_ring.h"
 #include "triggers/signals/dump_signal.h"
 
@@ -17,7 +17,7 @@ constexpr std::uint64_t kStormOfSignals = 10;
 }  // namespace
 
 Ticks SignalDispatcher::serve(Monitor& monitor, Ticks time) {
-  serve_last_wish(monitor);
+  serve_fatal_request(monitor);
   collect_dump_signals();
   if (arrivals_ != 0 && !is_pending(last_dump_) && time >= next_dump_) submit_signal_dump(time);
   if (time >= next_rearm_) {
@@ -25,7 +25,7 @@ Ticks SignalDispatcher::serve(Monitor& monitor, Ticks time) {
     rearm_fatal_signals();
     next_rearm_ = time + kTicksPerSecond / 2;
   }
-  if (wish_) return time + ticks_from_ms(1);
+  if (fatal_dump_) return time + ticks_from_ms(1);
   return arrivals_ != 0 ? time + ticks_from_ms(10) : kNever;
 }
 
@@ -51,21 +51,23 @@ void SignalDispatcher::submit_signal_dump(Ticks time) {
   next_dump_ = time + kSignalSpacing;
 }
 
-void SignalDispatcher::serve_last_wish(Monitor& monitor) {
-  if (const std::optional<FatalDumpRequest> wish = take_last_wish()) {
-    wish_ = WishInHand{wish->ticket, {}, {}};
-    if (auto request = request_for(*wish, monitor))
-      wish_->dump = dumper_.submit(std::move(*request));
-    if (wish->will_die || wish->cause.signal != SIGTERM) wish_->all_done = dumper_.barrier();
+void SignalDispatcher::serve_fatal_request(Monitor& monitor) {
+  if (const std::optional<FatalDumpRequest> fatal = take_fatal_dump_request()) {
+    fatal_dump_ = PendingFatalDump{fatal->ticket, {}, {}};
+    if (auto request = request_for(*fatal, monitor))
+      fatal_dump_->dump = dumper_.submit(std::move(*request));
+    if (fatal->will_die || fatal->cause.signal != SIGTERM)
+      fatal_dump_->all_done = dumper_.barrier();
   }
-  if (!wish_ || is_pending(wish_->dump) || is_pending(wish_->all_done)) return;
-  grant_last_wish(wish_->ticket, !wish_->dump.valid() || !wish_->dump.get().empty());
-  wish_.reset();
+  if (!fatal_dump_ || is_pending(fatal_dump_->dump) || is_pending(fatal_dump_->all_done)) return;
+  answer_fatal_dump_request(fatal_dump_->ticket,
+                            !fatal_dump_->dump.valid() || !fatal_dump_->dump.get().empty());
+  fatal_dump_.reset();
 }
 
-std::optional<DumpRequest> SignalDispatcher::request_for(const FatalDumpRequest& wish,
+std::optional<DumpRequest> SignalDispatcher::request_for(const FatalDumpRequest& fatal,
                                                          Monitor& monitor) const {
-  const FatalSignal& cause = wish.cause;
+  const FatalSignal& cause = fatal.cause;
   if (cause.signal != SIGTERM) {
     DumpRequest request{TriggerKind::kCrash, describe_fatal_signal(cause, view_), cause.time};
     request.tid = cause.tid;
@@ -74,7 +76,7 @@ std::optional<DumpRequest> SignalDispatcher::request_for(const FatalDumpRequest&
     return request;
   }
   DumpRequest request{TriggerKind::kSignal, signal_name(SIGTERM), cause.time, monitor.overdue()};
-  if (!request.incident && wish.will_die) {
+  if (!request.incident && fatal.will_die) {
     // A slow span that has ended, and whose dump is not due yet.
     request.incident = monitor.join({cause.time, cause.time});
     if (request.incident) request.kind = request.incident->rule->kind();

@@ -1,3 +1,5 @@
+// The SignalDispatcher turns the flags that signal handlers set into dumps. It runs on the
+// monitor's thread.
 #pragma once
 
 #include <atomic>
@@ -9,7 +11,6 @@
 
 namespace contprof {
 
-// Turns the flags that signal handlers set into dumps. It runs on the monitor's thread.
 class SignalDispatcher {
  public:
   SignalDispatcher(const RingView& view, Dumper& dumper) : view_(view), dumper_(dumper) {}
@@ -22,7 +23,7 @@ class SignalDispatcher {
   void finish();
 
  private:
-  struct WishInHand {
+  struct PendingFatalDump {
     std::uint64_t ticket;
     DumpResult dump;  // not valid if none was needed
     DumpResult all_done;
@@ -30,8 +31,8 @@ class SignalDispatcher {
 
   void collect_dump_signals();
   void submit_signal_dump(Ticks time);
-  void serve_last_wish(Monitor& monitor);
-  std::optional<DumpRequest> request_for(const FatalDumpRequest& wish, Monitor& monitor) const;
+  void serve_fatal_request(Monitor& monitor);
+  std::optional<DumpRequest> request_for(const FatalDumpRequest& fatal, Monitor& monitor) const;
 
   const RingView& view_;
   Dumper& dumper_;
@@ -41,7 +42,7 @@ class SignalDispatcher {
   Ticks next_dump_ = 0;
   DumpResult last_dump_;
   Ticks next_rearm_ = 0;
-  std::optional<WishInHand> wish_;
+  std::optional<PendingFatalDump> fatal_dump_;
 };
 
 }  // namespace contprof

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "dump/frd/msgpack_fields.h"
-#include "fr_dump/input/frd/rebuilt_index.h"
 #include "recorder/ring/record.h"
 
 namespace contprof::frd {

@@ -1,4 +1,4 @@
-// The dump file's structures. docs/format.md is the specification.
+// These are the dump file's structures. docs/format.md is the specification.
 #pragma once
 
 #include <array>
@@ -97,19 +97,27 @@ struct Footer {
   std::map<std::string, std::uint64_t> attachments{};  // name -> offset
 };
 
-// To msgpack.
+// These give msgpack.
 std::string encode_header(const RecordingInfo& info);
 std::string encode(const Block& block);
 std::string encode(const Checkpoint& checkpoint);
 std::string encode(const Footer& footer);
 std::string encode_attachment(std::string_view name, std::string_view content);
 
-// From msgpack. They throw FormatError. A decoded block's indices are all in range.
+// These read msgpack, and throw FormatError. A decoded block's indices are all in range.
 RecordingInfo decode_header(std::string_view bytes);
 std::string decode_attachment(std::string_view bytes);
 // These return false if the value is of another type.
 bool decode(std::string_view bytes, Block& block);
 bool decode(std::string_view bytes, Checkpoint& checkpoint);
 bool decode(std::string_view bytes, Footer& footer);
+
+struct BlockOutline {
+  IndexEntry entry;  // without the offset
+  bool is_provisional = false;
+};
+
+// Decodes only a block's times. Nothing if the value is no block. Throws FormatError.
+std::optional<BlockOutline> decode_outline(std::string_view bytes);
 
 }  // namespace contprof::frd

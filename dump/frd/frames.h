@@ -1,4 +1,4 @@
-// Standard LZ4 frames, and the trailer that points at the last of them.
+// A dump file is a series of standard LZ4 frames, and a trailer that points at the last of them.
 #pragma once
 
 #include <cstdint>

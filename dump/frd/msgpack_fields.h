@@ -1,4 +1,4 @@
-// Packs and unpacks structs as msgpack maps. A struct is described once, by a function that
+// These pack and unpack structs as msgpack maps. A struct is described once, by a function that
 // names its fields, and that serves both directions.
 #pragma once
 
@@ -16,7 +16,7 @@
 
 #include "base/text.h"
 #include "dump/frd/format.h"
-#include "recorder/pack_value.h"
+#include "recorder/args.h"
 
 namespace contprof::frd {
 

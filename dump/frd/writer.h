@@ -1,9 +1,13 @@
+// A Writer writes an event stream as a dump, one block at a time, in about 1 MiB of memory.
 #pragma once
+
+#include <sys/types.h>
 
 #include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <string>
 
 #include "base/string_map.h"
 #include "dump/events.h"
@@ -12,7 +16,6 @@
 
 namespace contprof::frd {
 
-// Writes an event stream as a dump, one block at a time, in about 1 MiB of memory.
 class Writer final : public EventSink {
  public:
   explicit Writer(Output& output);
@@ -31,7 +34,7 @@ class Writer final : public EventSink {
 
  private:
   // What the block in hand has defined, and what its next event is relative to.
-  struct Progress {
+  struct BlockState {
     std::array<StringMap<std::uint32_t>, kCategories.size()> kinds;
     std::array<std::optional<std::pair<Category, std::uint32_t>>, 512> kind_hints;
     StringMap<std::uint32_t> args;
@@ -55,8 +58,13 @@ class Writer final : public EventSink {
   Output& output_;
   std::uint64_t offset_ = 0;
   Block block_;
-  Progress progress_;
+  BlockState state_;
   Footer footer_;
 };
+
+// Writes a dump that appears at `path` only once it is complete, and makes its folder.
+// `observer` gets the events too. Throws std::system_error.
+void save_dump(EventSource& source, const std::string& path, mode_t mode,
+               EventSink* observer = nullptr);
 
 }  // namespace contprof::frd

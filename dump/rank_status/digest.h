@@ -1,4 +1,5 @@
-// What one rank knows that bears on a distributed hang. It comes from a dump or from a log line.
+// A RankDigest is what one rank knows that bears on a distributed hang. It comes from a dump or
+// from a log line.
 #pragma once
 
 #include <compare>

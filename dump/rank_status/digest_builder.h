@@ -1,3 +1,4 @@
+// A DigestBuilder makes a rank's digest from its events, in bounded memory.
 #pragma once
 
 #include <map>
@@ -10,7 +11,6 @@
 
 namespace contprof {
 
-// Makes a rank's digest from its events, in bounded memory.
 class DigestBuilder final : public EventSink {
  public:
   // Never the detail, nor more of the overview than its end.

@@ -1,7 +1,6 @@
 #include "dump/rank_status/digest_line.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -40,7 +39,8 @@ class LineWriter {
   std::string_view cut(std::string_view text) const { return cut_utf8(text, room_.text); }
   void write_head(Json& json) const;
   void write_code(Json& json, const CodeLine& at) const;
-  void write_stay(Json& json, std::string_view key, const std::optional<StuckFrame>& stay) const;
+  void write_stuck_frame(Json& json, std::string_view key,
+                         const std::optional<StuckFrame>& stuck) const;
   std::string channel_text(const Channel& channel) const;
 
   const RankDigest& digest_;
@@ -55,15 +55,15 @@ void LineWriter::write_code(Json& json, const CodeLine& at) const {
   json.field("function", cut(at.function)).field("file", file).field("line", at.line);
 }
 
-void LineWriter::write_stay(Json& json, std::string_view key,
-                            const std::optional<StuckFrame>& stay) const {
-  if (!stay) return;
-  write_code(json.key(key).open('{'), stay->at);
-  json.field("ms", stay->ms).field("thread", cut(stay->thread));
-  if (stay->is_moving) json.field("moving", true);
-  if (stay->holds_gil) json.field("gil", true);
-  if (stay->inside) {
-    const CodeLine& inside = *stay->inside;
+void LineWriter::write_stuck_frame(Json& json, std::string_view key,
+                                   const std::optional<StuckFrame>& stuck) const {
+  if (!stuck) return;
+  write_code(json.key(key).open('{'), stuck->at);
+  json.field("ms", stuck->ms).field("thread", cut(stuck->thread));
+  if (stuck->is_moving) json.field("moving", true);
+  if (stuck->holds_gil) json.field("gil", true);
+  if (stuck->inside) {
+    const CodeLine& inside = *stuck->inside;
     write_code(json.key("inside").open('{'),
                {inside.function, std::string(base_name(inside.file)), inside.line});
     json.close('}');
@@ -82,8 +82,8 @@ void LineWriter::write_head(Json& json) const {
     json.field("sequence", last.sequence).field("kind", cut(last.what.kind));
     json.field("state", CollectiveRecord::kStateNames[index_of(last.state)]).close('}');
   }
-  write_stay(json, "stuck", digest_.stuck);
-  write_stay(json, "gil_holder", digest_.gil_holder);
+  write_stuck_frame(json, "stuck", digest_.stuck);
+  write_stuck_frame(json, "gil_holder", digest_.gil_holder);
   json.field("life", RankDigest::kLifeNames[index_of(digest_.life)]);
   json.field("trigger", cut(digest_.trigger.name()));
   if (digest_.is_dead()) json.field("reason", cut(digest_.reason));

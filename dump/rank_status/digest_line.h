@@ -1,4 +1,4 @@
-// Dumps are scattered over hosts, but logs are collected. So a rank logs its digest too.
+// A rank logs its digest as one line, since dumps are scattered over hosts but logs are collected.
 #pragma once
 
 #include <optional>

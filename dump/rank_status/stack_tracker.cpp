@@ -6,7 +6,7 @@
 namespace contprof {
 namespace {
 
-constexpr std::int64_t kLongStayNs = 1'000'000'000;
+constexpr std::int64_t kLongStuckNs = 1'000'000'000;
 // This runs inside the host too, so what it keeps is bounded.
 constexpr std::size_t kMostThreadsFollowed = 128;
 constexpr std::size_t kMostLevels = 256;
@@ -80,7 +80,7 @@ void StackTracker::add_exception(const Event& mark) {
 // The sampler holds back a run about as long as those before it, unless it was asked to flush.
 bool StackTracker::is_current(const Thread& thread) const {
   const std::int64_t stayed_ns = thread.last_ns - thread.stack.back().on_line_ns;
-  return last_ns_ - thread.last_ns <= 4 * std::min(stayed_ns, 4 * kLongStayNs) + kLongStayNs;
+  return last_ns_ - thread.last_ns <= 4 * std::min(stayed_ns, 4 * kLongStuckNs) + kLongStuckNs;
 }
 
 // Autograd's and Gloo's threads make collectives too, but for a thread that runs Python.
@@ -90,29 +90,29 @@ std::uint32_t StackTracker::relevant_thread() const {
   return threads_.contains(pid_) || threads_.empty() ? pid_ : threads_.begin()->first;
 }
 
-StuckFrame StackTracker::stay_of(const Thread& thread, std::int64_t end_ns) const {
-  const std::int64_t long_ago_ns = end_ns - std::min((end_ns - active_ns_) / 2, kLongStayNs);
+StuckFrame StackTracker::stuck_frame_of(const Thread& thread, std::int64_t end_ns) const {
+  const std::int64_t long_ago_ns = end_ns - std::min((end_ns - active_ns_) / 2, kLongStuckNs);
   const std::size_t own = own_level(thread, long_ago_ns);
   const Level& level = thread.stack[own];
-  StuckFrame stay;
-  stay.at = level.at;
-  if (own + 1 != thread.stack.size()) stay.inside = thread.stack.back().at;
-  stay.is_moving = level.on_line_ns > long_ago_ns && level.entered_ns <= long_ago_ns;
-  const std::int64_t since_ns = stay.is_moving ? level.entered_ns : level.on_line_ns;
+  StuckFrame stuck;
+  stuck.at = level.at;
+  if (own + 1 != thread.stack.size()) stuck.inside = thread.stack.back().at;
+  stuck.is_moving = level.on_line_ns > long_ago_ns && level.entered_ns <= long_ago_ns;
+  const std::int64_t since_ns = stuck.is_moving ? level.entered_ns : level.on_line_ns;
   // Earlier samples are not read from a dump, and may be of earlier calls from the same line.
   const std::int64_t ns = end_ns - std::max(since_ns, std::min(active_ns_, end_ns));
-  stay.ms = std::round(static_cast<double>(ns) / 1e6);
-  stay.holds_gil = thread.gil_since_ns != 0 && thread.gil_since_ns <= long_ago_ns;
-  return stay;
+  stuck.ms = std::round(static_cast<double>(ns) / 1e6);
+  stuck.holds_gil = thread.gil_since_ns != 0 && thread.gil_since_ns <= long_ago_ns;
+  return stuck;
 }
 
 void StackTracker::finish(const std::map<std::uint32_t, std::string>& names,
                           RankDigest& digest) const {
   const auto named = [&](const Thread& thread, std::uint32_t tid) {
-    StuckFrame stay = stay_of(thread, is_current(thread) ? digest.end_ns : thread.last_ns);
+    StuckFrame stuck = stuck_frame_of(thread, is_current(thread) ? digest.end_ns : thread.last_ns);
     const auto name = names.find(tid);
-    stay.thread = name != names.end() ? name->second : std::to_string(tid);
-    return stay;
+    stuck.thread = name != names.end() ? name->second : std::to_string(tid);
+    return stuck;
   };
   const std::uint32_t relevant = relevant_thread();
   for (const auto& [tid, thread] : threads_) {
@@ -125,7 +125,8 @@ void StackTracker::finish(const std::map<std::uint32_t, std::string>& names,
         digest.busiest.push_back({at, std::round(share * 100) / 100});
       }
     } else if (thread.gil_since_ns != 0 && is_current(thread)) {
-      if (StuckFrame stay = named(thread, tid); stay.holds_gil) digest.gil_holder = std::move(stay);
+      if (StuckFrame stuck = named(thread, tid); stuck.holds_gil)
+        digest.gil_holder = std::move(stuck);
     }
   }
   std::stable_sort(digest.busiest.begin(), digest.busiest.end(),

@@ -1,3 +1,4 @@
+// A StackTracker follows Python samples, to say where a rank is stuck and where its time goes.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +10,6 @@
 
 namespace contprof {
 
-// Follows Python samples, to say where a rank is stuck and where its time goes.
 class StackTracker {
  public:
   // `tid` made the last collective, at `active_ns`. Time is shared out from `recent_ns` on.
@@ -38,7 +38,7 @@ class StackTracker {
   static std::size_t own_level(const Thread& thread, std::int64_t entered_by_ns);
   bool is_current(const Thread& thread) const;
   std::uint32_t relevant_thread() const;
-  StuckFrame stay_of(const Thread& thread, std::int64_t end_ns) const;
+  StuckFrame stuck_frame_of(const Thread& thread, std::int64_t end_ns) const;
 
   std::uint32_t pid_;
   std::uint32_t tid_;

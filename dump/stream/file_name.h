@@ -1,5 +1,5 @@
-// The names of stream files: stream-HOST-PID-ID-TIME-NUMBER-LANE.frd. They say enough to choose
-// the files for a range of time without opening any, and no dump's name looks like them.
+// Stream files are named stream-HOST-PID-ID-TIME-NUMBER-LANE.frd. They say enough to choose the
+// files for a range of time without opening any, and no dump's name looks like them.
 #pragma once
 
 #include <cstdint>

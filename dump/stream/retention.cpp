@@ -16,7 +16,7 @@ namespace {
 
 // Without this share, once the overview had filled the folder there would never be detail again.
 constexpr std::uint64_t kShareKeptForDetail = 8;
-// A folder can hold any number of files, so each look remembers only the oldest.
+// A folder can hold any number of files, so each scan remembers only the oldest.
 constexpr std::size_t kOldestRemembered = 256;
 
 struct AgedFile {
@@ -63,18 +63,18 @@ std::int64_t Retention::file_ns() const {
   return static_cast<std::int64_t>(std::min(settings_.max_age_s / 8, 1800.0) * kSecondNs);
 }
 
-std::uint64_t Retention::bytes_between_looks() const { return settings_.max_bytes / 128; }
+std::uint64_t Retention::bytes_between_scans() const { return settings_.max_bytes / 128; }
 
 void Retention::make_room(std::uint64_t bytes) {
   const std::int64_t time = monotonic_ns();
-  if (bytes <= allowance_ && time < next_look_ns_) {
+  if (bytes <= allowance_ && time < next_scan_ns_) {
     allowance_ -= bytes;
     return;
   }
   while (trim_some(bytes)) {
   }
-  allowance_ = bytes_between_looks();
-  next_look_ns_ = time + std::min(file_ns(), 60 * kSecondNs);
+  allowance_ = bytes_between_scans();
+  next_scan_ns_ = time + std::min(file_ns(), 60 * kSecondNs);
 }
 
 void Retention::note_clock_step(std::int64_t ns) {
@@ -88,7 +88,7 @@ std::int64_t Retention::expiry_ns(std::int64_t wall_ns) {
   return wall_ns - stepped_ahead_ns_ - max_age_ns;
 }
 
-// True if it has to look again for more to delete.
+// True if it has to scan again for more to delete.
 bool Retention::trim_some(std::uint64_t incoming) {
   constexpr std::uint64_t kMostWriters = 64;
   const std::int64_t wall_ns = sync_clocks().wall_ns;
@@ -111,7 +111,7 @@ bool Retention::trim_some(std::uint64_t incoming) {
 
   // Another process may be about to write as much as this one.
   const std::uint64_t room =
-      std::min(std::max<std::uint64_t>(writers.size(), 1) * (bytes_between_looks() + incoming),
+      std::min(std::max<std::uint64_t>(writers.size(), 1) * (bytes_between_scans() + incoming),
                settings_.max_bytes / 2);
   auto& [overview, detail] = lanes;
   const std::uint64_t deleted_before = deleted_;

@@ -1,3 +1,6 @@
+// A Retention keeps the stream files in a folder, those of other processes included, within their
+// limits. The processes share no lock: each leaves room for what all may write before they scan
+// again.
 #pragma once
 
 #include <cstdint>
@@ -14,8 +17,6 @@ struct StreamSettings {
   bool operator==(const StreamSettings&) const = default;
 };
 
-// Keeps the stream files in a folder, those of other processes included, within their limits.
-// The processes share no lock: each leaves room for what all may write before they look again.
 class Retention {
  public:
   explicit Retention(StreamSettings settings) : settings_(std::move(settings)) {}
@@ -25,7 +26,7 @@ class Retention {
   std::uint64_t file_bytes() const;
   std::int64_t file_ns() const;
 
-  // Before each write.
+  // Call it before each write.
   void make_room(std::uint64_t bytes);
   // Files do not grow old because the wall clock jumps ahead.
   void note_clock_step(std::int64_t ns);
@@ -33,13 +34,13 @@ class Retention {
   std::uint64_t deleted() const { return deleted_; }
 
  private:
-  std::uint64_t bytes_between_looks() const;
+  std::uint64_t bytes_between_scans() const;
   std::int64_t expiry_ns(std::int64_t wall_ns);
   bool trim_some(std::uint64_t incoming);
 
   StreamSettings settings_;
-  std::uint64_t allowance_ = 0;    // what may be written before the next look
-  std::int64_t next_look_ns_ = 0;  // on the monotonic clock, like `stepped_at_ns_`
+  std::uint64_t allowance_ = 0;    // what may be written before the next scan
+  std::int64_t next_scan_ns_ = 0;  // on the monotonic clock, like `stepped_at_ns_`
   std::int64_t stepped_at_ns_ = 0;
   std::int64_t stepped_ahead_ns_ = 0;
   std::uint64_t deleted_ = 0;

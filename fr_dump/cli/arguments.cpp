@@ -7,11 +7,9 @@
 #include <CLI/Formatter.hpp>
 #include <climits>
 
-#include "fr_dump/cli/format_choice.h"
 #include "fr_dump/cli/output_file.h"
-#include "fr_dump/cli/table_flags.h"
 #include "fr_dump/cli/terminal.h"
-#include "fr_dump/select/flag_values.h"
+#include "fr_dump/select/selection.h"
 
 namespace contprof::cli {
 namespace {
@@ -77,7 +75,7 @@ void add_input_options(CLI::App& app, Arguments& arguments) {
       ->type_name("DIR");
 }
 
-void add_selecting_options(CLI::App& app, selecting::Selection& selection, TypedValues& typed) {
+void add_selecting_options(CLI::App& app, select::Selection& selection, TypedValues& typed) {
   app.option_defaults()->group("Selecting");
   auto* since = add_value(app, "--since", typed.since, "TIME",
                           "From 03:12, 2026-03-04T03:12:30Z, an epoch number, or\n"
@@ -156,10 +154,10 @@ class BriefHelp final : public CLI::Formatter {
 };
 
 void settle(Arguments& arguments, const TypedValues& typed) {
-  arguments.range = TypedRange(typed.since, typed.until, typed.last);
+  arguments.range = select::TimeRange(typed.since, typed.until, typed.last);
   arguments.selection.check();
   arguments.options.request = arguments.selection.request.value_or("");
-  arguments.options.warn = [](const std::string& message) { tell("warning: " + message); };
+  arguments.options.warn = warn;
   arguments.options.to_terminal = names_stdout(arguments.output) && isatty(STDOUT_FILENO) != 0;
   if (typed.weight) arguments.options.weight = weight_named(*typed.weight);
   if (arguments.diff && arguments.inputs.size() != 2) {
@@ -172,7 +170,7 @@ void settle(Arguments& arguments, const TypedValues& typed) {
   }
   if (typed.max_size) {
     arguments.max_size = *typed.max_size;
-    arguments.max_bytes = selecting::typed_size("--max-size", *typed.max_size);
+    arguments.max_bytes = select::parse_size_flag("--max-size", *typed.max_size);
     check_fitting(arguments);
   }
 }

@@ -1,10 +1,12 @@
-// What fr-dump can do with recordings. Each has a file of its own.
+// These are the things that fr-dump can do with recordings.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "dump/output.h"
 #include "fr_dump/cli/arguments.h"
+#include "fr_dump/cli/recordings.h"
 
 namespace contprof::cli {
 
@@ -15,6 +17,16 @@ void convert_per_rank(const std::vector<std::string>& paths, const Arguments& ar
 void open_in_viewer(const std::vector<std::string>& paths, const Arguments& arguments);
 void compare(const std::vector<std::string>& before, const std::vector<std::string>& after,
              const Arguments& arguments);
+// `inputs` can also be logs and folders.
+void print_explanation(const std::vector<std::string>& inputs, const Arguments& arguments);
 void extract_attachment(const Arguments& arguments);
+
+// --list: the rings of this machine, and the dumps in these folders.
+std::string list_rings_and_dumps(std::vector<std::string> dump_folders, const std::string& ring_dir,
+                                 bool as_json);
+
+// Writes recordings in a format, within --max-size if that is given.
+// Finishes the output, and says on stderr what was dropped, or that the trace is too large.
+void export_to(Output& output, bool gzips, Recordings& recordings, const Arguments& arguments);
 
 }  // namespace contprof::cli

@@ -1,14 +1,55 @@
 #include <unistd.h>
 
+#include <filesystem>
+
+#include "fr_dump/analysis/diff/diff.h"
 #include "fr_dump/cli/commands.h"
-#include "fr_dump/cli/export.h"
-#include "fr_dump/cli/ranks.h"
+#include "fr_dump/cli/output_file.h"
+#include "fr_dump/cli/recordings.h"
 #include "fr_dump/cli/terminal.h"
 #include "fr_dump/input/discovery.h"
-#include "fr_dump/input/frd/attachments.h"
+#include "fr_dump/input/frd/reader.h"
+#include "fr_dump/output/timeline/trace_layout.h"
 
 namespace contprof::cli {
 namespace {
+
+namespace fs = std::filesystem;
+
+void write_per_rank(std::span<Recording> processes, const std::string& folder) {
+  std::map<std::uint32_t, Recording*> by_rank;
+  for (Recording& process : processes) {
+    if (process.info().rank) by_rank.try_emplace(process.info().rank->rank, &process);
+  }
+  if (by_rank.empty())
+    throw UsageError("these dumps have no ranks; give --to chrome without --per-rank");
+  for (const Origin& origin : ranks_if_several(processes).used) {
+    by_rank[origin.rank] = &*std::ranges::find(processes, origin.file, &Recording::path);
+  }
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) throw std::system_error(error, "cannot make the folder " + folder);
+  const JobClock clock(processes);
+  std::set<fs::path> written;
+  for (const auto& [rank, process] : by_rank) {
+    const fs::path path = fs::path(folder) / fmt::format("rank-{}.json.gz", rank);
+    const auto output = open_output(path, {process->path()});
+    timeline::write_chrome_of_one(clock, *process, *output);
+    output->finish();
+    written.insert(path);
+  }
+
+  if (by_rank.size() != processes.size()) {
+    tell("left out " + counted(processes.size() - by_rank.size(), "dump") +
+         " of helpers, or of a rank that has another");
+  }
+  for (const fs::directory_entry& file : fs::directory_iterator(folder, error)) {
+    const fs::path extension = file.path().extension();
+    if (written.contains(file.path()) || (extension != ".json" && extension != ".gz")) continue;
+    warn(folder + " has other traces too, which HolisticTraceAnalysis would take for ranks");
+    break;
+  }
+}
 
 void tell_how_to_open(const Arguments& arguments) {
   if (isatty(STDERR_FILENO) == 0 || names_stdout(arguments.output)) return;
@@ -29,9 +70,7 @@ void convert(const std::vector<std::string>& paths, const Arguments& arguments) 
 
 void convert_per_rank(const std::vector<std::string>& paths, const Arguments& arguments) {
   Recordings recordings(paths, arguments);
-  for (const std::string& note : write_per_rank(recordings.processes(), arguments.output)) {
-    tell(note);
-  }
+  write_per_rank(recordings.processes(), arguments.output);
   recordings.tell_warnings();
   tell_how_to_open(arguments);
 }
@@ -42,6 +81,29 @@ void extract_attachment(const Arguments& arguments) {
   const std::string content = frd::read_attachment(paths.front(), *arguments.attachment);
   const auto output = open_output(arguments.output, paths);
   output->write(content);
+  output->finish();
+}
+
+void compare(const std::vector<std::string>& before, const std::vector<std::string>& after,
+             const Arguments& arguments) {
+  std::vector<std::string> all = before;
+  all.insert(all.end(), after.begin(), after.end());
+  const auto output = open_output(arguments.output, all);
+  bool other_matches_nothing = false;
+  const auto side_of = [&](const std::vector<std::string>& paths, const std::string& input) {
+    Recordings recordings(paths, arguments);
+    if (recordings.matches_nothing() && other_matches_nothing) recordings.refuse_no_match();
+    other_matches_nothing = recordings.matches_nothing();
+    diff::Side side = diff::add_up(input, recordings.processes(), recordings.unfiltered());
+    recordings.tell_warnings();
+    return side;
+  };
+  const diff::Side a = side_of(before, arguments.inputs[0]);
+  const diff::Side b = side_of(after, arguments.inputs[1]);
+  const diff::Comparison comparison(a, b);
+  Page page = page_for(arguments.output);
+  if (!arguments.json) diff::add_text(page, comparison);
+  output->write(arguments.json ? diff::as_json(comparison) : page.take());
   output->finish();
 }
 

@@ -1,50 +1,40 @@
-#include "fr_dump/cli/explain.h"
-
-#include <algorithm>
+// These are the two commands that explain: --explain, and the summary.
+#include "fr_dump/analysis/explain/explain.h"
 
 #include "dump/dump_folder.h"
-#include "fr_dump/analysis/explain/slow_span/explainer.h"
-#include "fr_dump/cli/ranks.h"
+#include "fr_dump/analysis/summary/report.h"
+#include "fr_dump/cli/commands.h"
+#include "fr_dump/cli/output_file.h"
 #include "fr_dump/cli/recordings.h"
 #include "fr_dump/cli/terminal.h"
 #include "fr_dump/input/discovery.h"
-#include "fr_dump/input/incident_files.h"
-#include "fr_dump/input/is_trace.h"
+
+#include "fr_dump/analysis/explain/common/render.h"
 
 namespace contprof::cli {
 namespace {
 
-// The recordings among the inputs, as the summary would choose them. The rest are logs.
-std::vector<std::string> recordings_among(const std::vector<std::string>& inputs, bool has_range,
-                                          const Explanation& of_job) {
-  if (inputs.size() == 1 && names_a_folder(inputs.front()) && !has_range && !of_job.used.empty()) {
-    if (auto paths = files_of_job(inputs.front(), &of_job); !paths.empty()) return paths;
-  }
-  std::vector<std::string> paths;
-  for (const std::string& input : inputs) {
-    if (!names_a_folder(input)) {
-      if (is_dump(input) || is_trace(input)) paths.push_back(input);
-      continue;
-    }
-    try {
-      const std::vector<std::string> found = resolve_inputs({input}, has_range);
-      paths.insert(paths.end(), found.begin(), found.end());
-    } catch (const NothingInFolder&) {  // NOLINT(bugprone-empty-catch): it may have logs
-    }
-  }
-  return paths;
+using explain::Explanation;
+using explain::NoSuchRequest;
+
+std::string nothing_to_explain(const std::vector<std::string>& inputs) {
+  const std::string where = inputs.size() > 1       ? "these " + counted(inputs.size(), "input")
+                            : inputs.front() == "-" ? "stdin"
+                                                    : inputs.front();
+  return "there is no dump, and no log line with a whole contprof_digest, in " + where +
+         "; give the job's dump folder, or its ranks' stderr";
 }
 
+// `of_job` saves choosing the ranks again, if it is not null.
 Explanation explain_files(const std::vector<std::string>& paths, const Arguments& arguments,
-                          const std::optional<Explanation>& of_job) {
+                          const RankSet* of_job) {
   Recordings recordings(paths, arguments);
-  const std::span<Process> processes = recordings.processes();
-  const auto is_rank = [](const Process& process) { return is_distributed(process.info()); };
-  const std::string& request = arguments.options.request;
-  Explanation explanation = of_job && std::ranges::any_of(processes, is_rank)
-                                ? explain_processes(processes, request, *of_job)
-                                : explain_processes(processes, request);
-  recordings.tell_warnings(/*of_ranks=*/!of_job);  // the inquiry has told those
+  const std::span<Recording> all = recordings.processes();
+  const auto is_rank = [](const Recording& one) { return is_distributed(one.info()); };
+  const RankSet ranks =
+      of_job != nullptr && std::ranges::any_of(all, is_rank) ? *of_job : ranks_among(all);
+  Explanation explanation = explain::explain({ranks, all, arguments.options.request});
+  recordings.tell_warnings(/*of_ranks=*/of_job == nullptr);  // else those have been told
   return explanation;
 }
 
@@ -55,37 +45,62 @@ std::optional<Explanation> explain_older(const std::string& folder, const Argume
     std::vector<std::string> paths = rest_of_incident(dump->path);
     paths.insert(paths.begin(), dump->path);
     try {
-      return explain_files(paths, arguments, std::nullopt);
+      return explain_files(paths, arguments, nullptr);
     } catch (const NoSuchRequest&) {  // NOLINT(bugprone-empty-catch): the next may have it
     }
   }
   return std::nullopt;
 }
 
+std::optional<Explanation> explanation_for_summary(std::span<Recording> recordings,
+                                                   const std::string& request) {
+  const RankSet ranks = ranks_if_several(recordings);
+  // An earlier slow span would only distract from a crash.
+  if (recordings.front().info().trigger.kind == TriggerKind::kCrash) recordings = {};
+  try {
+    Explanation explanation = explain::explain({ranks, recordings, request});
+    if (!ranks.used.empty() || !explanation.findings.empty()) return explanation;
+  } catch (const NoSuchRequest&) {  // NOLINT(bugprone-empty-catch): only marks carry its id
+  }
+  return std::nullopt;
+}
+
+// The inputs that would choose the same again.
+std::string words_for(const std::vector<std::string>& paths, const Arguments& arguments) {
+  constexpr std::size_t kMostNamed = 8;
+  const bool is_stream = kind_of(paths.front()) == InputKind::kStreamFile;
+  std::vector<std::string> words =
+      paths.size() <= kMostNamed && !is_stream ? paths : arguments.inputs;
+  if (words.empty()) words.push_back(default_dump_folder());
+  std::string text;
+  for (const std::string& word : words) text += (text.empty() ? "" : " ") + shell_quoted(word);
+  return text;
+}
+
 }  // namespace
 
-void explain(const std::vector<std::string>& inputs, const Arguments& arguments) {
+void print_explanation(const std::vector<std::string>& inputs, const Arguments& arguments) {
   const bool has_range = arguments.range.is_given();
-  Inquiry inquiry;
-  std::vector<std::string> read = add_inputs(inquiry, inputs);
-  Explanation explanation = inquiry.explain();
-  for (const std::string& warning : inquiry.warnings()) tell("warning: " + warning);
+  const std::string& request = arguments.options.request;
+  JobInputs job;
+  std::vector<std::string> read = add_inputs(job, inputs);
+  const RankSet ranks = job.choose();
+  for (const std::string& warning : job.warnings()) warn(warning);
 
   // A hang of a thousand ranks is told from the ends of their dumps alone.
-  const bool is_settled = is_hang(explanation) && !inquiry.has_others() && !has_range &&
-                          arguments.options.request.empty();
+  Explanation explanation = explain::explain({ranks, {}, {}});
+  const bool is_settled = explanation.priority == explain::Priority::kFault && !job.has_others() &&
+                          !has_range && request.empty();
   const std::vector<std::string> paths =
-      is_settled ? std::vector<std::string>() : recordings_among(inputs, has_range, explanation);
-  if (paths.empty() && inquiry.is_empty()) throw std::runtime_error(nothing_to_explain(inputs));
-  if (paths.empty() && !arguments.options.request.empty()) {
+      is_settled ? std::vector<std::string>() : recordings_among(inputs, has_range, ranks);
+  if (paths.empty() && job.is_empty()) throw std::runtime_error(nothing_to_explain(inputs));
+  if (paths.empty() && !request.empty())
     throw UsageError("--request needs a dump; a log has no spans");
-  }
   if (!paths.empty()) {
-    const bool is_of_job =
-        inquiry.has_ranks() && !has_range && std::ranges::all_of(paths, is_whole_dump);
+    const auto is_dump = [](const std::string& path) { return kind_of(path) == InputKind::kDump; };
+    const bool is_of_job = job.has_ranks() && !has_range && std::ranges::all_of(paths, is_dump);
     try {
-      explanation =
-          explain_files(paths, arguments, is_of_job ? std::optional(explanation) : std::nullopt);
+      explanation = explain_files(paths, arguments, is_of_job ? &ranks : nullptr);
     } catch (const NoSuchRequest&) {
       if (inputs.size() != 1 || !names_a_folder(inputs.front()) || has_range) throw;
       std::optional<Explanation> older = explain_older(inputs.front(), arguments);
@@ -94,20 +109,27 @@ void explain(const std::vector<std::string>& inputs, const Arguments& arguments)
     }
   }
   read.insert(read.end(), paths.begin(), paths.end());
-  const auto output = open_report(arguments.output, read, arguments.json);
-  output->write(arguments.json ? explanation_json(explanation) : explanation_text(explanation));
+  const auto output = open_output(arguments.output, read);
+  Page page = page_for(arguments.output);
+  add_text(page, explanation, /*in_full=*/true);
+  output->write(arguments.json ? explanation_json(explanation) : page.take());
   output->finish();
 }
 
-std::optional<Explanation> explanation_for_summary(std::span<Process> processes,
-                                                   const Arguments& arguments) {
-  std::optional<Explanation> of_job = explanation_of(processes);
-  // An earlier slow span would only distract from a crash.
-  if (processes.front().info().trigger.kind == TriggerKind::kCrash) return of_job;
-  Explanation explanation =
-      explain_processes(processes, arguments.options.request, of_job.value_or(Explanation()));
-  return of_job || !explanation.findings.empty() ? std::optional(std::move(explanation))
-                                                 : std::nullopt;
+void summarise(const std::vector<std::string>& paths, const Arguments& arguments) {
+  const auto output = open_output(arguments.output, paths);
+  Recordings recordings(paths, arguments);
+  summary::ReportContext context;
+  context.selection = words_for(paths, arguments) + recordings.flags();
+  context.explanation = explanation_for_summary(recordings.unfiltered(), arguments.options.request);
+  if (paths.size() == 1) context.rest_of_incident = rest_of_incident(paths.front());
+  if (arguments.json) {
+    write_json_report(recordings.processes(), context, *output);
+  } else {
+    write_text_report(recordings.processes(), context, page_for(arguments.output), *output);
+  }
+  output->finish();
+  recordings.tell_warnings();
 }
 
 }  // namespace contprof::cli

@@ -1,14 +1,12 @@
-#include "fr_dump/cli/export.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "base/text.h"
-#include "fr_dump/cli/spool.h"
+#include "fr_dump/cli/commands.h"
+#include "fr_dump/cli/output_file.h"
 #include "fr_dump/cli/terminal.h"
-#include "fr_dump/output/common/gzip_output.h"
-#include "fr_dump/select/left_out.h"
+#include "fr_dump/output/common/exporter.h"
 
 namespace contprof::cli {
 namespace {
@@ -40,7 +38,7 @@ class MeteredOutput final : public Output {
 };
 
 // Returns the size before any gzip.
-std::uint64_t write_format(std::span<Process> processes, const Arguments& arguments, bool gzips,
+std::uint64_t write_format(std::span<Recording> processes, const Arguments& arguments, bool gzips,
                            std::unique_ptr<Output> output) {
   if (gzips) output = gzipped(std::move(output));
   std::uint64_t plain_bytes = 0;
@@ -68,8 +66,7 @@ class Fitting {
   Trial fit(Recordings& recordings) const {
     Trial too_large = attempt(recordings.processes(), limit());
     if (too_large.trace != nullptr) return too_large;
-    const selecting::Thinning thinning(recordings.processes(), recordings.clock(),
-                                       recordings.focus());
+    const select::Thinning thinning(recordings.processes(), recordings.clock(), recordings.focus());
     too_large.events = static_cast<double>(thinning.kept_at(0));
     Trial best = attempt(thinning, thinning.last_level());
     if (best.trace == nullptr) refuse(best);
@@ -117,7 +114,7 @@ class Fitting {
     return guess < too_large.events ? guess : (best.events + 7 * too_large.events) / 8;
   }
 
-  Trial attempt(std::span<Process> processes, std::uint64_t most) const {
+  Trial attempt(std::span<Recording> processes, std::uint64_t most) const {
     Trial trial;
     auto trace = std::make_unique<Spool>();
     try {
@@ -131,11 +128,11 @@ class Fitting {
     return trial;
   }
 
-  Trial attempt(const selecting::Thinning& thinning, std::size_t level) const {
+  Trial attempt(const select::Thinning& thinning, std::size_t level) const {
     const std::string dropped =
-        fmt::format("{} {}, dropped {}", selecting::kDroppedToFit,
-                    shell_quoted(arguments_.max_size), thinning.dropped_at(level));
-    std::vector<Process> processes = thinning.thinned(level, dropped);
+        fmt::format("to fit --max-size {}, dropped {}", shell_quoted(arguments_.max_size),
+                    thinning.dropped_at(level));
+    std::vector<Recording> processes = thinning.thinned(level, dropped);
     Trial trial = attempt(processes, 4 * limit() + (1 << 20));
     trial.level = level;
     trial.events = static_cast<double>(thinning.kept_at(level));
@@ -170,8 +167,8 @@ void export_to(Output& output, bool gzips, Recordings& recordings, const Argumen
     if (!fitted.dropped.empty()) tell(fitted.dropped);
   }
   if (arguments.format->name == "chrome" && plain_bytes > kLargestJsonForBrowsers) {
-    tell(fmt::format(
-        "warning: this trace is {} of JSON, which may be too large for a browser; give {}, "
+    warn(fmt::format(
+        "this trace is {} of JSON, which may be too large for a browser; give {}, "
         "--to perfetto, or --around 5s",
         format_bytes(plain_bytes), gzips ? "--max-size 20MB (gzipped)" : "--max-size 200MB"));
   }

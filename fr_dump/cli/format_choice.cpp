@@ -1,9 +1,10 @@
-#include "fr_dump/cli/format_choice.h"
-
 #include <algorithm>
 
 #include "base/quantities.h"
+#include "fr_dump/cli/arguments.h"
 #include "fr_dump/cli/output_file.h"
+#include "fr_dump/output/tables/query.h"
+#include "fr_dump/output/tables/writers.h"
 
 namespace contprof::cli {
 namespace {
@@ -47,9 +48,20 @@ const ExportFormat* format_named(const std::string& name) {
 
 const ExportFormat* format_for_viewer(const std::optional<std::string>& to) {
   const ExportFormat* format = format_named(to.value_or("perfetto"));
-  if (format->name == "perfetto" || format->name == "chrome") return format;
+  if (format->has(kTimeline)) return format;
   throw UsageError("--open takes --to perfetto or --to chrome");
 }
+
+using tables::ResultStyle;
+
+template <ResultStyle kStyle>
+void write_query_result(std::span<Recording> processes, const ExportOptions& options,
+                        Output& output) {
+  tables::Query(options.sql).run(processes, kStyle, output);
+}
+
+template <ResultStyle kStyle>
+constexpr ExportFormat kQueryFormat{"sql", "", write_query_result<kStyle>, "it has the result"};
 
 }  // namespace
 
@@ -97,6 +109,32 @@ void check_fitting(const Arguments& arguments) {
   throw UsageError(
       "--max-size drops events, so it is only for formats that list them; give --to one of: " +
       names_of_formats([](const ExportFormat& format) { return format.has(kListsEvents); }));
+}
+
+void choose_query(const std::string& sql, const std::string& to, Arguments& arguments) {
+  if (!to.empty() && to != "csv") throw UsageError("--sql gives only --to csv, or --json");
+  const tables::Query checked(arguments.options.sql = sql);
+  const std::string& file = arguments.output;
+  for (const std::string_view other : {".db", ".sqlite", ".sqlite3", ".frd", ".parquet"}) {
+    if (!file.ends_with(other)) continue;
+    throw UsageError("--sql writes only CSV or JSON; give -o a .csv or .json name");
+  }
+  const bool is_named_json = file.ends_with(".json") || file.ends_with(".json.gz");
+  if (to.empty() && (arguments.json || is_named_json)) {
+    arguments.format = &kQueryFormat<ResultStyle::kJson>;
+  } else if (to.empty() && arguments.options.to_terminal) {
+    arguments.format = &kQueryFormat<ResultStyle::kAligned>;
+  } else if (arguments.options.to_terminal) {
+    arguments.format = &kQueryFormat<ResultStyle::kPrintableCsv>;
+  } else {
+    arguments.format = &kQueryFormat<ResultStyle::kCsv>;
+  }
+}
+
+const ExportFormat* columns_format() {
+  static constexpr ExportFormat kColumns{"columns", "", tables::write_columns,
+                                         "it is for contprof.load()"};
+  return &kColumns;
 }
 
 }  // namespace contprof::cli

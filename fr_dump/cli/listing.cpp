@@ -1,15 +1,13 @@
-#include "fr_dump/cli/listing.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 #include <filesystem>
 
 #include "base/process.h"
 #include "base/text.h"
 #include "dump/dump_folder.h"
 #include "dump/recording_info.h"
+#include "fr_dump/cli/commands.h"
 #include "fr_dump/input/discovery.h"
 #include "fr_dump/input/frd/reader.h"
 #include "recorder/ring/ring_search.h"
@@ -69,9 +67,7 @@ std::string listing_json(const Listing& listing) {
     add_fields(json, info.trigger);
     json.close('}').close('}');
   }
-  json.close(']').key("unreadable").open('[');
-  for (const std::string& failure : listing.unreadable) json.value(failure);
-  json.close(']').close('}');
+  json.close(']').field("unreadable", listing.unreadable).close('}');
   return text + "\n";
 }
 

@@ -4,13 +4,12 @@
 #include <system_error>
 
 #include "fr_dump/cli/commands.h"
-#include "fr_dump/cli/explain.h"
-#include "fr_dump/cli/listing.h"
+#include "fr_dump/cli/output_file.h"
 #include "fr_dump/cli/terminal.h"
 #include "fr_dump/input/discovery.h"
 #include "fr_dump/input/rings.h"
 #include "fr_dump/output/tables/query.h"
-#include "fr_dump/select/flag_values.h"
+#include "fr_dump/select/selection.h"
 
 namespace contprof::cli {
 namespace {
@@ -45,7 +44,7 @@ void run(const Arguments& arguments) {
     return compare(before, paths_of({arguments.inputs[1]}, arguments, rings), arguments);
   }
   const std::vector<std::string> paths = paths_of(arguments.inputs, arguments, rings);
-  if (arguments.explain) return explain(paths, arguments);
+  if (arguments.explain) return print_explanation(paths, arguments);
   if (arguments.open) return open_in_viewer(paths, arguments);
   if (arguments.per_rank) return convert_per_rank(paths, arguments);
   if (arguments.format != nullptr) return convert(paths, arguments);
@@ -71,10 +70,8 @@ int main(int argc, char** argv) {
   } catch (const contprof::cli::UsageError& error) {
     tell(std::string(error.what()) + " (see fr-dump --help)");
     return 2;
-  } catch (const contprof::BadTime& error) {
-    tell(error.what());
-    return 2;
-  } catch (const contprof::selecting::BadSelection& error) {
+
+  } catch (const contprof::select::BadSelection& error) {
     tell(error.what());
     return 2;
   } catch (const contprof::tables::BadQuery& error) {

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <csignal>
@@ -11,10 +12,9 @@
 
 #include "base/quantities.h"
 #include "fr_dump/cli/arguments.h"
-#include "fr_dump/cli/colour.h"
 #include "fr_dump/cli/terminal.h"
 #include "fr_dump/input/frd/merged.h"
-#include "fr_dump/output/common/gzip_output.h"
+#include "fr_dump/output/common/exporter.h"
 
 namespace contprof::cli {
 namespace {
@@ -115,11 +115,23 @@ std::unique_ptr<Output> open_output(const std::string& name,
   return names_gzip(name) ? gzipped(std::move(output)) : std::move(output);
 }
 
-std::unique_ptr<Output> open_report(const std::string& name, const std::vector<std::string>& inputs,
-                                    bool is_json) {
-  std::unique_ptr<Output> output = open_output(name, inputs);
-  const bool has_colour = !is_json && names_stdout(name) && takes_colour(STDOUT_FILENO);
-  return has_colour ? coloured(std::move(output)) : std::move(output);
+void Spool::write(std::string_view bytes) {
+  file_.append(bytes);
+  size_ += bytes.size();
+}
+
+void Spool::copy_to(Output& output) const {
+  constexpr std::uint64_t kPieceBytes = 1 << 20;
+  std::string piece;
+  for (std::uint64_t done = 0; done < size(); done += piece.size()) {
+    piece.resize(std::min(kPieceBytes, size() - done));
+    file_.read(done, piece);
+    output.write(piece);
+  }
+}
+
+Page page_for(const std::string& name) {
+  return Page(names_stdout(name) && takes_colour(STDOUT_FILENO));
 }
 
 }  // namespace contprof::cli

@@ -7,11 +7,10 @@
 
 #include "base/text.h"
 #include "fr_dump/cli/terminal.h"
+#include "fr_dump/input/discovery.h"
 #include "fr_dump/input/frd/merged.h"
-#include "fr_dump/model/extent_text.h"
-#include "fr_dump/model/stage.h"
 #include "fr_dump/model/wording.h"
-#include "fr_dump/select/flag_values.h"
+#include "fr_dump/select/selection.h"
 
 namespace contprof::cli {
 namespace {
@@ -20,7 +19,7 @@ std::vector<std::string> with_members(const std::vector<std::string>& paths,
                                       std::vector<std::string>& warnings) {
   std::vector<std::string> all;
   for (const std::string& path : paths) {
-    const bool is_stream = StreamFileName::parse(std::string(base_name(path))).has_value();
+    const bool is_stream = kind_of(path) == InputKind::kStreamFile;
     const std::vector<std::string> members =
         is_stream ? std::vector{path} : frd::members_of(path, warnings);
     all.insert(all.end(), members.begin(), members.end());
@@ -34,8 +33,8 @@ std::string outside_of(Period time) {
   return "all before " + exact_time(time.begin_ns) + " and after " + exact_time(time.end_ns);
 }
 
-void leave_out(std::vector<Process>& processes, const std::string& sentence) {
-  for (Process& process : processes) process = selecting::wrapped(process, sentence);
+void leave_out(std::vector<Recording>& processes, const std::string& sentence) {
+  for (Recording& process : processes) process = process.through({}, sentence);
 }
 
 }  // namespace
@@ -55,39 +54,39 @@ Recordings::Recordings(const std::vector<std::string>& paths, const Arguments& a
   filter_.emplace(arguments.selection);
   matches_nothing_ = !filter_->passes_any(before_filter_);
   if (matches_nothing_ && !arguments.diff) refuse_no_match();
-  for (Process& process : processes_) process = filter_->applied_to(process);
+  for (Recording& process : processes_) process = filter_->applied_to(process);
 }
 
-std::vector<Process> Recordings::cut_to(std::optional<Period> time) {
+std::vector<Recording> Recordings::cut_to(std::optional<Period> time) {
   if (time) {
     const Period within = range_.value_or(kAllTime);
     time = {std::max(time->begin_ns, within.begin_ns), std::min(time->end_ns, within.end_ns)};
   }
-  std::vector<Process> processes = of_ranks(files_.processes(time));
+  std::vector<Recording> processes = of_ranks(files_.processes(time));
   if (time) leave_out(processes, outside_of(*time));
   progress_.watch(processes);
   return processes;
 }
 
-std::vector<Process> Recordings::of_ranks(std::vector<Process> processes) {
-  const std::vector<selecting::RankRange> wanted =
-      selecting::typed_ranks(arguments_.selection.ranks);
+std::vector<Recording> Recordings::of_ranks(std::vector<Recording> processes) {
+  const std::vector<select::RankRange> wanted =
+      select::parse_ranks_flag(arguments_.selection.ranks);
   if (wanted.empty()) return processes;
-  const std::string flags = selecting::as_flags("--rank", arguments_.selection.ranks);
+  const std::string flags = select::as_flags("--rank", arguments_.selection.ranks);
   std::set<std::uint32_t> present;
-  for (const Process& process : processes) {
+  for (const Recording& process : processes) {
     if (process.info().rank) present.insert(process.info().rank->rank);
   }
   const std::string there_is = present.empty()
                                    ? "no process here is a rank of a distributed job"
                                    : "this has " + ranks_text({present.begin(), present.end()});
-  const std::size_t others = std::erase_if(processes, [&wanted](const Process& process) {
+  const std::size_t others = std::erase_if(processes, [&wanted](const Recording& process) {
     const std::optional<RankInfo>& place = process.info().rank;
     return !place ||
            std::ranges::none_of(wanted, [&](auto range) { return range.has(place->rank); });
   });
   if (processes.empty()) throw std::runtime_error("nothing matches" + flags + "; " + there_is);
-  for (const selecting::RankRange range : wanted) {
+  for (const select::RankRange range : wanted) {
     const auto first = present.lower_bound(range.first);
     if (first != present.end() && range.has(*first)) continue;
     warnings_.push_back(fmt::format("there is no rank {}; {}", range.first, there_is));
@@ -100,21 +99,21 @@ std::vector<Process> Recordings::of_ranks(std::vector<Process> processes) {
 }
 
 void Recordings::select_time() {
-  const selecting::Selection& selection = arguments_.selection;
+  const select::Selection& selection = arguments_.selection;
   const bool cuts_to_request = selection.request && !arguments_.explains_request();
   if (cuts_to_request || (selection.request && selection.around)) {
-    request_ = selecting::find_request(unfiltered_, clock(), *selection.request);
+    request_ = select::find_request(unfiltered_, clock(), *selection.request);
   }
   if (selection.around) {
-    const Period time =
-        request_ ? request_->time
-                 : selecting::Focus::of_trigger(unfiltered_.front().info(), clock()).time;
+    const Period time = request_
+                            ? request_->time
+                            : select::Focus::of_trigger(unfiltered_.front().info(), clock()).time;
     // A dump's times are rounded, and the slow span must stay whole.
     const std::int64_t units = selection.around_ns() / frd::kTimeUnitNs;
     const std::int64_t margin_ns = std::max<std::int64_t>(units, 1) * frd::kTimeUnitNs;
-    before_filter_ = cut_to(Period{time.begin_ns - margin_ns, time.end_ns + margin_ns});
+    before_filter_ = cut_to(time.widened(margin_ns));
   } else if (cuts_to_request) {
-    before_filter_ = selecting::only_request(
+    before_filter_ = select::only_request(
         *request_, unfiltered_, clock(), [this](Period time) { return cut_to(time); },
         "what does not belong to --request " + shell_quoted(*selection.request));
   } else {
@@ -122,33 +121,33 @@ void Recordings::select_time() {
   }
 }
 
-selecting::Focus Recordings::focus() const {
-  if (request_) return {request_->time, request_->time.end_ns};
-  return selecting::Focus::of_trigger(processes_.front().info(), clock());
+select::Focus Recordings::focus() const {
+  if (request_) return {request_->time, {request_->time.end_ns, request_->time.end_ns}};
+  return select::Focus::of_trigger(processes_.front().info(), clock());
 }
 
 std::string Recordings::flags() const {
-  return (range_ ? as_arguments(*range_) : "") + arguments_.selection.flags();
+  return (range_ ? select::as_arguments(*range_) : "") + arguments_.selection.flags();
 }
 
 void Recordings::refuse_no_match() { filter_->refuse(before_filter_); }
 
 void Recordings::tell_warnings(bool of_ranks) {
   std::set<std::string> told;
-  const auto warn = [&told](const std::string& warning) {
-    if (told.insert(warning).second) tell("warning: " + warning);
+  const auto warn_once = [&told](const std::string& warning) {
+    if (told.insert(warning).second) warn(warning);
   };
-  std::ranges::for_each(warnings_, warn);
-  std::ranges::for_each(files_.warnings(), warn);
-  for (const std::span<Process> group : {processes(), unfiltered()}) {
-    for (const Process& process : group) {
+  std::ranges::for_each(warnings_, warn_once);
+  std::ranges::for_each(files_.warnings(), warn_once);
+  for (const std::span<Recording> group : {processes(), unfiltered()}) {
+    for (const Recording& process : group) {
       if (!of_ranks && process.info().rank) continue;
       for (const std::string& warning : process.warnings()) {
-        warn((unfiltered_.size() > 1 ? process.path() + ": " : "") + warning);
+        warn_once((unfiltered_.size() > 1 ? process.path() + ": " : "") + warning);
       }
     }
   }
-  if (filter_ && !arguments_.diff) std::ranges::for_each(filter_->unused_terms(), warn);
+  if (filter_ && !arguments_.diff) std::ranges::for_each(filter_->unused_terms(), warn_once);
 }
 
 }  // namespace contprof::cli

@@ -1,4 +1,4 @@
-// The processes that the command line selects. Every command gets its own from here.
+// Recordings are the processes that the command line selects. Every command gets its own from here.
 #pragma once
 
 #include <optional>
@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "fr_dump/cli/arguments.h"
-#include "fr_dump/cli/progress.h"
+#include "fr_dump/cli/terminal.h"
 #include "fr_dump/input/recording_files.h"
 #include "fr_dump/select/event_filter.h"
 #include "fr_dump/select/request.h"
@@ -21,12 +21,12 @@ class Recordings {
   Recordings(const std::vector<std::string>& paths, const Arguments& arguments);
 
   // The triggering one first.
-  std::span<Process> processes() { return processes_; }
-  // Selected by a range of time and by rank alone: an explanation needs the healthy peers too.
-  std::span<Process> unfiltered() { return unfiltered_; }
-  const InputClock& clock() const { return files_.clock(); }
+  std::span<Recording> processes() { return processes_; }
+  // Selected by a range of time and by rank alone: an explanation needs the baseline too.
+  std::span<Recording> unfiltered() { return unfiltered_; }
+  const JobClock& clock() const { return files_.clock(); }
   // The request, or else the trigger.
-  selecting::Focus focus() const;
+  select::Focus focus() const;
   // The flags that would select the same again, for a shell, each after a space.
   std::string flags() const;
   // With --diff, one side may have nothing that matches.
@@ -36,20 +36,20 @@ class Recordings {
   void tell_warnings(bool of_ranks = true);
 
  private:
-  std::vector<Process> cut_to(std::optional<Period> time);
-  std::vector<Process> of_ranks(std::vector<Process> processes);
+  std::vector<Recording> cut_to(std::optional<Period> time);
+  std::vector<Recording> of_ranks(std::vector<Recording> processes);
   void select_time();
 
   const Arguments& arguments_;
-  Progress progress_;
+  ProgressBar progress_;
   std::vector<std::string> warnings_;
-  ProcessFiles files_;
+  RecordingFiles files_;
   std::optional<Period> range_;
-  std::optional<selecting::Request> request_;
-  std::optional<selecting::EventFilter> filter_;
-  std::vector<Process> unfiltered_;
-  std::vector<Process> before_filter_;
-  std::vector<Process> processes_;
+  std::optional<select::Request> request_;
+  std::optional<select::EventFilter> filter_;
+  std::vector<Recording> unfiltered_;
+  std::vector<Recording> before_filter_;
+  std::vector<Recording> processes_;
   bool matches_nothing_ = false;
 };
 

@@ -1,7 +1,6 @@
 #include "fr_dump/input/cut.h"
 
 #include <algorithm>
-#include <cmath>
 #include <exception>
 #include <filesystem>
 #include <set>
@@ -26,29 +25,23 @@ std::optional<Lane> lane_named(std::string_view name) {
 // Gathers the times for which each lane is complete, from files in their order.
 class WholeTimes {
  public:
-  void add(const frd::Reader& reader, Extent& extent) {
+  void add(const frd::Reader& reader, Coverage& coverage) {
     const std::optional<frd::Checkpoint>& checkpoint = reader.checkpoint();
-    if (!checkpoint) return add_dump(reader.info(), extent);
+    if (!checkpoint) {
+      coverage.lanes = reader.coverage().lanes;
+      return;
+    }
     const bool follows = checkpoint->lane == last_lane_ && checkpoint->number == last_number_ + 1;
     in_a_row_ = follows ? in_a_row_ + 1 : 1;
     last_lane_ = checkpoint->lane;
     last_number_ = checkpoint->number;
     for (const frd::Checkpoint::Stretch& stretch : checkpoint->whole) {
       const std::optional<Lane> lane = lane_named(stretch.lane);
-      if (lane && stretch.files <= in_a_row_) extent.whole[index_of(*lane)].push_back(stretch.time);
+      if (lane && stretch.files <= in_a_row_) coverage.lane(*lane).add(stretch.time);
     }
   }
 
  private:
-  static void add_dump(const RecordingInfo& info, Extent& extent) {
-    for (const auto& [name, seconds] : info.coverage.held_s) {
-      const std::optional<Lane> lane = lane_named(name);
-      if (!lane || !(seconds > 0)) continue;
-      const std::int64_t ns = std::llround(std::min(seconds, 1e9) * 1e9);
-      extent.whole[index_of(*lane)].push_back({info.end_ns - ns, info.end_ns});
-    }
-  }
-
   std::string last_lane_;
   std::uint64_t last_number_ = 0;
   std::uint64_t in_a_row_ = 0;
@@ -81,13 +74,12 @@ StoredFile StoredFile::as_it_is_now(const std::string& path) {
   return {path, std::filesystem::file_size(path, error)};
 }
 
-Period time_of(const frd::Reader& reader) {
-  return reader.checkpoint() ? reader.checkpoint()->time
-                             : Period{reader.info().begin_ns, reader.info().end_ns};
+Period time_in_file(const frd::Reader& reader) {
+  return reader.checkpoint() ? reader.checkpoint()->time : reader.info().time();
 }
 
 Cut::Cut(const std::vector<StoredFile>& files, Period range) {
-  Period held{kAllTime.end_ns, kAllTime.begin_ns};
+  Period held = kNoTime;
   WholeTimes whole;
   std::exception_ptr failure;
   for (const StoredFile& file : files) {
@@ -99,13 +91,11 @@ Cut::Cut(const std::vector<StoredFile>& files, Period range) {
       warnings_.emplace_back(error.what());
       continue;
     }
-    if (const Period time = time_of(*reader); time.meets(range)) {
-      held = {std::min(held.begin_ns, time.begin_ns), std::max(held.end_ns, time.end_ns)};
-    }
+    if (const Period time = time_in_file(*reader); time.meets(range)) held = held.hull(time);
     for (const std::string& warning : reader->warnings()) {
       warnings_.push_back((files.size() > 1 ? file.path + ": " : "") + warning);
     }
-    whole.add(*reader, extent_);
+    whole.add(*reader, coverage_);
     add_info(*reader);
     expected_events_ += reader->events_in(range);
     const auto lane = reader->checkpoint() ? lane_named(reader->checkpoint()->lane) : std::nullopt;
@@ -113,10 +103,15 @@ Cut::Cut(const std::vector<StoredFile>& files, Period range) {
     parts_.push_back({file, lane, std::move(reader)});
   }
   if (parts_.empty() && failure) std::rethrow_exception(failure);
-  extent_.range = {std::max(range.begin_ns, held.begin_ns), std::min(range.end_ns, held.end_ns)};
-  if (extent_.range.begin_ns > extent_.range.end_ns) throw NothingInRange();
+  if (!held.meets(range) || range.ns() < 0) throw NothingInRange();
+  coverage_.is_cut = true;
+  coverage_.range = held.within(range);
+  coverage_.normalize();
   warnings_on_opening_ = warnings_.size();
-  settle_info(range);
+  edges_ = {range.begin_ns, coverage_.range.end_ns};
+  describe_cut(coverage_, std::clamp(info_.begin_ns, range.begin_ns, coverage_.range.begin_ns),
+               info_);
+  if (info_.trigger.kind == TriggerKind::kStream) info_.trigger.time_ns = info_.end_ns;
 }
 
 void Cut::add_info(const frd::Reader& reader) {
@@ -132,19 +127,6 @@ void Cut::add_info(const frd::Reader& reader) {
   if (next.end_ns > info_.end_ns) {
     info_.end_ns = next.end_ns;
     info_.sources = next.sources;
-  }
-}
-
-void Cut::settle_info(Period range) {
-  extent_.tidy();
-  edges_ = {range.begin_ns, extent_.range.end_ns};
-  info_.begin_ns = std::clamp(info_.begin_ns, range.begin_ns, extent_.range.begin_ns);
-  info_.end_ns = extent_.range.end_ns;
-  if (info_.trigger.kind == TriggerKind::kStream) info_.trigger.time_ns = info_.end_ns;
-  info_.window_s = extent_.range.seconds();
-  info_.coverage.buffer_for_window = 0;
-  for (const Lane lane : kLanes) {
-    info_.coverage.held_s[std::string(name_of(lane))] = extent_.seconds_of(lane);
   }
 }
 

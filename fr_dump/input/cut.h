@@ -1,3 +1,4 @@
+// A Cut is a range of time from one dump, or from files of one stream, as a single recording.
 #pragma once
 
 #include <memory>
@@ -23,7 +24,6 @@ struct NothingInRange : std::runtime_error {
   NothingInRange() : std::runtime_error("the files for that range have just been deleted") {}
 };
 
-// A range of time from one dump, or from files of one stream, as a single recording.
 class Cut final : public StoredSource {
  public:
   // Each lane's files are in order. Those that cannot be read give a warning, unless none can.
@@ -31,7 +31,7 @@ class Cut final : public StoredSource {
 
   const RecordingInfo& info() const override { return info_; }
   const std::vector<std::string>& warnings() const override { return warnings_; }
-  std::optional<Extent> extent() const override { return extent_; }
+  Coverage coverage() const override { return coverage_; }
   std::map<std::string, std::string> attachments() const override;
   std::uint64_t expected_events() const override { return expected_events_; }
   void read(EventSink& sink) override;
@@ -44,14 +44,14 @@ class Cut final : public StoredSource {
   };
 
   void add_info(const frd::Reader& reader);
-  void settle_info(Period range);
+
   static void read_part(const Part& part, Section section, Period time,
                         const frd::Reader::Visitor& visit, frd::Damage& damage,
                         const EventSink& sink);
 
   std::vector<Part> parts_;
   RecordingInfo info_;
-  Extent extent_;
+  Coverage coverage_;
   Period edges_;
   std::uint64_t expected_events_ = 0;
   std::vector<std::string> warnings_;
@@ -59,6 +59,6 @@ class Cut final : public StoredSource {
 };
 
 // The time that a file is about. A range that it holds can have begun earlier.
-Period time_of(const frd::Reader& reader);
+Period time_in_file(const frd::Reader& reader);
 
 }  // namespace contprof

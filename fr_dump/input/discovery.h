@@ -1,13 +1,17 @@
-// Finds what the command line names.
+// These find the files that a command line stands for, and tell what kind each is.
 #pragma once
 
 #include <stdexcept>
-#include <string>
-#include <vector>
 
-#include "fr_dump/cli/output_file.h"
+#include "fr_dump/input/job/job_inputs.h"
 
-namespace contprof::cli {
+namespace contprof {
+
+// Anything that is no dump and no trace may be a log.
+enum class InputKind : std::uint8_t { kDump, kStreamFile, kTrace, kOther };
+// "-" is stdin. It takes nothing from a pipe that open_input() would then miss.
+InputKind kind_of(const std::string& path);
+bool names_a_folder(const std::string& input);
 
 struct NothingInFolder : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -17,5 +21,14 @@ std::string default_dump_folder();
 // The files that the INPUTs stand for, each once. A folder with both dumps and a stream stands for
 // the stream if `prefers_stream`.
 std::vector<std::string> resolve_inputs(std::vector<std::string> inputs, bool prefers_stream);
+// The other dumps in this dump's folder that belong to its incident, by name.
+std::vector<std::string> rest_of_incident(const std::string& dump);
 
-}  // namespace contprof::cli
+// These two are for --explain, whose INPUTs can also be logs, and folders of any depth.
+// Adds the dumps and logs, and returns their files. Traces and streams are passed over.
+std::vector<std::string> add_inputs(JobInputs& job, const std::vector<std::string>& inputs);
+// The files that are recordings, as the summary would choose them.
+std::vector<std::string> recordings_among(const std::vector<std::string>& inputs, bool has_range,
+                                          const RankSet& of_job);
+
+}  // namespace contprof

@@ -1,4 +1,5 @@
-// Dumps of one process that overlap in time, as one recording in which no event comes twice.
+// This joins dumps of one process that overlap in time into one recording, in which no event comes
+// twice.
 #pragma once
 
 #include <optional>
@@ -9,14 +10,14 @@
 
 namespace contprof {
 
-struct JoinedProcess {
-  Process* last;                 // one of those given
-  std::optional<Process> whole;  // if it takes over from others
+struct JoinedRecording {
+  Recording* last;                 // one of those given
+  std::optional<Recording> whole;  // if it takes over from others
 
-  Process& process() { return whole ? *whole : *last; }
+  Recording& process() { return whole ? *whole : *last; }
 };
 
 // In the order given. Cuts and streams are never joined.
-std::vector<JoinedProcess> join_overlapping(std::span<Process> processes);
+std::vector<JoinedRecording> join_overlapping(std::span<Recording> processes);
 
 }  // namespace contprof

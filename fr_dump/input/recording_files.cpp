@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 #include "fr_dump/input/chrome_trace/importer.h"
-#include "fr_dump/input/is_trace.h"
-#include "fr_dump/model/extent_text.h"
+#include "fr_dump/input/discovery.h"
+#include "fr_dump/model/wording.h"
 
 namespace contprof {
 namespace {
@@ -27,76 +27,87 @@ std::unique_ptr<StoredSource> open_whole_or_cut(const StoredFile& file,
 
 }  // namespace
 
-ProcessFiles::ProcessFiles(const std::vector<std::string>& paths) {
+RecordingFiles::RecordingFiles(const std::vector<std::string>& paths) {
   std::vector<std::string> traces;
   for (const std::string& path : paths) {
-    if (const auto name = StreamFileName::parse(std::string(base_name(path)))) {
-      streams_[name->id].files.add(path, *name);
-    } else if (goes_to_importer(path)) {
-      traces.push_back(path);
-    } else {
+    const InputKind kind = kind_of(path);
+    if (kind == InputKind::kStreamFile) {
+      const StreamFileName name = StreamFileName::parse(std::string(base_name(path))).value();
+      streams_[name.id].files.add(path, name);
+    } else if (kind == InputKind::kDump) {
       dumps_.push_back({path, {}});
+    } else {
+      traces.push_back(path);  // the importer reads it, or says why it cannot
     }
   }
   import_traces(traces);
-  for (auto& [id, stream] : streams_) stream.files.tidy();
+  for (auto& [id, stream] : streams_) stream.files.normalize();
   if (dumps_.size() + streams_.size() + traces_.size() > 1) set_clock();
 }
 
-void ProcessFiles::set_clock() {
-  std::vector<RecordingInfo> all;
-  const auto note = [&all](const RecordingInfo& header) {
-    RecordingInfo& whose = all.emplace_back();
+void RecordingFiles::set_clock() {
+  std::vector<const RecordingInfo*> all;
+  const auto note = [&all](const RecordingInfo& header, RecordingInfo& whose) {
     whose.host = header.host;
     whose.pid = header.pid;
     whose.rank = header.rank;
-    return whose;
+    all.push_back(&whose);
   };
-  for (Dump& dump : dumps_) dump.whose = note(frd::read_header(dump.path));
-  for (const Trace& trace : traces_) note(trace.process->info);
+  for (Dump& dump : dumps_) note(frd::read_header(dump.path), dump.whose);
+  for (const Trace& trace : traces_) all.push_back(&trace.process->info);
   for (auto& [id, stream] : streams_) {
-    if (const auto header = stream.files.header()) stream.whose = note(*header);
+    if (const auto header = stream.files.header()) note(*header, stream.whose);
   }
-  clock_ = InputClock(all);
+  clock_ = JobClock(all);
 }
 
-void ProcessFiles::import_traces(const std::vector<std::string>& paths) {
-  kineto::Importer importer;
+Period RecordingFiles::own_range(const RecordingInfo& whose, Period range) const {
+  const Period own = clock_.to_own(whose, range);
+  const auto edge = [](std::int64_t ns, std::int64_t own_ns) {
+    const bool is_open = ns == kAllTime.begin_ns || ns == kAllTime.end_ns;
+    return is_open ? ns : std::clamp(own_ns, kAllTime.begin_ns, kAllTime.end_ns);
+  };
+  return {edge(range.begin_ns, own.begin_ns), edge(range.end_ns, own.end_ns)};
+}
+
+void RecordingFiles::import_traces(const std::vector<std::string>& paths) {
+  chrome_trace::Importer importer;
   for (const std::string& path : paths) {
-    const bool may_be_left_out = paths.size() > 1 && is_trace(path);
+    const bool may_be_left_out = paths.size() > 1 && kind_of(path) == InputKind::kTrace;
     try {
       for (auto& process : importer.import_file(path))
         traces_.push_back({path, std::move(process)});
-    } catch (const kineto::BadTrace& error) {
+    } catch (const chrome_trace::BadTrace& error) {
       if (!may_be_left_out || (traces_.empty() && &path == &paths.back())) throw;
       warnings_.emplace_back(error.what());
     }
   }
 }
 
-DataTimes ProcessFiles::times() const {
+DataTimes RecordingFiles::times() const {
   DataTimes times{{kAllTime.end_ns, 0}};
   const auto take_in = [&](const RecordingInfo& whose, Period own) {
-    const Period time = clock_.from_own(whose, own);
-    times.all = {std::min(times.all.begin_ns, time.begin_ns),
-                 std::max(times.all.end_ns, time.end_ns)};
+    times.all = times.all.hull(clock_.to_job(whose, own));
+  };
+  const auto to_job = [this](const RecordingInfo& whose, std::int64_t ns) {
+    return clock_.to_job(whose, {ns, ns}).end_ns;
   };
   std::optional<std::int64_t> trigger_ns;
   bool is_from_peer = true;
   for (const auto& [path, whose] : dumps_) {
     const auto dump = frd::open_dump(path);
-    take_in(whose, time_of(*dump));
+    take_in(whose, time_in_file(*dump));
     const Trigger& trigger = dump->info().trigger;
     if (!trigger_ns || (is_from_peer && trigger.kind != TriggerKind::kPeer)) {
-      trigger_ns = clock_.from_own(whose, trigger.time_ns);
+      trigger_ns = to_job(whose, trigger.time_ns);
       is_from_peer = trigger.kind == TriggerKind::kPeer;
     }
   }
   for (const auto& [path, trace] : traces_) {
-    take_in(trace->info, trace->time());
+    take_in(trace->info, trace->info.time());
     const Trigger& trigger = trace->info.trigger;  // a trace of a dump has that dump's
     if (!trigger_ns && trigger.kind != TriggerKind::kImport)
-      trigger_ns = clock_.from_own(trace->info, trigger.time_ns);
+      trigger_ns = to_job(trace->info, trigger.time_ns);
   }
   times.end_ns = times.all.end_ns;
   for (auto at = streams_.begin(); at != streams_.end(); ++at) {
@@ -108,7 +119,7 @@ DataTimes ProcessFiles::times() const {
     const auto next = std::next(at);
     const bool goes_on = next != streams_.end() && next->first.starts_with(at->first.substr(
                                                        0, StreamFileName::kRandomDigits));
-    if (!goes_on) times.end_ns = std::max(times.end_ns, clock_.from_own(whose, *end));
+    if (!goes_on) times.end_ns = std::max(times.end_ns, to_job(whose, *end));
   }
   if (times.all.begin_ns > times.all.end_ns) {
     throw std::runtime_error("none of the stream's files can be read; name one to see why");
@@ -117,10 +128,10 @@ DataTimes ProcessFiles::times() const {
   return times;
 }
 
-std::vector<Process> ProcessFiles::processes(const std::optional<Period>& range) {
-  std::vector<Process> processes;
+std::vector<Recording> RecordingFiles::processes(const std::optional<Period>& range) {
+  std::vector<Recording> processes;
   for (const auto& [path, whose] : dumps_) {
-    const auto own = range ? std::optional(clock_.range_for(whose, *range)) : std::nullopt;
+    const auto own = range ? std::optional(own_range(whose, *range)) : std::nullopt;
     try {
       processes.emplace_back(path, [file = StoredFile::as_it_is_now(path), own] {
         return open_whole_or_cut(file, own);
@@ -132,27 +143,30 @@ std::vector<Process> ProcessFiles::processes(const std::optional<Period>& range)
   add_traces(range.value_or(kAllTime), processes);
   add_streams(range.value_or(kAllTime), processes);
   if (processes.empty()) refuse_empty(range.value_or(kAllTime));
-  put_triggering_first(processes);
+  std::ranges::stable_partition(processes, [](const Recording& one) {
+    return one.info().trigger.kind != TriggerKind::kPeer;
+  });
   return processes;
 }
 
-void ProcessFiles::add_traces(Period range, std::vector<Process>& processes) {
+void RecordingFiles::add_traces(Period range, std::vector<Recording>& processes) {
   for (const Trace& trace : traces_) {
-    const Period own = clock_.range_for(trace.process->info, range);
-    if (!trace.process->time().meets(own)) {
+    const Period own = own_range(trace.process->info, range);
+    if (!trace.process->info.time().meets(own)) {
       warnings_.push_back(trace.path + " has nothing in that range");
       continue;
     }
-    processes.emplace_back(
-        trace.path, [process = trace.process, own] { return kineto::open_imported(process, own); });
+    processes.emplace_back(trace.path, [process = trace.process, own] {
+      return chrome_trace::open_imported(process, own);
+    });
   }
 }
 
-void ProcessFiles::add_streams(Period range, std::vector<Process>& processes) {
+void RecordingFiles::add_streams(Period range, std::vector<Recording>& processes) {
   std::multimap<std::int64_t, const Stream*> by_begin;
   for (const auto& [id, stream] : streams_) by_begin.emplace(stream.files.begin_ns(), &stream);
   for (const auto& [begin_ns, stream] : by_begin) {
-    const Period own = clock_.range_for(stream->whose, range);
+    const Period own = own_range(stream->whose, range);
     const std::vector<StoredFile> files = stream->files.files_for(own);
     if (files.empty()) continue;
     const std::string folder = folder_of(files.front().path);
@@ -167,7 +181,7 @@ void ProcessFiles::add_streams(Period range, std::vector<Process>& processes) {
   }
 }
 
-void ProcessFiles::refuse_empty(Period range) const {
+void RecordingFiles::refuse_empty(Period range) const {
   std::string asked = "from " + period_text(range);
   if (range.begin_ns == kAllTime.begin_ns) asked = "until " + exact_time(range.end_ns);
   if (range.end_ns == kAllTime.end_ns) asked = "since " + exact_time(range.begin_ns);

@@ -1,3 +1,5 @@
+// RecordingFiles sorts files into recordings. A dump is one, and so are all the files of one
+// stream. A Chrome trace is one or several, and is parsed here, once.
 #pragma once
 
 #include <map>
@@ -6,28 +8,29 @@
 #include <string>
 #include <vector>
 
+#include "fr_dump/input/chrome_trace/imported_trace.h"
 #include "fr_dump/input/stream_files.h"
-#include "fr_dump/model/input_clock.h"
+#include "fr_dump/model/job_clock.h"
 #include "fr_dump/model/recording.h"
-#include "fr_dump/select/time_range.h"
 
 namespace contprof {
 
-namespace kineto {
-struct ImportedProcess;
-}
+// DataTimes are what the times on a command line can be relative to.
+struct DataTimes {
+  Period all;
+  std::int64_t end_ns = 0;      // of what was recorded last
+  std::int64_t trigger_ns = 0;  // for a stream, its end
+};
 
-// Sorts files into processes: a dump is one, and so are all the files of one stream. A Chrome
-// trace is one or several, and is parsed here, once.
-class ProcessFiles {
+class RecordingFiles {
  public:
-  explicit ProcessFiles(const std::vector<std::string>& paths);
+  explicit RecordingFiles(const std::vector<std::string>& paths);
 
   // The times that the next two take and give are on this clock.
-  const InputClock& clock() const { return clock_; }
+  const JobClock& clock() const { return clock_; }
   DataTimes times() const;
   // Those with anything in the range, the triggering one first. Throws if there is none.
-  std::vector<Process> processes(const std::optional<Period>& range);
+  std::vector<Recording> processes(const std::optional<Period>& range);
   // About streams and traces that had to be left out.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
@@ -42,19 +45,21 @@ class ProcessFiles {
   };
   struct Trace {
     std::string path;
-    std::shared_ptr<const kineto::ImportedProcess> process;
+    std::shared_ptr<const chrome_trace::ImportedProcess> process;
   };
 
   void import_traces(const std::vector<std::string>& paths);
   void set_clock();
-  void add_traces(Period range, std::vector<Process>& processes);
-  void add_streams(Period range, std::vector<Process>& processes);
+  // An open end stays open.
+  Period own_range(const RecordingInfo& whose, Period range) const;
+  void add_traces(Period range, std::vector<Recording>& processes);
+  void add_streams(Period range, std::vector<Recording>& processes);
   [[noreturn]] void refuse_empty(Period range) const;
 
   std::vector<Dump> dumps_;
   std::vector<Trace> traces_;
   std::map<std::string, Stream> streams_;  // by id
-  InputClock clock_;
+  JobClock clock_;
   std::vector<std::string> warnings_;
 };
 

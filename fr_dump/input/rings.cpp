@@ -9,14 +9,13 @@
 #include "base/process.h"
 #include "dump/dump_folder.h"
 #include "dump/foreign_ring.h"
-#include "dump/save.h"
+#include "dump/frd/writer.h"
 #include "fr_dump/input/discovery.h"
 #include "fr_dump/input/frd/reader.h"
-#include "fr_dump/input/incident_files.h"
 #include "recorder/ring/ring_search.h"
 #include "recorder/sources/native_stacks/stacks.h"
 
-namespace contprof::cli {
+namespace contprof {
 namespace {
 
 constexpr mode_t kPrivate = 0600;
@@ -38,11 +37,6 @@ bool can_write_in(const std::string& folder) {
   std::error_code ignored;
   std::filesystem::create_directories(folder, ignored);
   return access(folder.c_str(), W_OK | X_OK) == 0 && std::filesystem::is_directory(folder, ignored);
-}
-
-std::string why_dumped(const RingFile& ring) {
-  const char state = process_status(ring.visible_pid()).value_or(ProcessStatus{}).state;
-  return state == 'T' || state == 't' ? "fr-dump, while the process was stopped" : "fr-dump";
 }
 
 }  // namespace
@@ -93,7 +87,12 @@ std::vector<std::string> RingDumps::capture(const RingFiles& rings) {
     const RingFile& ring = *rings[i];
     RecordingInfo& info = recordings[i]->info();
     info.trigger.incident = id_text(range.id);
-    if (!info.trigger.recovered) info.trigger.reason = why_dumped(ring);
+    if (!info.trigger.recovered) {
+      const char state = process_status(ring.visible_pid()).value_or(ProcessStatus{}).state;
+      info.trigger.stopped = state == 'T' || state == 't';
+      info.trigger.reason =
+          info.trigger.stopped ? "fr-dump, while the process was stopped" : "fr-dump";
+    }
     const bool has_left = info.trigger.recovered && has_left_on_purpose(ring);
     const bool has_noted_end = fatal_signal(ring.control_block()).has_value();
     if (has_left && !has_noted_end) info.trigger.reason = "the process called exec";
@@ -101,9 +100,10 @@ std::vector<std::string> RingDumps::capture(const RingFiles& rings) {
       info.trigger.kind = TriggerKind::kExternal;
 
     const pid_t pid = info.trigger.recovered ? 0 : ring.visible_pid();
-    const NativeStackSet look = pid != 0 ? read_native_stacks(pid) : NativeStackSet{};
+    const native_stacks::NativeStackSet native =
+        pid != 0 ? native_stacks::read_native_stacks(pid) : native_stacks::NativeStackSet{};
     std::vector<std::vector<Frame>> frames;
-    for (const NativeStack& stack : look.threads) {
+    for (const native_stacks::NativeStack& stack : native.threads) {
       recordings[i]->add({Category::kNativeStack,
                           stack.flags,
                           stack.tid,
@@ -114,7 +114,7 @@ std::vector<std::string> RingDumps::capture(const RingFiles& rings) {
                           stack.args,
                           frames.emplace_back(stack.frame_views())});
     }
-    if (look.missed != 0) info.sources["native_stacks"] = "off: " + look.why_missed;
+    if (native.missed != 0) info.sources["native_stacks"] = "off: " + native.why_missed;
     paths.push_back(save(*recordings[i], info));
   }
   return paths;
@@ -134,7 +134,7 @@ std::string RingDumps::save(EventSource& source, const RecordingInfo& info) {
   }
   std::int64_t last_ns = 0;
   std::string path = new_dump_path(folder, info, last_ns);
-  save_dump(source, path, kPrivate);
+  frd::save_dump(source, path, kPrivate);
   if (keep_) return path;
   const FileDescriptor& file = nameless_.emplace_back(open(path.c_str(), O_RDONLY));
   std::string link = fmt::format("/proc/self/fd/{}", file.get());
@@ -143,4 +143,4 @@ std::string RingDumps::save(EventSource& source, const RecordingInfo& info) {
   return link;
 }
 
-}  // namespace contprof::cli
+}  // namespace contprof

@@ -1,4 +1,4 @@
-// --pid, and a ring as INPUT.
+// RingDumps reads rings as inputs, for --pid or by their files.
 #pragma once
 
 #include <sys/types.h>
@@ -9,7 +9,7 @@
 #include "dump/events.h"
 #include "recorder/ring/ring_file.h"
 
-namespace contprof::cli {
+namespace contprof {
 
 // A ring can be read only once, and exporters read several times, so it goes to a dump first.
 class RingDumps {
@@ -32,4 +32,4 @@ class RingDumps {
   std::vector<std::string> notes_;
 };
 
-}  // namespace contprof::cli
+}  // namespace contprof

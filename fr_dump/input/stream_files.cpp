@@ -16,7 +16,7 @@ void StreamFiles::add(const std::string& path, const StreamFileName& name) {
   lanes_[index_of(name.lane)].push_back({path, name});
 }
 
-void StreamFiles::tidy() {
+void StreamFiles::normalize() {
   const auto number = [](const NamedFile& file) { return file.name.number; };
   const auto is_copy = [&](const NamedFile& a, const NamedFile& b) {
     return number(a) == number(b);
@@ -30,10 +30,7 @@ void StreamFiles::tidy() {
 std::optional<RecordingInfo> StreamFiles::header() const {
   for (const std::vector<NamedFile>& files : lanes_) {
     for (auto file = files.rbegin(); file != files.rend(); ++file) {
-      try {
-        return frd::read_header(file->path);
-      } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a Cut will warn
-      }
+      if (auto header = frd::header_if_readable(file->path)) return header;
     }
   }
   return std::nullopt;

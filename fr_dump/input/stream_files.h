@@ -1,3 +1,4 @@
+// StreamFiles are the files of one stream. Their names say which of them a range of time needs.
 #pragma once
 
 #include <optional>
@@ -9,12 +10,11 @@
 
 namespace contprof {
 
-// The files of one stream. Their names say which of them a range of time needs.
 class StreamFiles {
  public:
-  // In any order, and then tidy().
+  // In any order, and then normalize().
   void add(const std::string& path, const StreamFileName& name);
-  void tidy();
+  void normalize();
 
   // These two go by the newest file that can be read.
   std::optional<RecordingInfo> header() const;

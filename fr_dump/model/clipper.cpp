@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
+#include "fr_dump/model/conventions.h"
 #include "recorder/args.h"
 
 namespace contprof {
@@ -31,25 +33,21 @@ void Clipper::flush() {
 }
 
 void Clipper::clip(Event event) {
-  const Period whole{event.start_ns, event.end_ns};
-  bool marks_start = whole.begin_ns < range_.begin_ns;
-  bool marks_end = whole.end_ns > range_.end_ns;
+  const Period whole = time_of(event);
+  const bool marks_start = whole.begin_ns < range_.begin_ns;
+  const bool marks_end = whole.end_ns > range_.end_ns;
   event.start_ns = std::max(whole.begin_ns, range_.begin_ns);
   event.end_ns = std::min(whole.end_ns, range_.end_ns);
   if (marks_end) event.flags |= kUnfinished;
   if (event.category == Category::kSample) {
-    const double share = Period{event.start_ns, event.end_ns}.seconds() / whole.seconds();
+    const double share = time_of(event).seconds() / whole.seconds();
     event.number = std::llround(std::clamp(share * static_cast<double>(event.number), 1.0, 1e12));
   }
 
   // It may have been cut before.
-  for_each_arg(event.args, [&](std::string_view key, const ArgValue& /*value*/) {
-    marks_start = marks_start && key != kClippedStart;
-    marks_end = marks_end && key != kClippedEnd;
-  });
   ArgsBuilder marks;
-  if (marks_start) marks.add(kClippedStart, true);
-  if (marks_end) marks.add(kClippedEnd, true);
+  if (marks_start && !has_arg(event, kClippedStart)) marks.add(kClippedStart, true);
+  if (marks_end && !has_arg(event, kClippedEnd)) marks.add(kClippedEnd, true);
   const std::string args = std::string(event.args).append(marks.bytes());
   event.args = args;
   sink_.event(event);

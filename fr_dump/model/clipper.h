@@ -1,18 +1,13 @@
+// A Clipper passes on the part of each event that lies in a range.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "dump/events.h"
-#include "fr_dump/model/coverage.h"
 
 namespace contprof {
 
-// The arguments that mark where a cut went through an event.
-inline constexpr std::string_view kClippedStart = "clipped_start";
-inline constexpr std::string_view kClippedEnd = "clipped_end";
-
-// Passes on the part of each event that lies in a range.
 class Clipper {
  public:
   Clipper(Period range, EventSink& sink) : range_(range), sink_(sink) {}

@@ -1,48 +1,64 @@
+// Coverage says for which time a recording has every event. Totals over any other time would count
+// the long ops and miss the short ones.
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <vector>
-
-#include "dump/events.h"
+#include "dump/recording_info.h"
+#include "fr_dump/model/interval_set.h"
+#include "recorder/event.h"
 
 namespace contprof {
 
-constexpr Section section_of(Lane lane) {
-  return lane == Lane::kOverview ? Section::kOverview : Section::kDetail;
-}
-constexpr std::string_view name_of(Lane lane) { return kSectionNames[index_of(section_of(lane))]; }
-
-struct Period {
-  std::int64_t begin_ns = 0;
-  std::int64_t end_ns = 0;
-
-  bool meets(const Period& other) const {
-    return begin_ns <= other.end_ns && other.begin_ns <= end_ns;
-  }
-  double seconds() const { return static_cast<double>(end_ns - begin_ns) / 1e9; }
-};
-
-// The time that a stream or a cut is about, and the parts of it for which each lane is complete.
-struct Extent {
+struct Coverage {
   enum class Held : std::uint8_t { kIncomplete, kOverview, kDetail, kBoth };
   struct Part {
     Period time;
     Held held;
   };
 
+  // Open ranges and the last collectives can be much older than this.
   Period range;
-  std::array<std::vector<Period>, kLanes.size()> whole;  // in order, and apart
+  std::array<IntervalSet, kLanes.size()> lanes;  // when each is complete
+  // It is of a stream, a cut, an imported trace or dumps with holes between them. Outputs then list
+  // its parts, and the collectives at its edges can look unfinished.
+  bool is_cut = false;
+  bool has_lost_detail = false;  // in a whole dump
 
-  // Limits `whole` to the range, sorts it and joins what touches.
-  void tidy();
-  double seconds_of(Lane lane) const;
+  // This is what a whole dump's header comes to.
+  static Coverage of(const RecordingInfo& info);
+
+  IntervalSet& lane(Lane which) { return lanes[index_of(which)]; }
+  const IntervalSet& lane(Lane which) const { return lanes[index_of(which)]; }
+  // Sorts the lanes, and limits them to the range.
+  void normalize();
+  // Sets held_s.
+  void write_to(CoverageInfo& info) const;
+
+  // The parts of the range in which both lanes are complete.
+  IntervalSet complete() const;
+  bool has_detail_for(Period time) const;
   // All of the range, in order.
   std::vector<Part> parts() const;
 };
 
-// By Held.
+// These go by Coverage::Held.
 inline constexpr std::array<std::string_view, 4> kHeldNames{"incomplete", "overview only",
                                                             "detail only", "overview and detail"};
+
+// Adds the parts to the open object.
+void add_fields(Json& json, const Coverage& coverage);
+
+// BudgetGaps are the times in which max_overhead left out ops or kernels, the long ones too. An old
+// CUPTI stays on while ops are off, so each has its own.
+struct BudgetGaps {
+  IntervalSet of_ops;
+  IntervalSet of_kernels;
+
+  // These two are for a pass that is made anyway.
+  void add(const Event& event);
+  void normalize();
+};
+
+// Makes a header tell of the cut alone. Its first event may have begun before the range.
+void describe_cut(const Coverage& coverage, std::int64_t begin_ns, RecordingInfo& info);
 
 }  // namespace contprof

@@ -1,7 +1,5 @@
 #include "fr_dump/model/flame_chart.h"
 
-#include "base/text.h"
-
 namespace contprof {
 namespace {
 
@@ -10,17 +8,6 @@ std::size_t bytes_of(const FrameSlice& slice) {
 }
 
 }  // namespace
-
-std::string frame_label(const Frame& frame) {
-  return std::string(frame.function) + " (" + std::string(base_name(frame.file)) + ":" +
-         std::to_string(frame.line) + ")";
-}
-
-std::string native_frame_label(const Frame& frame) {
-  const std::string module(base_name(frame.file));
-  const bool says_it_all = frame.function.starts_with(module);
-  return std::string(frame.function) + (says_it_all ? "" : " (" + module + ")");
-}
 
 void FlameChart::add(const Event& sample) {
   // The last stacks of threads that have exited would otherwise pile up.

@@ -1,3 +1,5 @@
+// A FlameChart turns samples into nested slices. Viewers break ties by order, so of slices that end
+// together the outer comes first.
 #pragma once
 
 #include <cstdint>
@@ -23,13 +25,6 @@ struct FrameSlice {
   std::uint64_t on_cpu_samples = 0;
 };
 
-// "forward (model.py:88)"
-std::string frame_label(const Frame& frame);
-// "read (libc.so.6)", or "libc.so.6+0x8f1d3"
-std::string native_frame_label(const Frame& frame);
-
-// Turns samples into nested slices. Viewers break ties by order, so of slices that end
-// together the outer comes first.
 class FlameChart {
  public:
   using Emit = std::function<void(const FrameSlice&)>;

@@ -1,8 +1,9 @@
 #include "fr_dump/model/gpu_errors.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "fr_dump/model/gpu_links.h"
+#include "fr_dump/model/conventions.h"
 #include "recorder/args.h"
 #include "recorder/event_names.h"
 

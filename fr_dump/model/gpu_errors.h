@@ -1,3 +1,5 @@
+// GpuErrors are the errors that a recording's GPUs reported, with a row for each kind on each
+// device.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +10,6 @@
 
 namespace contprof {
 
-// The errors that a recording's GPUs reported, with a row for each kind on each device.
 class GpuErrors {
  public:
   struct Row {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <deque>
 #include <limits>
+#include <set>
 #include <tuple>
 
-#include "fr_dump/model/spill/spill_sorter.h"
-#include "fr_dump/select/left_out.h"
-#include "recorder/args.h"
+#include "fr_dump/model/conventions.h"
+#include "fr_dump/model/slice_stream.h"
 #include "recorder/cuda_calls.h"
 #include "recorder/event_names.h"
 
@@ -31,6 +31,19 @@ struct WorkOnStream {
   auto key() const { return std::tuple(rows, start_ns, index); }
 };
 
+// A call does not nest here, and its order is its index.
+struct RangeOrCall : Slice {
+  Ordinal owner = 0;  // itself if it can be one, and else the nearest around it
+  std::uint32_t owner_name = 0;
+};
+
+bool shares_a_track_with_calls(const Event& event) {
+  const Category category = event.category;
+  return (event.flags & kOverlapping) == 0 &&
+         (traits(category).timed || category == Category::kGc || category == Category::kCompile ||
+          category == Category::kPythonCall || category == Category::kImported);
+}
+
 template <typename T>
 const T* with_ordinal(const SpillVector<T>& items, Ordinal ordinal) {
   const std::size_t at =
@@ -38,90 +51,91 @@ const T* with_ordinal(const SpillVector<T>& items, Ordinal ordinal) {
   return at < items.size() && items[at].ordinal == ordinal ? &items[at] : nullptr;
 }
 
-bool is_finished_work(Category category) {
-  return category != Category::kGpuSync && category != Category::kGpuPending;
-}
-
 }  // namespace
 
-std::uint32_t device_of(const Event& work) {
-  // The recorder writes it first, as a small number, which spares parsing for most events.
-  constexpr std::string_view kFirstKey =
-      "\xa6"
-      "device";
-  if (work.args.size() > kFirstKey.size() && work.args.starts_with(kFirstKey)) {
-    const auto small = static_cast<unsigned char>(work.args[kFirstKey.size()]);
-    if (small < 0x80) return small;
-  }
-  std::uint32_t device = 0;
-  for_each_arg(work.args, [&device](std::string_view key, const ArgValue& value) {
-    const auto* number = std::get_if<std::int64_t>(&value);
-    if (key == "device" && number != nullptr) device = static_cast<std::uint16_t>(*number);
-  });
-  return device;
-}
-
-GpuLinks::GpuLinks(EventSource& source) {
-  collect(source);
+GpuLinks::GpuLinks(StoredSource& source) {
+  scan(source, kAnyTime, [this](const Event& event) { add(event); });
   if (!calls_.empty()) find_owners(source);
+  if (!captures_.empty()) leave_out_captures();
   join();
-  find_pending();
+  find_pending(source.info());
   assign_rows();
 }
 
-void GpuLinks::for_each_event(EventSource& source,
-                              const std::function<void(Ordinal, const Event&)>& visit) {
-  using Visit = decltype(visit);
-  class Counter final : public EventSink {
-   public:
-    Counter(GpuLinks& links, Visit visit) : links_(links), visit_(visit) {}
-    void begin(const RecordingInfo& info) override {
-      links_.has_all_work_ = !selecting::picks_among_events(info.coverage);
-      links_.is_of_failure_ =
-          info.trigger.kind == TriggerKind::kCrash || info.trigger.kind == TriggerKind::kGpuError;
-    }
-    void event(const Event& event) override { visit_(++ordinal_, event); }
-
-   private:
-    GpuLinks& links_;
-    Visit visit_;
-    Ordinal ordinal_ = 0;
-  } counter(*this, visit);
-  source.read(counter);
+void GpuLinks::add(const Event& event) {
+  const Ordinal ordinal = ++last_ordinal_;
+  const auto correlation = static_cast<std::uint32_t>(event.number);
+  if (is_on_device(event.category)) {
+    works_.push_back({event.start_ns, event.end_ns, ordinal, correlation, event.tid,
+                      static_cast<std::uint16_t>(device_of(event)), event.category});
+  } else if (event.category == Category::kGap && event.name == kGpuGapName) {
+    last_gap_end_ns_ = std::max(last_gap_end_ns_, event.end_ns);
+  } else if (event.category == Category::kCudaCall) {
+    const CudaCallKind kind = cuda_call_kind(event.name);
+    const bool succeeded = event.args.empty();
+    if (kind == CudaCallKind::kBeginCapture && succeeded) captures_.emplace_back(event.start_ns, 1);
+    if (kind == CudaCallKind::kEndCapture) captures_.emplace_back(event.start_ns, -1);
+    Call call{event.start_ns, event.end_ns, ordinal, event.tid, correlation};
+    call.expects_work = kind == CudaCallKind::kLaunch && succeeded;
+    call.nests = (event.flags & kOverlapping) == 0;
+    calls_.push_back(call);
+  }
 }
 
-void GpuLinks::collect(EventSource& source) {
-  std::vector<std::pair<std::int64_t, int>> captures;  // when one began (+1) or ended (-1)
-  for_each_event(source, [&](Ordinal ordinal, const Event& event) {
-    const auto correlation = static_cast<std::uint32_t>(event.number);
-    if (is_on_device(event.category)) {
-      works_.push_back({event.start_ns, event.end_ns, ordinal, correlation, event.tid,
-                        static_cast<std::uint16_t>(device_of(event)), event.category});
-    } else if (event.category == Category::kGap && event.name == kGpuGapName) {
-      last_gap_end_ns_ = std::max(last_gap_end_ns_, event.end_ns);
-    } else if (event.category == Category::kCudaCall) {
-      const CudaCallKind kind = cuda_call_kind(event.name);
-      const bool succeeded = event.args.empty();
-      if (kind == CudaCallKind::kBeginCapture && succeeded)
-        captures.emplace_back(event.start_ns, 1);
-      if (kind == CudaCallKind::kEndCapture) captures.emplace_back(event.start_ns, -1);
-      Call call{event.start_ns, event.end_ns, ordinal, event.tid, correlation};
-      call.expects_work = kind == CudaCallKind::kLaunch && succeeded;
-      call.nests = (event.flags & kOverlapping) == 0;
-      calls_.push_back(call);
-    }
+void GpuLinks::find_owners(EventSource& source) {
+  SliceStream<RangeOrCall> slices;
+  std::set<std::uint32_t> callers;
+  for (std::uint32_t i = 0; i < calls_.size(); ++i) {
+    const Call& call = calls_[i];
+    callers.insert(call.tid);
+    slices.add({{{call.start_ns, call.end_ns}, i, call.tid, /*nests=*/false}});
+  }
+  Ordinal ordinal = 0;
+  scan(source, kAnyTime, [&](const Event& range) {
+    ++ordinal;
+    if (!shares_a_track_with_calls(range) || !callers.contains(range.tid)) return;
+    const bool can_own = traits(range.category).timed;
+    slices.add({{time_of(range), nesting_order(range, ordinal), range.tid},
+                can_own ? ordinal : 0,
+                can_own ? owner_names_.intern(range.name) : 0});
   });
-  if (captures.empty()) return;
 
+  Call* last_call = nullptr;
+  slices.drain([&](RangeOrCall& slice) {
+    const Period time = slice.time;
+    const bool crosses = last_call != nullptr && last_call->tid == slice.tid &&
+                         time.begin_ns < last_call->end_ns && last_call->end_ns < time.end_ns;
+    const SpillVector<RangeOrCall>& open = slices.open();
+    const std::size_t around =
+        open.partition_point([time](const Slice& range) { return range.time.contains(time); });
+    if (slice.owner == 0 && around != 0) {
+      slice.owner = open[around - 1].owner;
+      slice.owner_name = open[around - 1].owner_name;
+    }
+    if (slice.nests) {
+      if (crosses) last_call->nests = false;
+      return;
+    }
+    Call& call = *(last_call = &calls_[slice.order]);
+    if (crosses || around != open.size()) call.nests = false;
+    call.owner = slice.owner;
+    call.owner_name = slice.owner_name;
+    if (call.owner == 0) return;
+    while (owners_.size() <= call.owner / 64) owners_.push_back(0);
+    owners_[call.owner / 64] |= std::uint64_t{1} << call.owner % 64;
+  });
+}
+
+void GpuLinks::leave_out_captures() {
   // Backward passes launch from other threads, so a capture counts for all of them.
-  std::sort(captures.begin(), captures.end());
+  std::sort(captures_.begin(), captures_.end());
   int depth = 0;
-  for (auto& [time, change] : captures) change = depth = std::max(depth + change, 0);
+  for (auto& [time, change] : captures_) change = depth = std::max(depth + change, 0);
   for (std::size_t i = 0; i < calls_.size(); ++i) {
     Call& call = calls_[i];
-    const auto next = std::upper_bound(captures.begin(), captures.end(),
+    const auto next = std::upper_bound(captures_.begin(), captures_.end(),
                                        std::pair(call.start_ns, std::numeric_limits<int>::max()));
-    if (next != captures.begin() && std::prev(next)->second > 0) call.expects_work = false;
+    if (next != captures_.begin() && std::prev(next)->second > 0) call.expects_work = false;
   }
 }
 
@@ -130,7 +144,7 @@ void GpuLinks::collect(EventSource& source) {
 void GpuLinks::join() {
   // GPU times are interpolated, so work can seem to start a little before its launch.
   constexpr std::int64_t kClockErrorNs = 1'000'000;
-  SpillSorter<CorrelatedCall> sorter;
+  ExternalSorter<CorrelatedCall> sorter;
   for (std::uint32_t i = 0; i < calls_.size(); ++i) {
     sorter.add({calls_[i].start_ns, calls_[i].correlation, i});
   }
@@ -168,7 +182,9 @@ void GpuLinks::join() {
   }
 }
 
-void GpuLinks::find_pending() {
+void GpuLinks::find_pending(const RecordingInfo& info) {
+  const bool is_of_failure =
+      info.trigger.kind == TriggerKind::kCrash || info.trigger.kind == TriggerKind::kGpuError;
   constexpr std::int64_t kLongestLullNs = 500'000'000;
   // A stream runs its work in the order of launch, which is that of the ids.
   std::map<std::pair<std::uint16_t, std::uint32_t>, Work> last_finished;
@@ -176,7 +192,7 @@ void GpuLinks::find_pending() {
   for (std::size_t i = 0; i < works_.size(); ++i) {
     const Work& work = works_[i];
     is_any_pending |= work.category == Category::kGpuPending;
-    if (!is_finished_work(work.category)) continue;
+    if (!is_gpu_work(work.category)) continue;
     Work& last = last_finished.try_emplace({work.device, work.stream}, work).first->second;
     if (last.end_ns < work.end_ns) last = work;
   }
@@ -186,7 +202,7 @@ void GpuLinks::find_pending() {
     const auto last = last_finished.find({work.device, work.stream});
     if (last != last_finished.end()) {
       // After a failure, the first work that did not finish is what tells.
-      const bool was_moving = !is_of_failure_ && last->second.end_ns > work.end_ns - kLongestLullNs;
+      const bool was_moving = !is_of_failure && last->second.end_ns > work.end_ns - kLongestLullNs;
       work.overtaken =
           was_moving || static_cast<std::int32_t>(last->second.correlation - work.correlation) > 0;
     }
@@ -204,7 +220,7 @@ void GpuLinks::find_pending() {
   }
   for (std::size_t i = 0; i < calls_.size(); ++i) {
     Call& call = calls_[i];
-    if (has_all_work_ && call.expects_work && !call.has_work &&
+    if (!info.coverage.filtered && call.expects_work && !call.has_work &&
         call.start_ns > std::max(last_answered[call.tid], last_gap_end_ns_)) {
       call.pending = true;
     }
@@ -215,10 +231,10 @@ void GpuLinks::find_pending() {
 void GpuLinks::assign_rows() {
   // Only the newest rows are tried, or work that all overlaps would take quadratic time.
   constexpr std::size_t kRowsTried = 1024;
-  SpillSorter<WorkOnStream> sorter;
+  ExternalSorter<WorkOnStream> sorter;
   for (std::uint32_t i = 0; i < works_.size(); ++i) {
     const Work& work = works_[i];
-    const Category kind = is_finished_work(work.category) ? Category::kKernel : work.category;
+    const Category kind = is_gpu_work(work.category) ? Category::kKernel : work.category;
     const std::uint64_t stream = std::uint64_t{work.device} << 32 | work.stream;
     sorter.add({work.start_ns, stream << 8 | index_of(kind), i});
   }

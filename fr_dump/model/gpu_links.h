@@ -1,17 +1,14 @@
-// Joins GPU work to the call that launched it, and the call to the op or span around it.
-// CUPTI delivers its records late and in no order, so this takes two passes of its own.
-// Memory stays bounded: with many events, the tables go to scratch files.
+// GpuLinks joins GPU work to the call that launched it, and the call to the op or span around it.
+// CUPTI delivers its records late and in no order, so this takes two passes of its own, in bounded
+// memory.
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <map>
-#include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/string_map.h"
 #include "dump/events.h"
+#include "fr_dump/model/recording.h"
 #include "fr_dump/model/spill/spill_vector.h"
 #include "fr_dump/model/spill/text_store.h"
 
@@ -19,8 +16,6 @@ namespace contprof {
 
 // An event's position in its stream, from 1.
 using Ordinal = std::uint32_t;
-
-std::uint32_t device_of(const Event& work);
 
 class GpuLinks {
  public:
@@ -54,7 +49,13 @@ class GpuLinks {
     std::uint32_t call = 0;  // 1 + an index into the calls, or 0
   };
 
-  explicit GpuLinks(EventSource& source);
+  explicit GpuLinks(StoredSource& source);
+
+  // A pass that needs only each work's launch can give the events itself, and then join them.
+  GpuLinks() = default;
+  void add(const Event& event);
+  void join();
+  const SpillVector<Work>& works() const { return works_; }
 
   // Null if the event is of another kind. They are fastest when asked in the stream's order.
   const Call* call(Ordinal ordinal) const;
@@ -69,12 +70,9 @@ class GpuLinks {
   std::size_t pending_calls() const { return pending_calls_; }
 
  private:
-  void for_each_event(EventSource& source, const std::function<void(Ordinal, const Event&)>& visit);
-
-  void collect(EventSource& source);
   void find_owners(EventSource& source);
-  void join();
-  void find_pending();
+  void leave_out_captures();
+  void find_pending(const RecordingInfo& info);
   void assign_rows();
 
   SpillVector<Call> calls_;  // both by ordinal
@@ -82,9 +80,9 @@ class GpuLinks {
   TextStore owner_names_;
   SpillVector<std::uint64_t> owners_;  // a bit for each ordinal
   std::size_t pending_calls_ = 0;
-  bool has_all_work_ = true;
+  Ordinal last_ordinal_ = 0;
+  std::vector<std::pair<std::int64_t, int>> captures_;  // when one began (+1) or ended (-1)
   std::int64_t last_gap_end_ns_ = 0;
-  bool is_of_failure_ = false;
 };
 
 }  // namespace contprof

@@ -1,54 +1,28 @@
-// Things in order of time, and the parts of a period that they cover.
+// An IntervalSet is a set of times, as periods that are in order and apart. An IntervalMap is the
+// same with a value for each period.
 #pragma once
 
-#include <algorithm>
-#include <vector>
+#include <utility>
 
-#include "fr_dump/model/coverage.h"
+#include "dump/events.h"
 
-namespace contprof::causes {
+namespace contprof {
 
-inline constexpr std::int64_t kMsNs = 1'000'000;
-
-inline double ms_of(Period time) { return time.seconds() * 1e3; }
-inline Period common(Period a, Period b) {
-  const std::int64_t begin = std::max(a.begin_ns, b.begin_ns);
-  return {begin, std::max(begin, std::min(a.end_ns, b.end_ns))};
-}
-inline Period widened(Period time, std::int64_t ns) {
-  return {time.begin_ns - ns, time.end_ns + ns};
-}
-
-struct Stretch {
-  Period time;
-};
-
-// Of anything with a `time`. After flatten() or join() no two overlap, which the searches need.
+// T is a Period, or has one as its `time`. The searches need items that are in order and do not
+// overlap, as flatten() and IntervalSet::normalize() leave them.
 template <typename T>
-struct Track {
+struct IntervalMap {
   std::vector<T> items;
 
-  // Keeps the outermost.
+  bool empty() const { return items.empty(); }
+
+  // Where items overlap, it keeps the one that began first, or else the longer.
   void flatten() {
     sort();
     std::size_t kept = 0;
     for (T& item : items) {
       if (kept != 0) item.time.begin_ns = std::max(item.time.begin_ns, items[kept - 1].time.end_ns);
-      if (item.time.begin_ns < item.time.end_ns) items[kept++] = item;
-    }
-    items.resize(kept);
-  }
-
-  // Makes one of those that are at most this far apart.
-  void join(std::int64_t apart_ns = 0) {
-    sort();
-    std::size_t kept = 0;
-    for (const T& item : items) {
-      if (kept != 0 && item.time.begin_ns - items[kept - 1].time.end_ns <= apart_ns) {
-        items[kept - 1].time.end_ns = std::max(items[kept - 1].time.end_ns, item.time.end_ns);
-      } else {
-        items[kept++] = item;
-      }
+      if (item.time.ns() > 0) items[kept++] = item;
     }
     items.resize(kept);
   }
@@ -56,12 +30,12 @@ struct Track {
   // The first that ends later.
   auto after(std::int64_t ns) const {
     return std::partition_point(items.begin(), items.end(),
-                                [ns](const T& item) { return item.time.end_ns <= ns; });
+                                [ns](const T& item) { return time_of(item).end_ns <= ns; });
   }
 
   const T* at(std::int64_t ns) const {
     const auto found = after(ns);
-    return found != items.end() && found->time.begin_ns <= ns ? &*found : nullptr;
+    return found != items.end() && time_of(*found).begin_ns <= ns ? &*found : nullptr;
   }
 
   // Calls inside(part, item) and outside(part) in order, for all of `time`.
@@ -69,8 +43,8 @@ struct Track {
   void split(Period time, Inside inside, Outside outside) const {
     std::int64_t done = time.begin_ns;
     for (auto item = after(done); item != items.end() && done < time.end_ns; ++item) {
-      if (item->time.begin_ns >= time.end_ns) break;
-      const Period part = common(item->time, time);
+      if (time_of(*item).begin_ns >= time.end_ns) break;
+      const Period part = time_of(*item).within(time);
       if (part.begin_ns > done) outside(Period{done, part.begin_ns});
       inside(part, *item);
       done = part.end_ns;
@@ -83,34 +57,73 @@ struct Track {
     split(time, inside, [](Period) {});
   }
 
-  double ms_within(Period time) const {
-    double ms = 0;
-    each(time, [&ms](Period part, const T&) { ms += ms_of(part); });
-    return ms;
+  std::int64_t ns_within(Period time) const {
+    std::int64_t ns = 0;
+    each(time, [&ns](Period part, const T&) { ns += part.ns(); });
+    return ns;
   }
-
-  // From 0 to 1.
+  double ms_within(Period time) const { return to_ms(ns_within(time)); }
+  double ms() const { return ms_within(hull()); }
+  // From 0 to 1. It is 1 for a time of no length.
   double share_outside(Period time) const {
-    return ms_of(time) > 0 ? std::max(0.0, 1 - ms_within(time) / ms_of(time)) : 1;
+    return time.ns() > 0 ? 1 - ms_within(time) / time.ms() : 1;
   }
 
   bool meets(Period time) const {
     const auto found = after(time.begin_ns - 1);
-    return found != items.end() && found->time.begin_ns <= time.end_ns;
+    return found != items.end() && time_of(*found).begin_ns <= time.end_ns;
+  }
+  // Whether one item has all of it.
+  bool covers(Period time) const {
+    const auto found = after(time.end_ns - 1);
+    return found != items.end() && time_of(*found).begin_ns <= time.begin_ns;
   }
 
-  Period whole() const {
-    return items.empty() ? Period{} : Period{items.front().time.begin_ns, items.back().time.end_ns};
+  Period hull() const {
+    return empty() ? Period{} : time_of(items.front()).hull(time_of(items.back()));
   }
 
- private:
+ protected:
+  static Period time_of(const T& item) {
+    if constexpr (std::is_same_v<T, Period>) {
+      return item;
+    } else {
+      return item.time;
+    }
+  }
+
   void sort() {
     std::sort(items.begin(), items.end(), [](const T& a, const T& b) {
-      return std::pair(a.time.begin_ns, b.time.end_ns) < std::pair(b.time.begin_ns, a.time.end_ns);
+      return std::pair(time_of(a).begin_ns, time_of(b).end_ns) <
+             std::pair(time_of(b).begin_ns, time_of(a).end_ns);
     });
   }
 };
 
-using Times = Track<Stretch>;
+struct IntervalSet : IntervalMap<Period> {
+  IntervalSet() = default;
+  explicit IntervalSet(Period time) { add(time); }
 
-}  // namespace contprof::causes
+  // Periods may come in any order. Call normalize() after the last.
+  void add(Period time) { items.push_back(time); }
+  // The same in bounded memory: of very many periods the older half become one, so the set may
+  // grow.
+  void add_roughly(Period time);
+  // Sorts the periods, and makes one of those that are at most this far apart.
+  void normalize(std::int64_t apart_ns = 0);
+
+  using IntervalMap::ms_within;
+  double ms_within(const IntervalSet& other) const { return within(other).ms(); }
+  // These two give no period of no length.
+  IntervalSet within(const IntervalSet& other) const;
+  IntervalSet without(const IntervalSet& other) const;
+  IntervalSet shifted(std::int64_t ns) const;
+  bool has_one_inside(Period time) const;
+};
+
+struct ThreadPeriod {
+  std::uint32_t tid = 0;
+  Period time;
+};
+
+}  // namespace contprof

@@ -1,15 +1,16 @@
 #include "fr_dump/model/job_clock.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/text.h"
+#include "dump/frd/format.h"
 
 namespace contprof {
 namespace {
 
 std::optional<JobClock::Shift> measured_shift(const RecordingInfo& info) {
-  constexpr std::int64_t kLargestShift = std::int64_t{1} << 61;
+  // Only a crafted file is off by decades, and its sums must not overflow.
+  constexpr std::int64_t kLargestShift = std::int64_t{1} << 59;
   if (!info.rank) return std::nullopt;
   if (info.rank->rank == 0) return JobClock::Shift{0, 0};
   if (info.rank->clock_error_ns < 0) return std::nullopt;
@@ -17,21 +18,22 @@ std::optional<JobClock::Shift> measured_shift(const RecordingInfo& info) {
                          info.rank->clock_error_ns};
 }
 
-std::vector<const RecordingInfo*> infos_of(std::span<const Process> processes) {
+std::vector<const RecordingInfo*> infos_of(std::span<const Recording> processes) {
   std::vector<const RecordingInfo*> infos;
-  for (const Process& process : processes) infos.push_back(&process.info());
+  for (const Recording& process : processes) infos.push_back(&process.info());
   return infos;
 }
 
 }  // namespace
 
-JobClock::JobClock(std::span<const Process> processes) : JobClock(infos_of(processes)) {}
+JobClock::JobClock(std::span<const Recording> processes) : JobClock(infos_of(processes)) {}
 
 JobClock::JobClock(const std::vector<const RecordingInfo*>& recordings) {
   for (const RecordingInfo* info : recordings) {
     has_ranks_ |= recordings.size() > 1 && info->rank.has_value();
     const std::optional<Shift> shift = measured_shift(*info);
     if (!shift) continue;
+    by_process_[{info->host, info->pid, info->rank->rank}] = *shift;
     Shift& best = by_host_.try_emplace(info->host, *shift).first->second;
     if (shift->error_ns < best.error_ns) best = *shift;
   }
@@ -42,8 +44,16 @@ JobClock::JobClock(const std::vector<const RecordingInfo*>& recordings) {
 
 JobClock::Shift JobClock::shift_of(const RecordingInfo& info) const {
   if (!has_ranks_) return {};
+  if (info.rank) {
+    const auto own = by_process_.find({info.host, info.pid, info.rank->rank});
+    if (own != by_process_.end()) return own->second;
+  }
   const auto of_host = by_host_.find(info.host);
-  return measured_shift(info).value_or(of_host != by_host_.end() ? of_host->second : Shift());
+  return of_host != by_host_.end() ? of_host->second : Shift();
+}
+
+std::int64_t JobClock::whole_shift(const RecordingInfo& info) const {
+  return shift_of(info).ns / frd::kTimeUnitNs * frd::kTimeUnitNs;
 }
 
 std::string JobClock::note_on(const RecordingInfo& info) const {

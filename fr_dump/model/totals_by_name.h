@@ -1,13 +1,14 @@
+// TotalsByName has a row for each name, in bounded memory. Names that find no room share one row.
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
-#include <string>
+#include <optional>
 #include <vector>
 
 #include "base/string_map.h"
+#include "recorder/event.h"
 
-namespace contprof::views {
+namespace contprof {
 
 inline constexpr std::string_view kFurtherNames = "(further names)";
 
@@ -24,41 +25,44 @@ struct Timing {
   }
 };
 
-// The first rows of a table.
+// TopRows are the first rows of a table.
 template <typename Row>
 struct TopRows {
   std::vector<Row> rows;
   std::size_t of = 0;
 };
 
-// A row for each name, in bounded memory. Names that find no room share one row.
-template <typename Row>
-class NamedRows {
+// A Row has a `name`.
+template <typename Row = Timing>
+class TotalsByName {
  public:
   // Long events have room of their own, which a flood of short ones cannot take.
   std::uint32_t index_of(std::string_view name, double ms) {
     if (const auto found = indices_.find(name); found != indices_.end()) return found->second;
     const std::size_t bytes = 2 * name.size() + sizeof(Row) + kBytesPerEntry;
-    if (bytes_ + bytes > (ms >= 1 ? 2 * kRoom : kRoom)) name = kFurtherNames;
-    return find_or_make(indices_, name, [&] {
-      bytes_ += bytes;
-      rows_.emplace_back().name = name;
-      return static_cast<std::uint32_t>(rows_.size() - 1);
-    });
+    if (bytes_ + bytes > (ms >= 1 ? 2 * kRoom : kRoom)) {
+      if (!shared_) shared_ = add_row(kFurtherNames);
+      return *shared_;
+    }
+    bytes_ += bytes;
+    return indices_.emplace(name, add_row(name)).first->second;
   }
 
   Row& at(std::string_view name, double ms) { return rows_[index_of(name, ms)]; }
   Row& operator[](std::uint32_t index) { return rows_[index]; }
+  bool is_shared(const Row& row) const { return shared_ && &row == &rows_[*shared_]; }
   const std::vector<Row>& rows() const { return rows_; }
 
+  // Rows of equal weight stay in the order in which their names first came.
   template <typename Weigh>
   TopRows<Row> heaviest(std::size_t most, const Weigh& weigh) const {
-    std::vector<std::pair<double, std::size_t>> order;
-    for (std::size_t i = 0; i < rows_.size(); ++i) order.emplace_back(-weigh(rows_[i]), i);
-    std::sort(order.begin(), order.end());
+    std::vector<const Row*> order;
+    for (const Row& row : rows_) order.push_back(&row);
+    std::stable_sort(order.begin(), order.end(),
+                     [&weigh](const Row* a, const Row* b) { return weigh(*b) < weigh(*a); });
     order.resize(std::min(most, order.size()));
     TopRows<Row> top{{}, rows_.size()};
-    for (const auto& [weight, index] : order) top.rows.push_back(rows_[index]);
+    for (const Row* row : order) top.rows.push_back(*row);
     return top;
   }
 
@@ -67,12 +71,18 @@ class NamedRows {
   }
 
  private:
-  static constexpr std::size_t kRoom = 6 << 20;
+  static constexpr std::size_t kRoom = 12 << 20;
   static constexpr std::size_t kBytesPerEntry = 96;
+
+  std::uint32_t add_row(std::string_view name) {
+    rows_.emplace_back().name = name;
+    return static_cast<std::uint32_t>(rows_.size() - 1);
+  }
 
   StringMap<std::uint32_t> indices_;
   std::vector<Row> rows_;
+  std::optional<std::uint32_t> shared_;
   std::size_t bytes_ = 0;
 };
 
-}  // namespace contprof::views
+}  // namespace contprof

@@ -1,8 +1,13 @@
 #include "fr_dump/model/wording.h"
 
-#include <algorithm>
+#include <cxxabi.h>
+#include <fmt/core.h>
 
-#include "fr_dump/analysis/summary/kept_frames.h"
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "dump/dump_folder.h"
 
 namespace contprof {
 
@@ -31,31 +36,60 @@ std::string ranks_text(std::vector<std::uint32_t> ranks) {
   return text;
 }
 
-std::string ranks_who(const std::vector<std::uint32_t>& ranks, std::string_view one,
-                      std::string_view several) {
-  return fmt::format("{} {}", ranks_text(ranks), ranks.size() == 1 ? one : several);
-}
-
-std::string code_text(const CodeLine& at) {
-  return fmt::format("{}, {}:{}", short_text(at.function), short_text(base_name(at.file)), at.line);
-}
-
-std::string signature_text(const Signature& what) {
-  if (what.bytes == 0) return what.kind;
-  return what.kind + " of " + counted(what.bytes, "byte") +
-         (what.dtype.empty() ? "" : " of " + what.dtype);
-}
-
-std::string stay_text(const RankDigest& rank) {
-  if (!rank.stuck) return "there is no Python stack to say where it is";
-  const StuckFrame& stay = *rank.stuck;
-  if (rank.is_dead()) {
-    return "it was last in " + code_text(stay.at) +
-           (stay.ms >= 1000 ? ", for " + format_ms(stay.ms) : "");
+std::string listed(std::span<const std::string> items, std::size_t most) {
+  constexpr std::size_t kLongest = 80;
+  std::string text;
+  for (const std::string& item : items.first(std::min(most, items.size()))) {
+    text.append(text.empty() ? "" : ", ").append(short_text(item, kLongest));
   }
-  return fmt::format("for {} it has been {}in {}{}", format_ms(stay.ms),
-                     stay.is_moving ? "looping " : "", code_text(stay.at),
-                     stay.holds_gil ? ", holding the GIL" : "");
+  if (items.size() > most) text += fmt::format(" and {} more", items.size() - most);
+  return items.empty() ? "none" : text;
+}
+
+std::string share_text(double share) {
+  const double percent = 100 * share;
+  if (percent >= 10 && percent < 99) return fmt::format("{:.0f}%", percent);
+  return fmt::format("{:g}%",
+                     percent < 10 ? std::round(percent * 10) / 10 : std::floor(percent * 10) / 10);
+}
+
+std::string exact_time(std::int64_t ns) {
+  std::string fraction = fmt::format("{:09}", ns % 1'000'000'000);
+  while (fraction.size() > 3 && fraction.ends_with("000")) fraction.resize(fraction.size() - 3);
+  return format_utc(ns, "%Y-%m-%d %H:%M:%S.") + fraction + " UTC";
+}
+
+std::string period_text(const Period& time) {
+  const auto rounded = [](std::int64_t ns) { return exact_time(ns - ns % 1'000'000); };
+  return rounded(time.begin_ns) + " to " + rounded(time.end_ns);
+}
+
+std::string thread_name(const RecordingInfo& info, std::uint32_t tid) {
+  const auto known = info.threads.find(tid);
+  const bool has_name = known != info.threads.end() && !known->second.empty();
+  return has_name ? known->second : "thread " + std::to_string(tid);
+}
+
+std::string frame_label(const Frame& frame) {
+  return std::string(frame.function) + " (" + std::string(base_name(frame.file)) + ":" +
+         std::to_string(frame.line) + ")";
+}
+
+std::string native_frame_label(const Frame& frame) {
+  const std::string module(base_name(frame.file));
+  const bool says_it_all = frame.function.starts_with(module);
+  return std::string(frame.function) + (says_it_all ? "" : " (" + module + ")");
+}
+
+std::string_view KernelNames::readable(std::string_view name) {
+  if (!name.starts_with("_Z")) return name;
+  return known_.get(name, [mangled = name] {
+    std::string text(mangled);
+    int status = 0;
+    const std::unique_ptr<char, decltype(&std::free)> plain(
+        abi::__cxa_demangle(text.c_str(), nullptr, nullptr, &status), std::free);
+    return plain != nullptr ? std::string(plain.get()) : text;
+  });
 }
 
 }  // namespace contprof

@@ -3,13 +3,16 @@
 #include <fmt/core.h>
 #include <regex.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <ctime>
+#include <utility>
 
 #include "base/quantities.h"
+#include "fr_dump/select/selection.h"
 
-namespace contprof {
+namespace contprof::select {
 namespace {
 
 constexpr const char* kNotATime =
@@ -95,9 +98,9 @@ void read_zone_offset(const std::string& written, WrittenDate& date) {
   Remainder offset(written);
   if (!offset.take("([-+])([0-9]{1,2}):?([0-9]{2})? ")) return;
   if (offset[2].size() + offset[3].size() == 3 && offset[0].find(':') == std::string::npos) {
-    throw BadTime("has an unclear zone; write it as +02:00");
+    throw BadSelection("has an unclear zone; write it as +02:00");
   }
-  if (offset.number(2) > 14 || offset.number(3) > 59) throw BadTime("has no valid zone");
+  if (offset.number(2) > 14 || offset.number(3) > 59) throw BadSelection("has no valid zone");
   date.zone_s = (offset[1] == "-" ? -60 : 60) * (offset.number(2) * 60 + offset.number(3));
 }
 
@@ -109,7 +112,7 @@ void take_time(Remainder& text, WrittenDate& date) {
   std::string offset;
   if (text.take("[ t_]([0-9]{1,2}):([0-9]{2})(:([0-9]{2})([.,]([0-9]+))?)?(" + half + ")?" +
                 zone)) {
-    if (text.number(2) > 59 || text.number(4) > 60) throw BadTime("has no valid time of day");
+    if (text.number(2) > 59 || text.number(4) > 60) throw BadSelection("has no valid time of day");
     hour = text.number(1);
     date.second_of_day = text.number(2) * 60 + text.number(4);
     date.fraction_ns = std::stoll((text[6] + "000000000").substr(0, 9));
@@ -124,7 +127,7 @@ void take_time(Remainder& text, WrittenDate& date) {
   } else {
     return;
   }
-  if (hour > (which_half.empty() ? 23 : 12)) throw BadTime("has no valid time of day");
+  if (hour > (which_half.empty() ? 23 : 12)) throw BadSelection("has no valid time of day");
   if (!which_half.empty()) hour = hour % 12 + (which_half == "p" ? 12 : 0);
   date.has_time = true;
   date.second_of_day += hour * 3600;
@@ -141,7 +144,7 @@ void take_date(Remainder& text, WrittenDate& date) {
     constexpr int kLeapYear = 2000;
     if (!(chrono::year(year != 0 ? year : kLeapYear) / in_month / on_day).ok() ||
         (year != 0 && (year < 1970 || year > 2115))) {
-      throw BadTime("has no valid date");
+      throw BadSelection("has no valid date");
     }
     date.year = year;
     date.month = in_month;
@@ -165,14 +168,14 @@ void take_date(Remainder& text, WrittenDate& date) {
     const int first = text.number(1);
     const int second = text.number(2);
     if (first <= 12 && second <= 12 && first != second) {
-      throw BadTime(
+      throw BadSelection(
           fmt::format("could have the month or the day first; write {0}{1:02}-{2:02} or "
                       "{0}{2:02}-{1:02}",
                       text[3].empty() ? "" : text[3] + "-", first, second));
     }
     set(text.number(3), std::min(first, second), std::max(first, second));
   } else if (text.take(" [0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2} ")) {
-    throw BadTime("could have the year, the month or the day first; write it as 2026-03-04");
+    throw BadSelection("could have the year, the month or the day first; write it as 2026-03-04");
   } else if (text.take(" " + day + "[-/ ]*" + month + "[-/ ]")) {
     const std::pair found(number_of(text[3]), text.number(1));
     set(take_year(), found.first, found.second);
@@ -190,8 +193,8 @@ void take_zone_name(Remainder& text, WrittenDate& date) {
   }
   if (date.zone_s && (text[1].size() >= 3 || named)) return;  // Go gives both
   if (!named) {
-    throw BadTime("has the zone or word '" + text[1] +
-                  "', which is unknown or ambiguous; write a zone as +02:00 or UTC");
+    throw BadSelection("has the zone or word '" + text[1] +
+                       "', which is unknown or ambiguous; write a zone as +02:00 or UTC");
   }
   date.zone_s = named;
 }
@@ -207,11 +210,12 @@ WrittenDate read_written_date(const std::string& text) {
   rest.take_all(",| (at|on|of) ");
   const bool has_weekday = rest.take(" (mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?[ .]");
   take_date(rest, date);
-  if (has_weekday && date.month == 0) throw BadTime("needs a date as well as the day of the week");
-  if (!date.has_time && date.month == 0 && !date.days_ago) throw BadTime(kNotATime);
+  if (has_weekday && date.month == 0)
+    throw BadSelection("needs a date as well as the day of the week");
+  if (!date.has_time && date.month == 0 && !date.days_ago) throw BadSelection(kNotATime);
   take_zone_name(rest, date);
-  if (!rest.is_empty()) throw BadTime(kNotATime);
+  if (!rest.is_empty()) throw BadSelection(kNotATime);
   return date;
 }
 
-}  // namespace contprof
+}  // namespace contprof::select

@@ -1,18 +1,11 @@
-// Dates and times of day, as people, `date` and log files write them.
+// This reads dates and times of day, as people, `date` and log files write them.
 #pragma once
 
 #include <cstdint>
 #include <optional>
-#include <stdexcept>
 #include <string>
-#include <vector>
 
-namespace contprof {
-
-// A time on the command line is wrong or ambiguous.
-struct BadTime : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
+namespace contprof::select {
 
 struct WrittenDate {
   int year = 0;  // each of these three is 0 if it was left out
@@ -25,7 +18,8 @@ struct WrittenDate {
   std::optional<std::int64_t> zone_s;  // east of Greenwich
 };
 
-// `text` is in lower case. Throws BadTime, with a message that goes on from the text as subject.
+// `text` is in lower case. Throws BadSelection, with a message that goes on from the text as
+// subject.
 WrittenDate read_written_date(const std::string& text);
 
-}  // namespace contprof
+}  // namespace contprof::select

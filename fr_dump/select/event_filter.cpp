@@ -1,17 +1,122 @@
 #include "fr_dump/select/event_filter.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <span>
+#include <string>
+#include <tuple>
 #include <unordered_map>
 
-#include "fr_dump/model/stage.h"
-#include "fr_dump/select/criteria.h"
-#include "fr_dump/select/flag_values.h"
-#include "fr_dump/select/inventory.h"
-#include "fr_dump/select/left_out.h"
-#include "fr_dump/select/unselected_gap.h"
+#include "base/text.h"
+#include "fr_dump/model/conventions.h"
+#include "fr_dump/model/recording.h"
+#include "fr_dump/model/totals_by_name.h"
+#include "fr_dump/select/matchers.h"
+#include "fr_dump/select/selection.h"
+#include "recorder/args.h"
 
-namespace contprof::selecting {
+namespace contprof::select {
 namespace {
+
+class ValueCounts {
+ public:
+  void add(std::string_view value, std::uint64_t count = 1) { counts_.at(value, 0).count += count; }
+
+  std::vector<std::string> commonest_first() const {
+    std::vector<Timing> rows = counts_.rows();
+    std::ranges::sort(rows, [](const Timing& a, const Timing& b) {
+      return std::tie(b.count, a.name) < std::tie(a.count, b.name);
+    });
+    std::vector<std::string> values;
+    for (Timing& row : rows) values.push_back(std::move(row.name));
+    return values;
+  }
+
+ private:
+  TotalsByName<> counts_;
+};
+
+struct Inventory {
+  ValueCounts threads;
+  ValueCounts categories;
+  ValueCounts names;
+  bool has_thread = false;
+  bool has_category = false;
+  bool has_name = false;
+  std::string gap;               // the name of one that could hide a match
+  std::int64_t longest_ns = -1;  // of those with a chosen category and name
+
+  void add(StoredSource& source, Criteria& criteria);
+};
+
+void Inventory::add(StoredSource& source, Criteria& criteria) {
+  std::map<std::pair<bool, std::uint32_t>, std::uint64_t> tracks;
+  KernelNames kernels;
+  scan(source, kAnyTime, [&](const Event& event) {
+    const bool on_device = is_on_device(event.category);
+    ++tracks[{on_device, event.tid}];
+    const std::string_view own =
+        event.category == Category::kImported ? text_arg(event.args, "cat") : "";
+    categories.add(own.empty() ? traits(event.category).name : own);
+    if (!event.name.empty()) names.add(on_device ? kernels.readable(event.name) : event.name);
+    const bool by_category =
+        criteria.categories.terms().empty() || criteria.categories.match(event) != 0;
+    const bool by_name = criteria.names.terms().empty() || criteria.names.match(event) != 0;
+    if (event.category == Category::kGap && criteria.is_hidden_by(event)) gap = event.name;
+    has_category = has_category || by_category;
+    has_name = has_name || by_name;
+    if (by_category && by_name) longest_ns = std::max(longest_ns, event.end_ns - event.start_ns);
+  });
+  const RecordingInfo& info = source.info();
+  for (const auto& [track, count] : tracks) {
+    const auto [is_stream, tid] = track;
+    const auto name = info.threads.find(tid);
+    threads.add(is_stream                    ? fmt::format("stream {}", tid)
+                : name != info.threads.end() ? fmt::format("{} ({})", name->second, tid)
+                                             : std::to_string(tid),
+                count);
+    has_thread =
+        has_thread || criteria.threads.terms().empty() ||
+        (is_stream ? criteria.threads.of_stream(tid) : criteria.threads.of_thread(info, tid)) != 0;
+  }
+}
+
+std::string names_like(const std::vector<std::string>& names,
+                       const std::vector<std::string>& terms) {
+  std::vector<std::string> loose;
+  for (const std::string& term : terms) loose.push_back("*" + term + "*");
+  const Wildcards alike(loose, /*ignores_case=*/true);
+  std::vector<std::string> found;
+  for (const std::string& name : names) {
+    if (alike.match(name) != 0) found.push_back(name);
+  }
+  return (found.empty() ? "the commonest names are " + listed(names, 8)
+                        : "names like it are " + listed(found, 8)) +
+         " (a name must match whole, and * stands for any text)";
+}
+
+std::string nearest_miss(const Inventory& found, const Criteria& criteria) {
+  const std::vector<std::string> categories = found.categories.commonest_first();
+  if (categories.empty()) return "there are no events at all";
+  if (!found.has_thread) return "the threads are " + listed(found.threads.commonest_first(), 16);
+  if (!found.has_category) return "the categories are " + listed(categories, 32);
+  if (!found.has_name) return names_like(found.names.commonest_first(), criteria.names.terms());
+  if (found.longest_ns >= 0 && found.longest_ns < criteria.min_ns) {
+    return "the longest lasts " + format_seconds(static_cast<double>(found.longest_ns) / 1e9);
+  }
+  return "each flag matches something, but no event passes them all";
+}
+
+// For a selection that matches nothing: the threads, categories or names that would match.
+std::string what_there_is(std::span<Recording> processes, Criteria& criteria) {
+  Inventory found;
+  for (Recording& process : processes) {
+    process.with_source([&](StoredSource& source) { found.add(source, criteria); });
+  }
+  return nearest_miss(found, criteria) +
+         (found.gap.empty() ? "" : "; the recording has gaps: " + found.gap);
+}
 
 // The correlation ids of the calls that the chosen threads made, sorted.
 using Launches = std::vector<std::uint32_t>;
@@ -52,11 +157,11 @@ Launches launches_in(StoredSource& source, const Criteria& criteria) {
   return launches;
 }
 
-class FilterStage final : public Stage {
+class FilterStage final : public ForwardingSink {
  public:
   FilterStage(EventSink& next, Criteria& criteria, const RecordingInfo& info,
               const Launches& launches)
-      : Stage(next),
+      : ForwardingSink(next),
         criteria_(criteria),
         threads_(criteria.threads, info),
         launches_(launches),
@@ -128,20 +233,21 @@ class FilterStage final : public Stage {
 EventFilter::EventFilter(const Selection& selection)
     : criteria_(std::make_shared<Criteria>(selection)) {}
 
-Process EventFilter::applied_to(const Process& process) const {
+Recording EventFilter::applied_to(const Recording& process) const {
   const auto launches = std::make_shared<std::optional<Launches>>();
-  return wrapped(process, std::string(kFilteredOut) + criteria_->flags,
-                 [criteria = criteria_, launches](EventSink& next, StoredSource& source) {
-                   if (!*launches) *launches = launches_in(source, *criteria);
-                   return std::make_unique<FilterStage>(next, *criteria, source.info(), **launches);
-                 });
+  return process.through(
+      [criteria = criteria_, launches](EventSink& next, StoredSource& source) {
+        if (!*launches) *launches = launches_in(source, *criteria);
+        return std::make_unique<FilterStage>(next, *criteria, source.info(), **launches);
+      },
+      "events that do not match" + criteria_->flags, /*is_filter=*/true);
 }
 
-bool EventFilter::passes_any(std::span<Process> unfiltered) const {
+bool EventFilter::passes_any(std::span<Recording> unfiltered) const {
   struct Passed : std::exception {};
   try {
-    for (const Process& process : unfiltered) {
-      scan(*applied_to(process).opener()(), kAnyTime, [this](const Event&) {
+    for (const Recording& process : unfiltered) {
+      scan(*applied_to(process).open(), kAnyTime, [this](const Event&) {
         if (criteria_->used_categories != 0) throw Passed();  // else it is only a gap
       });
     }
@@ -151,7 +257,7 @@ bool EventFilter::passes_any(std::span<Process> unfiltered) const {
   return false;
 }
 
-void EventFilter::refuse(std::span<Process> unfiltered) const {
+void EventFilter::refuse(std::span<Recording> unfiltered) const {
   const std::string message =
       "nothing matches" + criteria_->flags + "; " + what_there_is(unfiltered, *criteria_);
   if (!criteria_->categories.unknown().empty()) throw BadSelection(message);
@@ -172,4 +278,4 @@ std::vector<std::string> EventFilter::unused_terms() const {
   return warnings;
 }
 
-}  // namespace contprof::selecting
+}  // namespace contprof::select

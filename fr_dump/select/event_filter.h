@@ -1,4 +1,5 @@
-// --thread, --category, --name and --min-duration. An event has to pass all that are given.
+// An EventFilter applies --thread, --category, --name and --min-duration. An event has to pass all
+// that are given.
 #pragma once
 
 #include <memory>
@@ -7,21 +8,20 @@
 #include <vector>
 
 #include "fr_dump/model/recording.h"
+#include "fr_dump/select/matchers.h"
 #include "fr_dump/select/selection.h"
 
-namespace contprof::selecting {
-
-struct Criteria;
+namespace contprof::select {
 
 class EventFilter {
  public:
   explicit EventFilter(const Selection& selection);
 
-  Process applied_to(const Process& process) const;
+  Recording applied_to(const Recording& process) const;
   // Reads up to the first event that passes.
-  bool passes_any(std::span<Process> unfiltered) const;
+  bool passes_any(std::span<Recording> unfiltered) const;
   // Throws an error that says what there is to select.
-  [[noreturn]] void refuse(std::span<Process> unfiltered) const;
+  [[noreturn]] void refuse(std::span<Recording> unfiltered) const;
   // A warning for each term that no event has passed by, in all reads so far.
   std::vector<std::string> unused_terms() const;
 
@@ -29,4 +29,4 @@ class EventFilter {
   std::shared_ptr<Criteria> criteria_;
 };
 
-}  // namespace contprof::selecting
+}  // namespace contprof::select

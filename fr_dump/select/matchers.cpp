@@ -5,11 +5,12 @@
 #include <algorithm>
 
 #include "base/quantities.h"
-#include "fr_dump/select/flag_values.h"
+#include "fr_dump/model/conventions.h"
+#include "fr_dump/select/selection.h"
 #include "recorder/args.h"
 #include "recorder/cuda_calls.h"
 
-namespace contprof::selecting {
+namespace contprof::select {
 namespace {
 
 struct CategoryAlias {
@@ -104,7 +105,7 @@ Matches NameMatcher::match(std::string_view name) {
 Matches NameMatcher::match(const Event& event) {
   Matches matches = match(event.name);
   if (event.category == Category::kStep) {
-    matches |= names_.match("ProfilerStep#" + std::to_string(event.number));
+    matches |= names_.match(step_name(event));
   }
   if (is_on_device(event.category) || event.category == Category::kMark) return matches;
   for (const Frame& frame : event.stack) matches |= match(frame.function);
@@ -151,4 +152,4 @@ bool CategoryMatcher::can_match(Category category) const {
          (category == Category::kImported && !unknown_.empty());
 }
 
-}  // namespace contprof::selecting
+}  // namespace contprof::select

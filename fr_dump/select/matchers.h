@@ -1,4 +1,5 @@
-// --thread, --category and --name. Each takes terms, of which an event has to match one.
+// These match --thread, --category and --name. Each takes terms, of which an event has to match
+// one.
 #pragma once
 
 #include <array>
@@ -8,10 +9,11 @@
 #include <vector>
 
 #include "base/string_map.h"
-#include "dump/events.h"
-#include "fr_dump/model/kernel_names.h"
+#include "fr_dump/model/wording.h"
+#include "fr_dump/select/selection.h"
+#include "recorder/event_names.h"
 
-namespace contprof::selecting {
+namespace contprof::select {
 
 // A bit for each term that matches. Terms beyond the 63rd share the last.
 using Matches = std::uint64_t;
@@ -82,4 +84,43 @@ class CategoryMatcher {
   Matches driver_calls_ = 0;
 };
 
-}  // namespace contprof::selecting
+// What an EventFilter shares with its stages.
+struct Criteria {
+  explicit Criteria(const Selection& selection)
+      : flags(selection.filter_flags()),
+        threads(selection.threads),
+        categories(selection.categories),
+        names(selection.names),
+        min_ns(selection.min_duration_ns()) {}
+
+  template <typename Test>
+  bool allows_any(Test test) const {
+    for (std::size_t i = 0; i < kCategories.size(); ++i) {
+      const auto category = static_cast<Category>(i);
+      if (test(category) && (categories.terms().empty() || categories.can_match(category)))
+        return true;
+    }
+    return false;
+  }
+
+  // Whether events that would match can be missing from the time of this `gap` event.
+  bool is_hidden_by(const Event& gap) const {
+    return allows_any([&gap](Category category) {
+      if (gap.name == kOpGapName) return category == Category::kOp;
+      if (gap.name == kGpuGapName) return category == Category::kCudaCall || is_on_device(category);
+      return category != Category::kGap;
+    });
+  }
+
+  std::string flags;
+  ThreadMatcher threads;
+  CategoryMatcher categories;
+  NameMatcher names;
+  std::int64_t min_ns;
+
+  Matches used_threads = 0;
+  Matches used_categories = 0;
+  Matches used_names = 0;
+};
+
+}  // namespace contprof::select

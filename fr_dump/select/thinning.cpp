@@ -7,9 +7,9 @@
 #include <numeric>
 
 #include "base/text.h"
-#include "fr_dump/model/stage.h"
+#include "fr_dump/model/conventions.h"
 
-namespace contprof::selecting {
+namespace contprof::select {
 namespace {
 
 // Levels are a double's exponent and first bits, so they order as the worths do.
@@ -83,9 +83,9 @@ class Thinning::Scale {
         event.tid == slow_tid_ && is_slice(event.category)) {
       return kTopLevel;
     }
-    const Period time{event.start_ns, event.end_ns};
-    const double distance = gap_between(time, focus_.time) +
-                            kMomentShare * gap_between(time, {focus_.moment_ns, focus_.moment_ns});
+    const Period time = time_of(event);
+    const double distance =
+        gap_between(time, focus_.time) + kMomentShare * gap_between(time, focus_.moment);
     return level_of_worth(counted_ns(event) / (1 + distance / doubling_ns_));
   }
 
@@ -98,10 +98,10 @@ class Thinning::Scale {
 
 namespace {
 
-class ThinningStage final : public Stage {
+class ThinningStage final : public ForwardingSink {
  public:
   ThinningStage(EventSink& next, const Thinning::Scale& scale, std::size_t level)
-      : Stage(next), scale_(scale), level_(level) {}
+      : ForwardingSink(next), scale_(scale), level_(level) {}
 
   void event(const Event& event) override {
     if (scale_.level_of(event) >= level_) next().event(event);
@@ -114,29 +114,26 @@ class ThinningStage final : public Stage {
 
 }  // namespace
 
-Focus Focus::of_trigger(const RecordingInfo& info, const InputClock& clock) {
+Focus Focus::of_trigger(const RecordingInfo& info, const JobClock& clock) {
   const Trigger& trigger = info.trigger;
-  Focus focus{{trigger.time_ns, trigger.time_ns}, trigger.time_ns};
-  if (trigger.subject) {
-    focus.time = {std::min(trigger.subject->start_ns, trigger.time_ns),
-                  std::max(trigger.subject->end_ns, trigger.time_ns)};
-  }
-  return {clock.from_own(info, focus.time), clock.from_own(info, focus.moment_ns)};
+  const Period moment{trigger.time_ns, trigger.time_ns};
+  return {clock.to_job(info, trigger.subject ? moment.hull(trigger.subject->time()) : moment),
+          clock.to_job(info, moment)};
 }
 
-Thinning::Thinning(std::span<Process> processes, const InputClock& clock, Focus focus)
+Thinning::Thinning(std::span<Recording> processes, const JobClock& clock, Focus focus)
     : processes_(processes), clock_(clock), focus_(focus), kept_(kTopLevel + 1) {
   // A cut need not hold the trigger.
   const RecordingInfo& info = processes.front().info();
-  const Period first = clock.from_own(info, {info.begin_ns, info.end_ns});
-  for (std::int64_t* ns : {&focus_.time.begin_ns, &focus_.time.end_ns, &focus_.moment_ns}) {
+  const Period first = clock.to_job(info, info.time());
+  for (std::int64_t* ns : {&focus_.time.begin_ns, &focus_.time.end_ns, &focus_.moment.begin_ns,
+                           &focus_.moment.end_ns}) {
     *ns = std::max(std::min(*ns, first.end_ns), first.begin_ns);
   }
   for (const std::int64_t edge_ns : {first.begin_ns, first.end_ns}) {
-    reach_ns_ =
-        std::max(reach_ns_, gap_between({edge_ns, edge_ns}, {focus_.moment_ns, focus_.moment_ns}));
+    reach_ns_ = std::max(reach_ns_, gap_between({edge_ns, edge_ns}, focus_.moment));
   }
-  for (Process& process : processes) {
+  for (Recording& process : processes) {
     const Scale scale = scale_of(process.info());
     scan(process, kAnyTime, [&](const Event& event) { ++kept_[scale.level_of(event)]; });
   }
@@ -144,8 +141,7 @@ Thinning::Thinning(std::span<Process> processes, const InputClock& clock, Focus 
 }
 
 Thinning::Scale Thinning::scale_of(const RecordingInfo& info) const {
-  return {
-      info, {clock_.to_own(info, focus_.time), clock_.to_own(info, focus_.moment_ns)}, reach_ns_};
+  return {info, {clock_.to_own(info, focus_.time), clock_.to_own(info, focus_.moment)}, reach_ns_};
 }
 
 std::size_t Thinning::level_for(double events) const {
@@ -165,15 +161,16 @@ std::string Thinning::dropped_at(std::size_t level) const {
                      format_seconds(reach_ns_ / 1e9));
 }
 
-std::vector<Process> Thinning::thinned(std::size_t level, const std::string& left_out) const {
-  std::vector<Process> processes;
-  for (const Process& process : processes_) {
-    processes.push_back(wrapped(process, left_out,
-                                [scale = scale_of(process.info()), level](EventSink& next, auto&) {
-                                  return std::make_unique<ThinningStage>(next, scale, level);
-                                }));
+std::vector<Recording> Thinning::thinned(std::size_t level, const std::string& left_out) const {
+  std::vector<Recording> processes;
+  for (const Recording& process : processes_) {
+    processes.push_back(process.through(
+        [scale = scale_of(process.info()), level](EventSink& next, auto&) {
+          return std::make_unique<ThinningStage>(next, scale, level);
+        },
+        left_out, /*is_filter=*/true));
   }
   return processes;
 }
 
-}  // namespace contprof::selecting
+}  // namespace contprof::select

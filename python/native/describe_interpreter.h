@@ -1,3 +1,4 @@
+// This gives C++ the running interpreter's layout, which only C can take from CPython's headers.
 #pragma once
 
 #include "recorder/sources/python/interpreter_layout.h"

@@ -2,18 +2,17 @@
 
 #include <array>
 
-#include "python/native/step_sites.h"
 #include "python/native/tasks.h"
 #include "python/native/values.h"
-#include "recorder/host_language.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/span.h"
+#include "recorder/ring/writer.h"
 
 namespace contprof {
 namespace {
 
 template <typename Record>
-PyObject* if_recording(PyObject* name, const Call& call, Record record) {
+PyObject* if_recording(PyObject* name, const VectorCall& call, Record record) {
   if (!is_recording()) Py_RETURN_NONE;
   return guarded([&] {
     std::string storage;
@@ -33,7 +32,7 @@ PyObject* call_step(PyObject* /*module*/, PyObject* /*unused*/) {
 
 PyObject* call_mark(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
                     PyObject* keywords) {
-  Call call(args, count, keywords);
+  VectorCall call(args, count, keywords);
   PyObject* name = call.take(0, "name");
   if (!call.check(1, "mark(name, **args)")) return nullptr;
   return if_recording(name, call, record_mark);
@@ -41,7 +40,7 @@ PyObject* call_mark(PyObject* /*module*/, PyObject* const* args, Py_ssize_t coun
 
 PyObject* call_observe(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
                        PyObject* keywords) {
-  Call call(args, count, keywords);
+  VectorCall call(args, count, keywords);
   PyObject* name = call.take(0, "name");
   PyObject* ms = call.take(1, "ms");
   if (!call.check(2, "observe(name, ms=..., **args)")) return nullptr;
@@ -52,7 +51,7 @@ PyObject* call_observe(PyObject* /*module*/, PyObject* const* args, Py_ssize_t c
 
 PyObject* call_counter(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
                        PyObject* keywords) {
-  Call call(args, count, keywords);
+  VectorCall call(args, count, keywords);
   PyObject* name = call.take(0, "name");
   PyObject* value = call.take(1, "value");
   if (!call.check(call.has_other_keywords() ? -1 : 2, "counter(name, value)")) return nullptr;

@@ -1,12 +1,14 @@
-// span, step, observe, mark and counter. Programs call these in their hottest loops, so they
-// use CPython's own calling convention, which costs a fraction of pybind11's.
+// These add span, step, observe, mark and counter to the module. Programs call those in their
+// hottest loops, so they use CPython's own calling convention, which costs a fraction of
+// pybind11's.
 #pragma once
 
 #include <Python.h>
 
+#include <cstdint>
 #include <new>
 
-#include "python/native/interruptions.h"
+#include "python/native/cpython.h"
 
 namespace contprof {
 
@@ -14,21 +16,14 @@ namespace contprof {
 bool add_span_type(PyObject* module);
 bool add_event_functions(PyObject* module);
 
-// Keeps the C++ exceptions that are possible here from reaching the interpreter.
-template <typename Body>
-PyObject* guarded(Body body) {
-  try {
-    return body();
-  } catch (const std::bad_alloc&) {
-    return PyErr_NoMemory();
-  } catch (const Interrupted&) {
-    return nullptr;
-  }
-}
+// The rest tell a step that hangs from the one that a finished loop left open, by where its thread
+// is.
 
-template <typename Function>
-PyCFunction as_method(Function* function) {
-  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
-}
+// _native.describe_bytecode(opcodes, stdlib_folder). Until then, no thread is in a loop.
+PyObject* describe_bytecode(PyObject* module, PyObject* args);
+
+// See HostLanguage.
+void note_step_site(std::uint32_t slot);
+bool is_in_step_loop(std::uint32_t slot);
 
 }  // namespace contprof

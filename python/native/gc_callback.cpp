@@ -1,8 +1,7 @@
-#include "python/native/gc_callback.h"
-
 #include <Python.h>
 
-#include "python/native/events.h"
+#include "python/native/cpython.h"
+#include "python/native/parts.h"
 #include "recorder/sources/gc/gc_source.h"
 
 namespace contprof {
@@ -64,7 +63,7 @@ bool add_gc_callback(PyObject* callbacks) {
 }  // namespace
 
 void watch_collections() {
-  // Kept, since a second look could run Python code, or find a list that the collector ignores.
+  // Kept, since a second lookup could run Python code, or find a list that the collector ignores.
   static PyObject* callbacks = nullptr;
   if (callbacks == nullptr) {
     PyObject* module = PyImport_ImportModule("gc");

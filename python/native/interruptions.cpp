@@ -1,9 +1,9 @@
-#include "python/native/interruptions.h"
-
+// These let code hide its own errors, and none of the program's.
 #include <opcode.h>
 
 #include <string>
 
+#include "python/native/cpython.h"
 #include "python/native/parts.h"
 
 namespace contprof {

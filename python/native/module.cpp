@@ -1,25 +1,80 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <string>
 #include <system_error>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "dump/ring_source.h"
+#include "python/native/cpython.h"
+#include "python/native/describe_interpreter.h"
 #include "python/native/events.h"
-#include "python/native/gc_callback.h"
-#include "python/native/gpu_retries.h"
 #include "python/native/parts.h"
-#include "python/native/sampler_check.h"
-#include "python/native/without_gil.h"
 #include "recorder/ring/current.h"
+#include "recorder/ring/thread_names.h"
 #include "recorder/sources/cuda/gpu_source.h"
+#include "recorder/sources/python/interpreter_reader.h"
 #include "recorder/sources/python/python_source.h"
 #include "runtime/runtime.h"
 #include "runtime/sources.h"
 
 namespace contprof {
 namespace {
+
+struct SamplerCheck {
+  std::unique_ptr<InterpreterReader> reader;
+  std::string refusal;  // if there is no reader
+};
+
+namespace py = pybind11;
+
+bool agrees_on_stack(InterpreterReader& reader, Address state) {
+  const auto threads = reader.threads();
+  if (!threads) return false;
+  const auto me =
+      std::find_if(threads->begin(), threads->end(),
+                   [state](const PythonThread& thread) { return thread.state == state; });
+  PythonStack stack;
+  if (me == threads->end() || me->tid != this_thread_id() || !reader.read_stack(*me, stack)) {
+    return false;
+  }
+  // The innermost two are contprof's own, so their names hold no surprises.
+  py::object frame = py::module_::import("sys").attr("_getframe")();
+  for (int checked = 0; checked < 2; ++checked, frame = frame.attr("f_back")) {
+    if (stack.frames.empty() || frame.is_none()) return false;
+    const PythonFrame& read = stack.frames.back();
+    if (read.line != frame.attr("f_lineno").cast<std::uint32_t>() ||
+        read.code->function != frame.attr("f_code").attr("co_name").cast<std::string>()) {
+      return false;
+    }
+    stack.frames.pop_back();
+  }
+  return true;
+}
+
+// Makes a reader, and tries it on the calling thread against what Python itself says.
+// Needs the GIL, and a Python caller.
+SamplerCheck check_sampler() {
+  InterpreterLayout layout{};
+  if (const char* refusal = contprof_describe_interpreter(&layout)) return {nullptr, refusal};
+  std::optional<OwnMemory> memory = OwnMemory::open();
+  if (!memory) return {nullptr, "this sandbox allows neither process_vm_readv nor /proc/self/mem"};
+
+  auto reader = std::make_unique<InterpreterReader>(layout, *memory);
+  const auto state = reinterpret_cast<Address>(PyThreadState_Get());
+  const auto interval_s = py::module_::import("sys").attr("getswitchinterval")().cast<double>();
+  if (!reader->locate_thread_ids() || !reader->locate_gil(state, std::llround(interval_s * 1e6)) ||
+      !agrees_on_stack(*reader, state)) {
+    return {nullptr,
+            "this interpreter is not laid out as the one that contprof was built for; install "
+            "contprof from source"};
+  }
+  return {std::move(reader), {}};
+}
 
 namespace py = pybind11;
 
@@ -45,19 +100,21 @@ void start_recording(const Settings& settings, const std::string& program,
   without_gil([&] { Runtime::instance().start(settings, program, prepare); });
 }
 
-bool wants_torch_trial() { return is_recording() && options_for({}).torch == TorchMode::kAuto; }
+bool wants_torch_trial() {
+  return is_recording() && options_for({}).torch == torch::TorchMode::kAuto;
+}
 
 void attach_torch(const std::optional<std::string>& objection) {
   without_gil([&] {
-    Runtime::instance().restart_source(TorchSource::instance(), [&] {
-      if (objection) TorchSource::instance().set_verdict(*objection);
+    Runtime::instance().restart_source(torch::TorchSource::instance(), [&] {
+      if (objection) torch::TorchSource::instance().set_verdict(*objection);
     });
   });
 }
 
 // For the check of an unknown torch.
 std::vector<std::pair<std::string_view, std::string>> finished_events() {
-  struct Collector final : EventSink {
+  struct FinishedEvents final : EventSink {
     std::vector<std::pair<std::string_view, std::string>> events;
     void event(const Event& event) override {
       if ((event.flags & kUnfinished) != 0) return;
@@ -132,10 +189,10 @@ void define_sources(py::module_& module) {
   module.def("source_status",
              [](const std::string& name) { return statuses_of(all_sources())[name]; });
   module.def("attach_torch", attach_torch);
-  module.def("wants_torch", [] { return options_for({}).torch != TorchMode::kOff; });
+  module.def("wants_torch", [] { return options_for({}).torch != torch::TorchMode::kOff; });
   module.def("expect_torch", [] { cuda::torch_is_coming.store(true); });
   module.def("look_for_cupti",
-             [] { without_gil([] { cuda::GpuSource::instance().look_again(); }); });
+             [] { without_gil([] { cuda::GpuSource::instance().reconcile_now(); }); });
   module.def("leave_cupti_to", [](const std::string& user, bool is_for_good) {
     without_gil([&] { cuda::GpuSource::instance().step_aside({user, is_for_good}); });
   });
@@ -146,6 +203,7 @@ void define_sources(py::module_& module) {
 }
 
 }  // namespace
+
 }  // namespace contprof
 
 PYBIND11_MODULE(_native_in_main, module, pybind11::mod_gil_not_used()) {
@@ -156,10 +214,8 @@ PYBIND11_MODULE(_native_in_main, module, pybind11::mod_gil_not_used()) {
   contprof::define_sources(module);
   contprof::define_process(module);
   contprof::define_process_groups(module);
-  contprof::define_dump_feed(module);
+  contprof::define_listeners(module);
   contprof::define_tools(module);
-  contprof::define_log_listener(module);
-  contprof::define_watchdog(module);
   contprof::define_torch_ranges(module);
   contprof::define_interruptions(module);
   if (!contprof::add_span_type(module.ptr()) || !contprof::add_event_functions(module.ptr())) {

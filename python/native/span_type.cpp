@@ -3,19 +3,40 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <variant>
 
+#include "python/native/cpython.h"
 #include "python/native/events.h"
-#include "python/native/merged_args.h"
-#include "python/native/owned.h"
-#include "python/native/task_ids.h"
 #include "python/native/tasks.h"
 #include "python/native/values.h"
-#include "recorder/ring/current.h"
 #include "recorder/ring/span.h"
 
 namespace contprof {
 namespace {
+
+// In the order in which the keys first came, so the earliest are the last to be cut.
+std::string merged_args(std::string_view older, std::string_view newer) {
+  ArgsBuilder merged;
+  const auto take = [&merged](std::string_view from, std::string_view wanted) {
+    for_each_arg(from, [&](std::string_view key, const ArgValue& value) {
+      if (key == wanted) merged.add(key, value);
+    });
+  };
+  const auto has = [](std::string_view args, std::string_view wanted) {
+    bool found = false;
+    for_each_arg(args, [&](std::string_view key, const ArgValue&) { found |= key == wanted; });
+    return found;
+  };
+  for_each_arg(older, [&](std::string_view key, const ArgValue& value) {
+    has(newer, key) ? take(newer, key) : void(merged.add(key, value));
+  });
+  for_each_arg(newer, [&](std::string_view key, const ArgValue& value) {
+    if (!has(older, key)) merged.add(key, value);
+  });
+  return std::string(finished(merged));
+}
 
 struct SpanLabel {
   std::string name;
@@ -29,7 +50,7 @@ struct SpanEntry {
 };
 
 // One object can be entered again before it has been left: by recursion, or by other tasks.
-class Entries {
+class SpanEntries {
  public:
   void push(const OpenSpan& span, const TaskTicket& task) {
     if (!first_ && !has_later()) {
@@ -82,7 +103,7 @@ class Entries {
 
 struct SpanState : SpanLabel {
   bool args_cut = false;
-  Entries entries;
+  SpanEntries entries;
 
   const SpanLabel& label_of(const SpanEntry& entry) const {
     if (entry.label) return *entry.label;
@@ -120,7 +141,7 @@ PyObject* call_helper(const char* name, PyObject* first, PyObject* second) {
 }
 
 PyObject* construct(PyObject* type, PyObject* const* args, std::size_t count, PyObject* keywords) {
-  Call call(args, PyVectorcall_NARGS(count), keywords);
+  VectorCall call(args, PyVectorcall_NARGS(count), keywords);
   PyObject* name = call.take(0, "name");
   if (!call.check(1, "span(name, **args)")) return nullptr;
   if (PyFunction_Check(name) && !call.has_other_keywords()) {
@@ -208,7 +229,7 @@ PyObject* relabel(PyObject* self, Change change) {
 
 PyObject* annotate_span(PyObject* self, PyObject* const* args, Py_ssize_t count,
                         PyObject* keywords) {
-  const Call call(args, count, keywords);
+  const VectorCall call(args, count, keywords);
   if (!call.check(0, "annotate(**args)")) return nullptr;
   return guarded([&] {
     ArgsBuilder added;
@@ -219,7 +240,7 @@ PyObject* annotate_span(PyObject* self, PyObject* const* args, Py_ssize_t count,
 }
 
 PyObject* rename_span(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
-  Call call(args, count, keywords);
+  VectorCall call(args, count, keywords);
   PyObject* name = call.take(0, "name");
   if (!call.check(call.has_other_keywords() ? -1 : 1, "rename(name)")) return nullptr;
   return guarded([&] {

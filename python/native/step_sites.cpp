@@ -1,5 +1,3 @@
-#include "python/native/step_sites.h"
-
 #include <frameobject.h>
 
 #include <algorithm>

@@ -1,18 +1,76 @@
+// These serve `contprof ctl` and `contprof doctor`.
 #include <pybind11/stl.h>
+#include <unistd.h>
 
+#include <stdexcept>
+#include <string>
 #include <tuple>
+#include <vector>
 
 #include "base/text.h"
 #include "python/native/parts.h"
+#include "recorder/ring/ring_file.h"
 #include "recorder/ring/ring_search.h"
 #include "runtime/changes.h"
 #include "runtime/runtime.h"
-#include "triggers/job/remote.h"
 
 namespace contprof {
 namespace {
 
-// For each process: who it is, whether it obeyed, and what it said.
+struct Answer {
+  const RingFile* from;
+  bool succeeded;
+  std::string text;
+};
+
+constexpr Ticks kTimeToTakeCommand = 5 * kTicksPerSecond;
+// Sources can take a while to stop and start.
+constexpr Ticks kTimeToCarryOut = 30 * kTicksPerSecond;
+
+Answer await_answer(const RingFile& ring, std::uint64_t id, Ticks sent_at) {
+  ControlBlock& control_block = ring.control_block();
+  for (;; usleep(2000)) {
+    const bool is_alive = ring.is_alive();
+    if (const std::optional<Reply> reply = control_block.reply.try_load();
+        reply && reply->id == id) {
+      return {&ring, reply->refused == 0, reply->text.str()};
+    }
+    if (!is_alive) return {&ring, false, "it has stopped recording"};
+    if (now() - sent_at > kTimeToTakeCommand && control_block.command.take(id)) {
+      return {&ring, false,
+              "it does not answer, and nothing was changed; if it is stopped, send it SIGCONT"};
+    }
+    if (now() - sent_at > kTimeToCarryOut)
+      return {&ring, false, "it has begun, but is not done yet"};
+  }
+}
+
+// Asks all at once, and waits a few seconds. Throws std::invalid_argument if it is too long.
+std::vector<Answer> send_command(const RingFiles& rings, const std::vector<std::string>& words) {
+  const std::string text = join_words(words);
+  Command command{random_id(), {}};
+  if (text.size() > command.words.bytes.size()) {
+    throw std::invalid_argument("the settings take more than 2 KiB; give them a few at a time");
+  }
+  command.words = command.words.of(text);
+
+  std::vector<Answer> answers;
+  std::vector<const RingFile*> asked;
+  for (const auto& ring : rings) {
+    if (ring->take_turn(RingFile::Turn::kCommand, kTimeToTakeCommand) &&
+        ring->control_block().command.post(command)) {
+      ring->control_block().ring_doorbell();
+      asked.push_back(ring.get());
+    } else {
+      answers.push_back({ring.get(), false, "another contprof ctl is at it; try again"});
+    }
+  }
+  const Ticks sent_at = now();
+  for (const RingFile* ring : asked) answers.push_back(await_answer(*ring, command.id, sent_at));
+  return answers;
+}
+
+// For each process: who it is, whether it carried the command out, and what it said.
 std::vector<std::tuple<std::string, bool, std::string>> control(
     pid_t pid, bool whole_job, const std::vector<std::string>& words) {
   check_change(words);
@@ -22,7 +80,7 @@ std::vector<std::tuple<std::string, bool, std::string>> control(
   if (rings.empty()) throw std::runtime_error(explain_no_ring(pid, found.unreadable));
   std::vector<std::tuple<std::string, bool, std::string>> answers;
   for (const Answer& answer : send_command(rings, words)) {
-    answers.emplace_back(printable(describe_process(answer.from->header())), answer.obeyed,
+    answers.emplace_back(printable(describe_process(answer.from->header())), answer.succeeded,
                          valid_utf8(answer.text));
   }
   return answers;

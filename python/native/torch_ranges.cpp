@@ -44,7 +44,8 @@ class TorchRange {
   TorchRange(Category category, std::string name, RangeFields fields)
       : category_(category), name_(std::move(name)), fields_(std::move(fields)) {
     // The writer first, which starts a forked child's sources.
-    if (current_writer() == nullptr || !TorchSource::instance().status().starts_with("on")) return;
+    if (current_writer() == nullptr || !torch::TorchSource::instance().status().starts_with("on"))
+      return;
     span_ = begin_span(name_, pack_range_fields(fields_, kRoomWhileOpen), category_);
   }
   TorchRange(const TorchRange&) = delete;

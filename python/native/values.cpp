@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "python/native/interruptions.h"
-#include "python/native/owned.h"
+#include "python/native/cpython.h"
 
 namespace contprof {
 namespace {
@@ -79,7 +78,7 @@ void add_arg(ArgsBuilder& args, PyObject* key, PyObject* value) {
   }
 }
 
-PyObject* Call::take(Py_ssize_t position, const char* keyword) {
+PyObject* VectorCall::take(Py_ssize_t position, const char* keyword) {
   if (position < count_) {
     ++taken_;
     return args_[position];
@@ -94,15 +93,15 @@ PyObject* Call::take(Py_ssize_t position, const char* keyword) {
   return nullptr;
 }
 
-bool Call::check(Py_ssize_t count, const char* usage) const {
+bool VectorCall::check(Py_ssize_t count, const char* usage) const {
   if (taken_ == count && count_ <= count) return true;
   PyErr_Format(PyExc_TypeError, "wrong arguments; call it as %s", usage);
   return false;
 }
 
-bool Call::has_other_keywords() const { return count_ + keyword_count() > taken_; }
+bool VectorCall::has_other_keywords() const { return count_ + keyword_count() > taken_; }
 
-void Call::add_other_keywords(ArgsBuilder& args) const {
+void VectorCall::add_other_keywords(ArgsBuilder& args) const {
   for (Py_ssize_t i = 0; i < keyword_count(); ++i) {
     if (std::find(taken_keywords_.begin(), taken_keywords_.end(), i) != taken_keywords_.end())
       continue;

@@ -1,5 +1,6 @@
-// Python values as the ring stores them. No value makes these fail, since a program must not fail
-// only because the recorder is on. They can run Python code, and so throw Interrupted.
+// These turn Python values into what the ring stores. No value makes these fail, since a program
+// must not fail only because the recorder is on. They can run Python code, and so throw
+// Interrupted.
 #pragma once
 
 #include <Python.h>
@@ -18,9 +19,9 @@ double number_of(PyObject* object);
 void add_arg(ArgsBuilder& args, PyObject* key, PyObject* value);
 
 // A vectorcall's arguments.
-class Call {
+class VectorCall {
  public:
-  Call(PyObject* const* args, Py_ssize_t count, PyObject* keywords)
+  VectorCall(PyObject* const* args, Py_ssize_t count, PyObject* keywords)
       : args_(args), count_(count), keywords_(keywords) {}
 
   // Borrowed. Null if it was given neither at `position` nor as `keyword`.

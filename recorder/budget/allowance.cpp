@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/own_cpu.h"
+#include "recorder/ring/thread_names.h"
+
 namespace contprof::budget {
 namespace {
 
@@ -16,13 +19,18 @@ constexpr double kBurst = 0.5 * kTicksPerSecond;
 constexpr double kLongestGap = 60.0 * kTicksPerSecond;
 constexpr double kShortestSlice = ticks_from_ms(10);
 constexpr double kMemory = 3.0 * kTicksPerSecond;
-constexpr double kSoonestLook = ticks_from_ms(4);
-constexpr double kLatestLookInSlice = ticks_from_ms(100);
-constexpr double kLatestLookInGap = kTicksPerSecond;
+constexpr double kSoonestPoll = ticks_from_ms(4);
+constexpr double kLatestPollInSlice = ticks_from_ms(100);
+constexpr double kLatestPollInGap = kTicksPerSecond;
 
-Ticks look_in(double ticks, double latest) {
-  return std::llround(std::clamp(ticks, kSoonestLook, latest));
+Ticks poll_in(double ticks, double latest) {
+  return std::llround(std::clamp(ticks, kSoonestPoll, latest));
 }
+
+// Readers take a hole not much longer than this for a stop of the process.
+constexpr Ticks kLongestStride = ticks_from_ms(50);
+constexpr std::uint32_t kRoundsTimedTogether = 4;
+constexpr double kWeightOfLatest = 0.25;
 
 }  // namespace
 
@@ -53,12 +61,34 @@ Allowance::Plan Allowance::plan(const Spent& spent, bool is_on, Ticks shortest_g
   credit_ = std::clamp(credit_ + earning * elapsed - spent.detail, -earning * kLongestGap,
                        std::max(budget_ * kBurst, 2 * enough));
 
-  // What is left must be worth another look.
-  const bool stays_on = drain <= 0 || credit_ > drain * kSoonestLook;
+  // What is left must be worth another poll.
+  const bool stays_on = drain <= 0 || credit_ > drain * kSoonestPoll;
   if (is_on ? stays_on : credit_ >= 0.9 * enough) {
-    return {true, look_in(drain > 0 ? credit_ / drain : kLatestLookInSlice, kLatestLookInSlice)};
+    return {true, poll_in(drain > 0 ? credit_ / drain : kLatestPollInSlice, kLatestPollInSlice)};
   }
-  return {false, look_in((enough - credit_) / earning, kLatestLookInGap)};
+  return {false, poll_in((enough - credit_) / earning, kLatestPollInGap)};
+}
+
+std::uint32_t SampleStride::next() {
+  const double allowance = sampler_allowance.load(std::memory_order_relaxed);
+  std::uint32_t stride = 1;
+  if (allowance == 0) {
+    rounds_ = 0;
+  } else {
+    if (rounds_++ % kRoundsTimedTogether == 0) {
+      const Ticks cpu = cpu_ns_of(this_thread_id()).value_or(0) / kTickNs;
+      const double latest = static_cast<double>(cpu - cpu_before_) / kRoundsTimedTogether;
+      if (rounds_ > 1) {
+        round_cost_ = round_cost_ > 0 ? std::lerp(round_cost_, latest, kWeightOfLatest) : latest;
+      }
+      cpu_before_ = cpu;
+    }
+    const double needed = std::ceil(round_cost_ / static_cast<double>(period_) / allowance);
+    const auto most = static_cast<double>(std::max<Ticks>(kLongestStride / period_, 1));
+    stride = static_cast<std::uint32_t>(std::clamp(needed, 1.0, most));
+  }
+  sampler_stride.store(stride, std::memory_order_relaxed);
+  return stride;
 }
 
 }  // namespace contprof::budget

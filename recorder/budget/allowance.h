@@ -1,13 +1,16 @@
+// An Allowance decides when detail can be afforded. Time earns credit, at the budget less what
+// cannot be switched off, and detail spends it. A slice ends when the credit is gone, and a gap
+// when there is enough for another, so a slice that went on too long is made up for. Shares are of
+// one core. It has no clock of its own.
 #pragma once
+
+#include <atomic>
+#include <cstdint>
 
 #include "base/clock.h"
 
 namespace contprof::budget {
 
-// Decides when detail can be afforded. Time earns credit, at the budget less what cannot be
-// switched off, and detail spends it. A slice ends when the credit is gone, and a gap when there
-// is enough for another, so a slice that went on too long is made up for. Shares are of one core.
-// It has no clock of its own.
 class Allowance {
  public:
   // What happened since the last call. Costs are in ticks.
@@ -18,7 +21,7 @@ class Allowance {
   };
   struct Plan {
     bool is_on = true;
-    Ticks next_look = 0;  // from now
+    Ticks next_poll = 0;  // from now
   };
 
   // Credit and debt carry over.
@@ -40,6 +43,27 @@ class Allowance {
   double credit_ = 0;
   double share_while_on_ = 0;
   Spent recent_;
+};
+
+// The share of a core that the sampler may take, or 0 for any.
+inline std::atomic<double> sampler_allowance{0};
+// For stats(): in how many periods it samples once.
+inline std::atomic<std::uint32_t> sampler_stride{1};
+
+// Stacks stay on under a budget, but at the full rate they alone can exceed it. So the sampler
+// times itself, and leaves out rounds. For its thread only.
+class SampleStride {
+ public:
+  explicit SampleStride(Ticks period) : period_(period) {}
+
+  // After a round: in how many periods the next is due.
+  std::uint32_t next();
+
+ private:
+  Ticks period_;
+  std::uint32_t rounds_ = 0;
+  Ticks cpu_before_ = 0;
+  double round_cost_ = 0;
 };
 
 }  // namespace contprof::budget

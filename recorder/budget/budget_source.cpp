@@ -2,13 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cmath>
 #include <system_error>
 
 #include "recorder/args.h"
-#include "recorder/budget/gap.h"
-#include "recorder/budget/sample_stride.h"
+#include "recorder/event_names.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/thread_names.h"
 #include "recorder/sources/torch/op_switch.h"
@@ -16,17 +14,15 @@
 namespace contprof::budget {
 namespace {
 
-constexpr Ticks kFirstLook = ticks_from_ms(20);
+constexpr Ticks kFirstPoll = ticks_from_ms(20);
 constexpr Ticks kUsualGap = ticks_from_ms(250);
 constexpr Ticks kGapForSlowSwitch = 2 * kTicksPerSecond;
 constexpr Ticks kGapForSmallestOverview = 10 * kTicksPerSecond;
 
 // Of one thread, or with 0 of all.
 std::uint64_t detail_written(const RingView& view, std::uint32_t tid) {
-  const std::uint32_t used =
-      std::min(view.header().slots_ever_used.load(), view.geometry().slot_count);
   std::uint64_t events = 0;
-  for (const Slot& slot : view.slots().first(used)) {
+  for (const Slot& slot : view.used_slots()) {
     if (tid != 0 && slot.tid.load(kRelaxed) != tid) continue;
     events += slot.written[index_of(Lane::kDetail)].load(kRelaxed);
   }
@@ -53,7 +49,7 @@ void BudgetSource::start() {
     run_.counted_at_start = run_.counted;
     allowance_.set_budget(settings_.percent / 100);
     op_cost_.set_has_notes(settings_.ops_have_notes);
-    next_look_.store(run_.began + kFirstLook);
+    next_poll_.store(run_.began + kFirstPoll);
   }
   between_steps.store(on_step);
   try {
@@ -88,21 +84,21 @@ void BudgetSource::on_step() noexcept {
   BudgetSource& self = instance();
   const Ticks time = now();
   self.pace_.note_step(time);
-  if (time < self.next_look_.load(kRelaxed)) return;
+  if (time < self.next_poll_.load(kRelaxed)) return;
   const std::unique_lock lock(self.mutex_, std::try_to_lock);
-  if (lock && self.run_.ring != nullptr) self.look(/*is_between_steps=*/true);
+  if (lock && self.run_.ring != nullptr) self.poll(/*is_between_steps=*/true);
 }
 
 void BudgetSource::keep_time() {
   while (!thread_.stopping()) {
     const auto due = [this] {
-      // While steps do the looking, this thread need only notice that they have ceased.
+      // While steps do the polling, this thread need only notice that they have ceased.
       const Ticks step_by = pace_.next_by();
-      return std::max(next_look_.load(), step_by);
+      return std::max(next_poll_.load(), step_by);
     };
     {
       const std::lock_guard lock(mutex_);
-      if (now() >= due() || insists_.load() != run_.is_suspended) look(/*is_between_steps=*/false);
+      if (now() >= due() || insists_.load() != run_.is_suspended) poll(/*is_between_steps=*/false);
     }
     thread_.sleep_until(due());
   }
@@ -120,7 +116,7 @@ void BudgetSource::suspend(bool is_suspended, Ticks time) {
   sampler_allowance.store(0);
   if (run_.gap) end_gap();
   run_.mark.reset();
-  next_look_.store(time + kFirstLook);
+  next_poll_.store(time + kFirstPoll);
 }
 
 Allowance::Spent BudgetSource::take_spent(Ticks time) {
@@ -129,13 +125,13 @@ Allowance::Spent BudgetSource::take_spent(Ticks time) {
   };
   const double op = op_cost_.ns() / kTickNs;
   const double counting =
-      since(run_.counted, op_switch::counted_in_all()) * op_switch::kCountCostInOps * op;
+      since(run_.counted, torch::ops_counted_in_all()) * torch::kCountCostInOps * op;
   const double detail = since(run_.events, detail_written(run_.ring->view(), 0)) * op;
   const double unswitched = since(run_.without_gaps, events_without_gaps.load()) * op;
   // What comes in a gap, as a flood of spans does, no gap can save. A slice's kernels come late.
-  const bool is_all_fixed = run_.gap && (run_.last_look > run_.switched_at || !is_slow_to_gap());
+  const bool is_all_fixed = run_.gap && (run_.last_poll > run_.switched_at || !is_slow_to_gap());
   const double fixed = is_all_fixed ? detail : std::min(unswitched, detail);
-  return {time - std::exchange(run_.last_look, time),
+  return {time - std::exchange(run_.last_poll, time),
           static_cast<double>(run_.own_cpu.take_ns()) / kTickNs + counting + fixed, detail - fixed};
 }
 
@@ -157,26 +153,26 @@ Ticks BudgetSource::shortest_gap(Ticks time) const {
   return gap + gap / 128 * (time % 17);
 }
 
-void BudgetSource::look(bool is_between_steps) {
+void BudgetSource::poll(bool is_between_steps) {
   const Ticks time = now();
   if (insists_.load() != run_.is_suspended) return suspend(!run_.is_suspended, time);
-  if (run_.is_suspended) return next_look_.store(time + kTicksPerSecond);
+  if (run_.is_suspended) return next_poll_.store(time + kTicksPerSecond);
   op_cost_.forget_old(time);
   const bool was_on = !run_.gap;
   const Allowance::Plan plan = allowance_.plan(take_spent(time), was_on, shortest_gap(time));
-  next_look_.store(time + plan.next_look);
+  next_poll_.store(time + plan.next_poll);
   sampler_allowance.store(allowance_.share_for_stacks());
   if (plan.is_on == was_on) return;
 
-  const std::optional<Work> work = work_since_mark(is_between_steps);
+  const std::optional<ThreadWork> work = work_since_mark(is_between_steps);
   if (was_on) {
     run_.slice = work;
     if (work) op_cost_.add_slice(time, *work);
     return begin_gap(is_between_steps);
   }
-  if (run_.slice && work) op_cost_.add_pair(*run_.slice, *work, op_switch::kOpsPerCount);
+  if (run_.slice && work) op_cost_.add_pair(*run_.slice, *work, torch::kOpsPerCount);
   end_gap();
-  run_.mark = mark_of(op_switch::busy_thread(), /*in_gap=*/false, is_between_steps);
+  run_.mark = mark_of(torch::busy_thread(), /*in_gap=*/false, is_between_steps);
 }
 
 void BudgetSource::begin_gap(bool is_between_steps) {
@@ -209,18 +205,18 @@ std::optional<BudgetSource::Mark> BudgetSource::mark_of(std::uint32_t tid, bool 
   const std::optional<std::int64_t> cpu = cpu_ns_of(tid);
   if (!cpu) return std::nullopt;
   return Mark{tid, *cpu,
-              in_gap ? op_switch::counted_on(tid).count : detail_written(run_.ring->view(), tid),
+              in_gap ? torch::ops_counted_on(tid).count : detail_written(run_.ring->view(), tid),
               is_between_steps ? std::optional(pace_.count()) : std::nullopt};
 }
 
-std::optional<Work> BudgetSource::work_since_mark(bool is_between_steps) const {
+std::optional<ThreadWork> BudgetSource::work_since_mark(bool is_between_steps) const {
   if (!run_.mark) return std::nullopt;
   const Mark& from = *run_.mark;
   const std::optional<Mark> to = mark_of(from.tid, static_cast<bool>(run_.gap), is_between_steps);
   if (!to || to->events < from.events) return std::nullopt;
-  return Work{static_cast<double>(to->cpu_ns - from.cpu_ns),
-              static_cast<double>(to->events - from.events),
-              from.steps && to->steps ? static_cast<double>(*to->steps - *from.steps) : 0};
+  return ThreadWork{static_cast<double>(to->cpu_ns - from.cpu_ns),
+                    static_cast<double>(to->events - from.events),
+                    from.steps && to->steps ? static_cast<double>(*to->steps - *from.steps) : 0};
 }
 
 std::optional<BudgetSource::Report> BudgetSource::report() const {
@@ -228,7 +224,7 @@ std::optional<BudgetSource::Report> BudgetSource::report() const {
   if (run_.ring == nullptr) return std::nullopt;
   const Ticks time = now();
   const double gap_s = to_seconds(run_.in_earlier_gaps + (run_.gap ? time - run_.switched_at : 0));
-  const auto counted = static_cast<double>(op_switch::counted_in_all() - run_.counted_at_start);
+  const auto counted = static_cast<double>(torch::ops_counted_in_all() - run_.counted_at_start);
   return Report{.budget_percent = run_.settings.percent,
                 .always_on_percent = 100 * allowance_.always_on_share(),
                 .detail_percent = 100 * allowance_.detail_share(),
@@ -238,7 +234,7 @@ std::optional<BudgetSource::Report> BudgetSource::report() const {
                 .gaps = run_.gaps,
                 .gap_s = gap_s,
                 .recorded_share = gap_s > 0 ? 1 - gap_s / to_seconds(time - run_.began) : 1,
-                .ops_left_out = static_cast<std::uint64_t>(counted * op_switch::kOpsPerCount)};
+                .ops_left_out = static_cast<std::uint64_t>(counted * torch::kOpsPerCount)};
 }
 
 }  // namespace contprof::budget

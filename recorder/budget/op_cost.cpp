@@ -23,7 +23,8 @@ double median_of(std::span<double> values) {
 }
 
 // Counts are random. Whole steps give an exact number, if those of the gap were like the others.
-std::optional<double> ops_by_steps(const Work& gap, const Work& slice, double ops_per_count) {
+std::optional<double> ops_by_steps(const ThreadWork& gap, const ThreadWork& slice,
+                                   double ops_per_count) {
   if (slice.steps == 0 || gap.steps == 0) return std::nullopt;
   const double ops = gap.steps * slice.events / slice.steps;
   const double expected = ops / ops_per_count;
@@ -51,14 +52,14 @@ double OpCost::rule_of_thumb_ns() const {
   return has_notes_ ? kTimesWithNotes * plain_ns : plain_ns;
 }
 
-void OpCost::add_slice(Ticks time, const Work& slice) {
+void OpCost::add_slice(Ticks time, const ThreadWork& slice) {
   if (slice.events < kFewestOps) return;
   const double ns = slice.cpu_ns / slice.events;
   cpu_ns_per_op_ = cpu_ns_per_op_ > 0 ? std::midpoint(cpu_ns_per_op_, ns) : ns;
   latest_ = time;
 }
 
-void OpCost::add_pair(const Work& slice, const Work& gap, double ops_per_count) {
+void OpCost::add_pair(const ThreadWork& slice, const ThreadWork& gap, double ops_per_count) {
   if (slice.events < kFewestOps) return;
   const double ns_in_slice = slice.cpu_ns / slice.events;
   if (const std::optional<double> ops = ops_by_steps(gap, slice, ops_per_count)) {

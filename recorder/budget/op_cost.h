@@ -1,3 +1,9 @@
+// An OpCost estimates what recording an op adds to the program's CPU time.
+//
+// Most of that is in torch and in the caches, where no timer of ours can reach. So it is measured
+// as a benchmark would: the same thread's time for an op in a slice, less that in the next gap.
+// One such pair says little, and a shared machine's speed can halve sooner than many add up. So a
+// rule of thumb follows each slice's time for an op, and the pairs' median corrects it by a factor.
 #pragma once
 
 #include <array>
@@ -9,25 +15,19 @@
 namespace contprof::budget {
 
 // What one thread did in a slice or a gap.
-struct Work {
+struct ThreadWork {
   double cpu_ns = 0;
   double events = 0;  // ops in a slice, and counts of the sampled callback in a gap
   double steps = 0;   // 0 unless it began and ended with one
 };
 
-// What recording an op adds to the program's CPU time.
-//
-// Most of that is in torch and in the caches, where no timer of ours can reach. So it is measured
-// as a benchmark would: the same thread's time for an op in a slice, less that in the next gap.
-// One such pair says little, and a shared machine's speed can halve sooner than many add up. So a
-// rule of thumb follows each slice's time for an op, and the pairs' median corrects it by a factor.
 class OpCost {
  public:
   // Shapes or memory make another observer, so a change drops all that was learnt.
   void set_has_notes(bool has_notes);
-  void add_slice(Ticks time, const Work& slice);
+  void add_slice(Ticks time, const ThreadWork& slice);
   // `gap` follows `slice`.
-  void add_pair(const Work& slice, const Work& gap, double ops_per_count);
+  void add_pair(const ThreadWork& slice, const ThreadWork& gap, double ops_per_count);
   // Without gaps there are no slices, and the old ones may be of other work.
   void forget_old(Ticks time);
 

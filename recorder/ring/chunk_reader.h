@@ -1,4 +1,4 @@
-// Reading chunks while they are written: list, copy, check, decode.
+// These read chunks while they are written. A reader lists, copies, checks and then decodes them.
 #pragma once
 
 #include <cstdint>

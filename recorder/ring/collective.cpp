@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "recorder/ring/current.h"
-#include "recorder/ring/padded_text.h"
+#include "recorder/ring/shared_bytes.h"
 
 namespace contprof {
 namespace {

@@ -1,4 +1,4 @@
-// Collective and point-to-point calls, whichever library reports them.
+// These record collective and point-to-point calls, whichever library reports them.
 #pragma once
 
 #include <atomic>

@@ -2,19 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "base/background.h"
 #include "base/file.h"
-#include "base/futex.h"
 
 namespace contprof {
-namespace {
-
-// A process that is killed in mid-store leaves no value.
-template <typename T>
-void store_if_changed(Published<T>& place, const T& value) {
-  if (place.try_load() != value) place.try_store(value);
-}
-
-}  // namespace
 
 void ControlBlock::ring_doorbell() { change_and_wake(doorbell); }
 
@@ -29,11 +20,11 @@ void ControlBlock::set_sources(const std::map<std::string, std::string>& statuse
     words.push_back(name);
     words.emplace_back(cut_utf8(status, kLongestStatus));
   }
-  store_if_changed(sources, FixedText<2048>::of(join_words(words)));
+  sources.store_if_changed(FixedText<2048>::of(join_words(words)));
 }
 
 void ControlBlock::set_destination(const Destination& place) {
-  store_if_changed(destination, place);
+  destination.store_if_changed(place);
 }
 
 std::map<std::string, std::string> ControlBlock::read_sources() const {

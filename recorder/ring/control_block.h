@@ -1,9 +1,9 @@
-// The part of a ring that is about its process: who that is, how it ended, and the letters that
-// other processes leave for it. This is the only part that others write.
+// The control block is the part of a ring that is about its process: who that is, how it ended, and
+// the requests that other processes leave for it. This is the only part that others write.
 //
-// A sender stores a letter and rings the doorbell. The owner's thread takes it. If the owner is
-// stopped or dead, the sender withdraws it. One compare-and-swap decides who had it, so a letter
-// is acted on exactly once, and never after its sender has given up.
+// A sender posts a request in a mailbox and rings the doorbell. The owner's thread takes it. If the
+// owner is stopped or dead, the sender withdraws it. One compare-and-swap decides who had it, so a
+// request is acted on exactly once, and never after its sender has given up.
 #pragma once
 
 #include <array>
@@ -62,7 +62,8 @@ struct PeerDumpRequest {
   std::int64_t trouble_ended_ns;  // 0 unless a rule fired
   std::int64_t fired_ns;
   std::int64_t until_ns;
-  std::uint64_t from_afar;  // it came through the job's store, so this host's peers may lack it
+  std::uint64_t
+      from_other_host;  // it came through the job's store, so this host's peers may lack it
   FixedText<24> kind;
   FixedText<512> cause;
 };
@@ -129,9 +130,9 @@ struct ControlBlock {
   // Written by others.
   std::atomic<std::uint32_t> doorbell;
   std::atomic<std::uint32_t> recovery_attempts;
-  std::atomic<std::uint32_t> looks_asked;  // for stacks, since a peer is in trouble now
-  std::atomic<std::uint32_t> invitations_sent;
-  std::array<Mailbox<PeerDumpRequest>, 8> invitations;
+  std::atomic<std::uint32_t> captures_asked;  // for stacks, since a peer is in trouble now
+  std::atomic<std::uint32_t> dump_requests_sent;
+  std::array<Mailbox<PeerDumpRequest>, 8> dump_requests;
   Mailbox<Command> command;
   Published<Reply> reply;
   Published<Destination> destination;
@@ -144,7 +145,7 @@ struct ControlBlock {
   std::map<std::string, std::string> read_sources() const;
   void set_destination(const Destination& place);
 };
-static_assert(sizeof(ControlBlock) <= kAnnexBytes);
+static_assert(sizeof(ControlBlock) <= kControlBlockBytes);
 
 // Never 0.
 std::uint64_t random_id();

@@ -1,6 +1,5 @@
 #include "recorder/ring/current.h"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -41,7 +40,7 @@ void detach(void* /*key_value*/ = nullptr) {
   const std::uintptr_t thread = detail::thread_pointer();
   auto& owner = detail::seat_for(thread).owner;
   if (owner.load(kRelaxed) == thread) owner.store(0, std::memory_order_release);
-  // A ring that was stopped needs no tidying, and may have been wiped.
+  // A ring that was stopped needs no cleaning up, and may have been wiped.
   if (old.writer != nullptr && old.epoch == current_epoch.load()) old.ring->give_back(*old.writer);
   reference.drop();
 }

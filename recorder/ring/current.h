@@ -1,4 +1,4 @@
-// The process's current ring, and each thread's writer in it.
+// These give the process's current ring, and each thread's writer in it.
 //
 // A thread that has written holds a reference to its ring until its next event or its exit.
 // So stopping never has to wait for a writer, nor an append to announce itself.

@@ -1,4 +1,5 @@
-// How long the latest ranges of each name took, in a fixed amount of memory.
+// A DurationHistory keeps how long the latest ranges of each name took, in a fixed amount of
+// memory.
 #pragma once
 
 #include <array>

@@ -1,3 +1,5 @@
+// A Follower reads one lane from the moment it is made. Each event written from then on is
+// delivered once, or else counted as missed. Writers know nothing of it, so they never wait for it.
 #pragma once
 
 #include <cstdint>
@@ -5,13 +7,11 @@
 #include <mutex>
 #include <vector>
 
-#include "base/steady_wall_clock.h"
+#include "base/clock.h"
 #include "recorder/ring/chunk_reader.h"
 
 namespace contprof {
 
-// Follows one lane from the moment it is made. Each event written from then on is delivered
-// once, or else counted as missed. Writers know nothing of it, so they never wait for it.
 class Follower {
  public:
   using Visitor = std::function<void(const Event&)>;

@@ -1,3 +1,9 @@
+// The Governor chooses each event's lane, so that the overview lasts for the whole window.
+//
+// Every overview chunk costs a share of the window, and time pays the debt off. A writer
+// that fills a chunk while the debt is too high looks at what filled it, and either raises
+// the threshold or moves the busiest names to the detail lane. Writers do this themselves
+// because a flood can fill a small lane sooner than a background thread would wake.
 #pragma once
 
 #include <atomic>
@@ -9,12 +15,6 @@
 
 namespace contprof {
 
-// Chooses each event's lane, so that the overview lasts for the whole window.
-//
-// Every overview chunk costs a share of the window, and time pays the debt off. A writer
-// that fills a chunk while the debt is too high looks at what filled it, and either raises
-// the threshold or moves the busiest names to the detail lane. Writers do this themselves
-// because a flood can fill a small lane sooner than a background thread would wake.
 class Governor {
  public:
   static constexpr Ticks kBaseThreshold = ticks_from_ms(1);

@@ -1,5 +1,6 @@
-// The ring's area for process groups: their members, and the last collectives of each. These
-// never age out, since ranks can only be compared where all of them still have the same calls.
+// A GroupTable is the ring's area for process groups. It has their members, and the last
+// collectives of each. These never age out, since ranks can only be compared where all of them
+// still have the same calls.
 #pragma once
 
 #include <array>
@@ -74,7 +75,7 @@ class GroupTable {
   GroupRef keep(GroupRef group, KeptCollective collective);
   Totals& totals() const { return totals_; }
 
-  // Safe on any bytes.
+  // It is safe on any bytes.
   std::vector<GroupCopy> read() const;
 
  private:

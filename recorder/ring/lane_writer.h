@@ -1,3 +1,5 @@
+// A LaneWriter is one slot's end of one lane. It appends records to a chunk, and swaps the chunk
+// when it is full.
 #pragma once
 
 #include <atomic>
@@ -10,7 +12,6 @@ namespace contprof {
 
 class Ring;
 
-// One slot's end of one lane: appends records to a chunk, and swaps the chunk when it is full.
 class LaneWriter {
  public:
   LaneWriter(Ring& ring, Lane lane, std::uint32_t slot);
@@ -32,7 +33,7 @@ class LaneWriter {
     return true;
   }
 
-  // Likewise. It writes what encode() would.
+  // The short way for a span writes what encode() would.
   [[gnu::always_inline]] bool try_append_span(std::uint32_t tid, std::uint32_t name_id, Ticks end,
                                               Ticks length) {
     if (!has_short_way(tid, end)) [[unlikely]] {

@@ -1,6 +1,5 @@
 #include "recorder/ring/layout.h"
 
-#include <algorithm>
 #include <bit>
 
 namespace contprof {
@@ -28,7 +27,7 @@ Geometry Geometry::for_size(std::uint64_t total_bytes) {
     return offset;
   };
   take(sizeof(Header));
-  geometry.annex_at = take(kAnnexBytes);
+  geometry.control_block_at = take(kControlBlockBytes);
   geometry.groups_bytes = clamped(total_bytes / 32, 32 * kKiB, 2048 * kKiB);
   geometry.groups_at = take(geometry.groups_bytes);
 

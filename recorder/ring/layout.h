@@ -1,4 +1,4 @@
-// The ring's layout in shared memory: its vocabulary, and who may make each transition.
+// This is the ring's layout in shared memory: its vocabulary, and who may make each transition.
 //
 //   Header | ControlBlock | groups | Slot[] | OpenEntry[] | ThreadName[] | name tables |
 //   ChunkHeader[] | chunks
@@ -14,6 +14,7 @@
 // part. It holds offsets, never pointers, so another process can read it.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -32,7 +33,7 @@ inline constexpr std::uint32_t kRingVersion = 1;
 inline constexpr std::uint64_t kSmallestRing = std::uint64_t{1} << 20;
 inline constexpr std::uint64_t kLargestRing = std::uint64_t{64} << 30;
 inline constexpr std::uint32_t kSmallestChunk = 4096;
-inline constexpr std::uint32_t kAnnexBytes = 16384;
+inline constexpr std::uint32_t kControlBlockBytes = 16384;
 inline constexpr std::uint32_t kMaxSlots = 1024;
 inline constexpr std::uint32_t kOpenPerSlot = 12;
 inline constexpr std::uint32_t kMaxSharedOpen = 8192;
@@ -58,7 +59,7 @@ struct Geometry {
   };
 
   std::uint64_t total_bytes;
-  std::uint64_t annex_at;
+  std::uint64_t control_block_at;
   std::uint64_t groups_at;  // each process group, and its last collectives
   std::uint64_t groups_bytes;
   std::uint64_t slots_at;
@@ -192,11 +193,14 @@ class RingView {
 
   const Geometry& geometry() const { return geometry_; }
   Header& header() const { return *at<Header>(0); }
-  ControlBlock& control_block() const { return *at<ControlBlock>(geometry_.annex_at); }
+  ControlBlock& control_block() const { return *at<ControlBlock>(geometry_.control_block_at); }
   std::span<std::byte> groups() const {
     return {at<std::byte>(geometry_.groups_at), geometry_.groups_bytes};
   }
   std::span<Slot> slots() const { return {at<Slot>(geometry_.slots_at), geometry_.slot_count}; }
+  std::span<Slot> used_slots() const {
+    return slots().first(std::min(header().slots_ever_used.load(), geometry_.slot_count));
+  }
   std::span<OpenEntry> open_entries() const {
     return {at<OpenEntry>(geometry_.open_at),
             geometry_.first_shared_open() + geometry_.shared_open_count};

@@ -1,3 +1,5 @@
+// A NameTable gives small ids to text. It only grows, and once it is full new text gets no id. Any
+// thread may use it, without locks or allocation.
 #pragma once
 
 #include <array>
@@ -21,11 +23,9 @@ struct Name {
   std::string_view text;
 };
 
-// The text of an id. Empty if there is no such id. Safe on a damaged ring.
+// The text of an id. Empty if there is no such id. It is safe on a damaged ring.
 std::string_view name_text(const RingView& view, Vocabulary vocabulary, std::uint32_t id);
 
-// Gives small ids to text. It only grows, and once it is full new text gets no id. Any thread
-// may use it, without locks or allocation.
 class NameTable {
  public:
   NameTable(const RingView& view, Vocabulary vocabulary);
@@ -66,6 +66,54 @@ class NameTable {
   std::atomic<std::uint64_t> used_{0};                              // names << 32 | bytes
   std::array<std::array<Hint, 2>, 1 << kPlaceBits> hints_{};        // the newer first
   std::array<std::atomic<std::uint64_t>, 1 << kPlaceBits> pins_{};  // the address, then the id
+};
+
+// One thread's memory of the ids of short names. Two words tell such a name from all others, so
+// finding it takes no call.
+class RecentLabels {
+ public:
+  // 0 if the table has no id for it.
+  [[gnu::always_inline]] std::uint32_t id_of(std::string_view text, NameTable& table) {
+    const std::size_t size = text.size();
+    if (size == 0 || size > 2 * sizeof(std::uint64_t)) [[unlikely]] {
+      return table.intern(text).id;
+    }
+    const Ends ends = size >= 8   ? ends_of<std::uint64_t>(text)
+                      : size >= 4 ? ends_of<std::uint32_t>(text)
+                      : size >= 2 ? ends_of<std::uint16_t>(text)
+                                  : ends_of<std::uint8_t>(text);
+    Label& label = labels_[((ends.head + 3 * ends.tail) * 0x9e3779b97f4a7c15U) >> (64 - kBits)];
+    if (label.ends != ends || label.size != size) [[unlikely]] {
+      label = {ends, static_cast<std::uint32_t>(size), table.intern(text).id};
+    }
+    return label.id;
+  }
+
+ private:
+  static constexpr int kBits = 4;
+
+  // They overlap, unless the text fills both.
+  struct Ends {
+    std::uint64_t head = 0;
+    std::uint64_t tail = 0;
+    bool operator==(const Ends&) const = default;
+  };
+  struct Label {
+    Ends ends;
+    std::uint32_t size = 0;
+    std::uint32_t id = 0;
+  };
+
+  template <typename Word>
+  static Ends ends_of(std::string_view text) {
+    Word head = 0;
+    Word tail = 0;
+    std::memcpy(&head, text.data(), sizeof head);
+    std::memcpy(&tail, text.data() + text.size() - sizeof tail, sizeof tail);
+    return {head, tail};
+  }
+
+  std::array<Label, 1 << kBits> labels_{};
 };
 
 }  // namespace contprof

@@ -8,7 +8,7 @@
 namespace contprof {
 namespace {
 
-// The low bit of `next_`. It spares most looks a cache miss in every cell.
+// The low bit of `next_`. It spares most polls a cache miss in every cell.
 constexpr std::uint32_t kHasNews = 1;
 
 }  // namespace

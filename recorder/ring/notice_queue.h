@@ -1,4 +1,4 @@
-// How sources tell triggers about slow work that has ended.
+// A NoticeQueue is how sources tell triggers about slow work that has ended.
 #pragma once
 
 #include <array>
@@ -48,7 +48,7 @@ using ActivityView = BasicActivity<std::string_view>;
 // while filling one holds up nobody.
 class NoticeQueue {
  public:
-  // A plain op that is shorter than this needs no further look.
+  // A plain op that is shorter than this is of no interest to rules.
   Ticks op_threshold() const { return op_threshold_.load(std::memory_order_relaxed); }
   // Ranges shorter than this are of no interest, unless they are unusual for their name.
   Ticks threshold() const { return threshold_.load(std::memory_order_relaxed); }

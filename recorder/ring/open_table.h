@@ -1,3 +1,5 @@
+// An OpenTable hands out OpenEntries: a slot's own if it has one free, else one of the shared ones.
+// It has no state outside the ring, so each writer keeps a copy beside its own hot fields.
 #pragma once
 
 #include <algorithm>
@@ -20,8 +22,6 @@ struct OpenRef {
   bool operator==(const OpenRef&) const = default;
 };
 
-// Hands out OpenEntries: a slot's own if it has one free, else one of the shared ones.
-// It has no state outside the ring, so each writer keeps a copy beside its own hot fields.
 class OpenTable {
  public:
   explicit OpenTable(const RingView& view)

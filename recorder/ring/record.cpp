@@ -3,7 +3,7 @@
 namespace contprof {
 namespace {
 
-enum Field : std::uint8_t { kTid = 1, kFlags = 2, kNumber = 4, kArgs = 8, kStack = 16 };
+enum RecordField : std::uint8_t { kTid = 1, kFlags = 2, kNumber = 4, kArgs = 8, kStack = 16 };
 
 constexpr std::size_t kMaxNamePrefix = 3;
 

@@ -1,4 +1,5 @@
-// How an event is encoded in a chunk. Integers are LEB128 varints; "signed" ones are zigzag.
+// A record is an event as it is encoded in a chunk. Integers are LEB128 varints; "signed" ones are
+// zigzag.
 //
 //   plain op:  kFirstOpCode + name id, end - previous end, duration
 //   other:     category, fields, name, signed end - previous end, duration, then for each bit

@@ -1,3 +1,4 @@
+// A Ring is the segment and what writers share beside it, as the process that writes it sees them.
 #pragma once
 
 #include <array>
@@ -26,7 +27,6 @@ struct RingConfig {
   std::string job{};
 };
 
-// A ring, as the process that writes it sees it: the segment, and what writers share beside it.
 class Ring {
  public:
   explicit Ring(const RingConfig& config);

@@ -10,7 +10,7 @@
 #include <cstring>
 
 #include "base/process.h"
-#include "recorder/ring/padded_text.h"
+#include "recorder/ring/shared_bytes.h"
 
 namespace contprof {
 namespace {
@@ -43,7 +43,7 @@ RingView map_head(const UnsharedDescriptor& file, std::shared_ptr<std::byte>& ma
   if (pread(file.get(), magic.data(), magic.size(), 0) < 0 || magic != kRingMagic) {
     throw BadRing("it is not a contprof ring");
   }
-  mapping = map_start(file, Geometry::for_size(size).annex_at + kAnnexBytes);
+  mapping = map_start(file, Geometry::for_size(size).control_block_at + kControlBlockBytes);
   return checked_view({mapping.get(), size});
 }
 

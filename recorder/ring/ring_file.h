@@ -1,4 +1,4 @@
-// Another process's ring, whether that is running, stopped or dead.
+// A RingFile is another process's ring, whether that is running, stopped or dead.
 #pragma once
 
 #include <sys/types.h>
@@ -12,9 +12,9 @@
 #include <string>
 
 #include "base/file.h"
+#include "base/own_files.h"
 #include "recorder/ring/control_block.h"
 #include "recorder/ring/layout.h"
-#include "recorder/ring/unshared.h"
 
 namespace contprof {
 
@@ -67,7 +67,7 @@ class RingFile {
   std::string name_;
   pid_t pid_;
   std::shared_ptr<std::byte> head_mapping_;
-  RingView head_;  // has only the header and the control_block
+  RingView head_;  // has only the header and the control block
   mutable std::shared_ptr<std::byte> mapping_;
   mutable std::optional<RingView> view_;
 };

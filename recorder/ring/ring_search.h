@@ -1,4 +1,4 @@
-// Finds the rings of this machine.
+// These find the rings of this machine.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// The shared memory that holds a ring.
+// A Segment is the shared memory that holds a ring.
 #pragma once
 
 #include <atomic>
@@ -8,7 +8,7 @@
 #include <string>
 
 #include "base/background.h"
-#include "recorder/ring/unshared.h"
+#include "base/own_files.h"
 
 namespace boost::interprocess {
 class mapped_region;

@@ -1,6 +1,6 @@
-// Copies to and from memory that another thread may be rewriting. The copy can be torn, and
-// a sequence number tells whether it was. Relaxed atomics make that race defined, and cost
-// the same as plain moves.
+// These copy to and from memory that another thread may be rewriting. The copy can be torn, and a
+// sequence number tells whether it was. Relaxed atomics make that race defined, and cost the same
+// as plain moves.
 #pragma once
 
 #include <array>
@@ -10,6 +10,8 @@
 #include <cstring>
 #include <optional>
 #include <string_view>
+
+#include "base/text.h"
 
 namespace contprof {
 
@@ -56,6 +58,11 @@ class Published {
     return true;
   }
 
+  // A process that is killed in mid-store leaves no value, so this spares needless stores.
+  void store_if_changed(const T& value) {
+    if (try_load() != value) try_store(value);
+  }
+
   // Nothing if it was never stored, or is being stored now.
   std::optional<T> try_load() const {
     const std::uint64_t sequence = sequence_.load(std::memory_order_acquire);
@@ -75,5 +82,19 @@ class Published {
   std::atomic<std::uint64_t> sequence_;
   std::array<std::atomic<std::uint64_t>, sizeof(T) / 8> words_;
 };
+
+// These put text in a field of fixed size, padded with zeros, and take it out again.
+template <std::size_t size>
+std::array<char, size> padded(std::string_view text) {
+  std::array<char, size> field{};
+  cut_utf8(text, size).copy(field.data(), size);
+  return field;
+}
+
+// It is safe on any bytes.
+template <std::size_t size>
+std::string_view unpadded(const std::array<char, size>& field) {
+  return {field.data(), strnlen(field.data(), size)};
+}
 
 }  // namespace contprof

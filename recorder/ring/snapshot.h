@@ -1,9 +1,13 @@
+// A Snapshot is the ring as it stood at one instant. Making one stops no writer: it notes the open
+// ranges and how many events each slot has written. Whatever of those is gone by the time it is
+// read is counted, so events written = events read + before_window + overwritten.
 #pragma once
 
 #include <array>
 #include <bitset>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <set>
 #include <string>
 #include <tuple>
@@ -14,6 +18,16 @@
 #include "recorder/ring/notice_queue.h"
 
 namespace contprof {
+
+// Gives the clock of any process's ring, as of its latest upkeep.
+inline WallClock clock_of(const Header& header) {
+  std::optional<ClockSync> latest;
+  for (int tries = 0; tries < 100 && !latest; ++tries) latest = header.latest_sync.try_load();
+  return {header.first_sync, latest.value_or(header.first_sync), header.ticks_per_cycle != 0};
+}
+
+// The ranges that are open now and began by `began_by`, earliest first, as of `time`.
+std::vector<Activity> read_open_ranges(const RingView& view, Ticks began_by, Ticks time);
 
 struct LaneUsage {
   double held_s = 0;          // how far back it is complete, within the time asked for
@@ -52,9 +66,6 @@ Event open_event(const Activity& range, const Clock& clock) {
 // An open entry may hold only the start of a long name, so this is what can be compared.
 inline std::string_view name_key(std::string_view name) { return name.substr(0, 200); }
 
-// The ring as it stood at one instant. Making one stops no writer: it notes the open ranges
-// and how many events each slot has written. Whatever of those is gone by the time it is
-// read is counted, so events written = events read + before_window + overwritten.
 class Snapshot {
  public:
   using Visitor = std::function<void(const Event&)>;
@@ -65,7 +76,7 @@ class Snapshot {
 
   const WallClock& clock() const { return clock_; }
   void read_open(const Visitor& visit) const;
-  // Once for each lane. A thread's events come in the order in which they were written.
+  // Call it once for each lane. A thread's events come in the order in which they were written.
   void read(Lane lane, const Visitor& visit);
   // It accounts for what has been read so far.
   RingUsage usage() const;

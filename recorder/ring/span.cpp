@@ -3,8 +3,6 @@
 #include <cmath>
 
 #include "base/log.h"
-#include "recorder/ring/current.h"
-#include "recorder/ring/plain_span.h"
 
 namespace contprof {
 namespace {

@@ -1,5 +1,5 @@
-// The events that programs write themselves. All do nothing unless a ring is current, and
-// nothing new begins while it is paused.
+// These record the events that programs write themselves. All do nothing unless a ring is current,
+// and nothing new begins while it is paused.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +9,7 @@
 #include "recorder/args.h"
 #include "recorder/event.h"
 #include "recorder/loss.h"
+#include "recorder/ring/current.h"
 #include "recorder/ring/open_table.h"
 
 namespace contprof {
@@ -40,5 +41,27 @@ void record_observation(std::string_view name, double ms, std::string_view args)
 void count_loss(Loss loss, std::uint64_t amount = 1);
 // The builder's bytes. Counts the loss if it had to shorten them.
 std::string_view finished(const ArgsBuilder& args);
+
+// These are the short way for a span with no arguments. Where it does not apply, they do nothing
+// and give false, and begin_span() or end_span() is needed. A span may begin one way and end the
+// other.
+[[gnu::always_inline]] inline bool try_begin_plain_span(std::string_view name, OpenSpan& span) {
+  // Epochs only grow, so if the writer is ready after this load, this is its epoch.
+  const std::uint64_t epoch = detail::current_epoch.load(kRelaxed);
+  Writer* writer = ready_writer();
+  if (writer == nullptr || writer->ring().is_paused()) [[unlikely]] {
+    return false;
+  }
+  span = {epoch, writer->try_begin_span(name)};
+  return static_cast<bool>(span.ref);
+}
+
+[[gnu::always_inline]] inline bool try_end_plain_span(std::uint64_t epoch, OpenRef ref) {
+  if (epoch != detail::current_epoch.load(kRelaxed)) [[unlikely]] {
+    return false;
+  }
+  Writer* writer = ready_writer();
+  return writer != nullptr && writer->try_end_span(ref);
+}
 
 }  // namespace contprof

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "recorder/ring/padded_text.h"
+#include "recorder/ring/shared_bytes.h"
 
 namespace contprof {
 namespace {

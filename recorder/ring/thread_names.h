@@ -1,4 +1,4 @@
-// Threads' names, in a fixed table where the living displace the dead.
+// The ring keeps threads' names in a fixed table where the living displace the dead.
 #pragma once
 
 #include <cstdint>

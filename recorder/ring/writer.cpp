@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "recorder/host_language.h"
 #include "recorder/ring/duration_history.h"
 #include "recorder/ring/thread_names.h"
 

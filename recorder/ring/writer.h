@@ -1,3 +1,5 @@
+// A Writer is what sources write through. One thread at a time owns it. No method waits, allocates
+// or throws, and none but try_adopt() makes a system call.
 #pragma once
 
 #include <array>
@@ -6,12 +8,28 @@
 #include <string_view>
 
 #include "recorder/ring/lane_writer.h"
+#include "recorder/ring/name_table.h"
 #include "recorder/ring/open_table.h"
-#include "recorder/ring/recent_labels.h"
 #include "recorder/ring/record.h"
 #include "recorder/ring/ring.h"
 
 namespace contprof {
+
+// A HostLanguage tells stall rules what only the program's language can know. None of its functions
+// may wait, or take an interpreter's lock.
+struct HostLanguage {
+  // On the program's thread, as it begins a step.
+  void (*note_step)(std::uint32_t slot);
+  // On another thread: whether that one is known to be still in the loop that took its last step.
+  bool (*is_in_loop)(std::uint32_t slot);
+  // On the program's thread, after an op: advances the spans of the task that ran it.
+  // False if that task is unknown.
+  bool (*credit_task)(Ring& ring);
+};
+
+inline std::atomic<const HostLanguage*> host_language{nullptr};
+// Whether a rule needs spans to be told apart by task.
+inline std::atomic<bool> tasks_matter{false};
 
 // Called on the program's thread between the end of a step and the start of the next.
 inline std::atomic<void (*)() noexcept> between_steps{nullptr};
@@ -19,8 +37,6 @@ inline std::atomic<void (*)() noexcept> between_steps{nullptr};
 // Called on the program's thread at each step, for a source that samples by steps.
 inline std::atomic<void (*)()> step_listener{nullptr};
 
-// What sources write through. One thread at a time owns it. No method waits, allocates or
-// throws, and none but try_adopt() makes a system call.
 class alignas(64) Writer {
  public:
   Writer(Ring& ring, std::uint32_t slot);
@@ -161,7 +177,7 @@ class alignas(64) Writer {
   // is this thread's, yet stall rules do not take it for progress.
   void lend_to(std::uint32_t tid);
 
-  // For Ring.
+  // Only Ring calls these two.
   bool try_adopt();
   void disown();
 
@@ -229,5 +245,14 @@ class alignas(64) Writer {
   std::uint64_t next_step_ = 0;
   std::atomic<bool> adopted_{false};
 };
+
+// This lets any source attach the calling thread's Python stack to a rare event.
+// It is set while Python stacks are being sampled. It adds the record, with a stack if it can.
+inline std::atomic<void (*)(Writer&, Record)> own_stack_provider{nullptr};
+
+inline void add_with_own_stack(Writer& writer, const Record& record) {
+  if (const auto provider = own_stack_provider.load()) return provider(writer, record);
+  writer.add(record);
+}
 
 }  // namespace contprof

@@ -25,7 +25,7 @@ void fill(RingBytes& ring, std::string_view input) {
 
 void read_ring(const RingView& view, int mode) {
   const std::optional<PeerDumpRequest> incident =
-      mode == kInvited ? view.control_block().invitations[0].peek() : std::nullopt;
+      mode == kRequested ? view.control_block().dump_requests[0].peek() : std::nullopt;
   ForeignRingSource source(view, mode != kDead, incident);
   // However damaged the ring, the dump must be sound, for the ring is then deleted.
   const std::vector<std::string> warnings = show(dump_of(source));

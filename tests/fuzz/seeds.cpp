@@ -74,7 +74,7 @@ void record_gpu_work() {
 
 void record_a_hang() {
   record_cpu_work();
-  std::thread([] { record_native_stacks(now(), false); }).join();
+  std::thread([] { native_stacks::record_native_stacks(now(), false); }).join();
 }
 
 void record_collectives() {
@@ -134,7 +134,7 @@ void write_seeds(const std::filesystem::path& folder, const std::string& name, v
   ControlBlock& control_block = ring->view().control_block();
   control_block.set_sources({{"torch", "on"}});
   control_block.fatal.try_store({SIGSEGV, this_thread_id(), now()});
-  control_block.invitations[0].post({1, began_ns, time_ns, time_ns, time_ns, 0, {}, {}});
+  control_block.dump_requests[0].post({1, began_ns, time_ns, time_ns, time_ns, 0, {}, {}});
   for (int mode = 0; mode < kRingModes; ++mode) {
     save(folder / "ring" / name, mode, ring_pieces(ring->view()));
   }

@@ -8,11 +8,13 @@
 
 #include "base/text.h"
 #include "dump/frd/writer.h"
-#include "fr_dump/analysis/explain/slow_span/explainer.h"
+#include "fr_dump/analysis/explain/common/render.h"
+#include "fr_dump/analysis/explain/explain.h"
 #include "fr_dump/analysis/summary/report.h"
 #include "fr_dump/input/frd/reader.h"
+#include "fr_dump/input/job/job_inputs.h"
 #include "fr_dump/input/recording_files.h"
-#include "fr_dump/output/timeline/chrome.h"
+#include "fr_dump/output/timeline/trace_layout.h"
 
 namespace contprof::fuzz {
 namespace {
@@ -63,13 +65,15 @@ std::string dump_of(EventSource& source) {
 std::vector<std::string> show(std::string_view dump) {
   const FileDescriptor file(memfd_create("dump", 0));
   require(write_all(file.get(), dump), "cannot write to a memfd");
-  Process process(
+  Recording process(
       "dump", [&file] { return std::make_unique<frd::Reader>(FileDescriptor(dup(file.get()))); });
   PlainTextOutput output;
-  output.write(explanation_text(explain_processes({&process, 1}, "")));
-  write_text_report({&process, 1}, {}, output);
-  write_json_report({&process, 1}, {}, output);
-  write_chrome({&process, 1}, {}, output);
+  Page page(/*has_colour=*/false);
+  add_text(page, explain::explain({ranks_among({&process, 1}), {&process, 1}, ""}),
+           /*in_full=*/true);
+  summary::write_text_report({&process, 1}, {}, page, output);
+  summary::write_json_report({&process, 1}, {}, output);
+  timeline::write_chrome({&process, 1}, {}, output);
   return process.warnings();
 }
 
@@ -77,14 +81,14 @@ void show_cuts(std::string_view dump) {
   const FileDescriptor file(memfd_create("dump", 0));
   require(write_all(file.get(), dump), "cannot write to a memfd");
   try {
-    ProcessFiles files({"/proc/self/fd/" + std::to_string(file.get())});
+    RecordingFiles files({"/proc/self/fd/" + std::to_string(file.get())});
     const Period all = files.times().all;
     const std::int64_t third = (all.end_ns - all.begin_ns) / 3;
     for (const Period range : {all, Period{all.begin_ns + third, all.end_ns - third}}) {
-      std::vector<Process> processes = files.processes(range);
+      std::vector<Recording> processes = files.processes(range);
       PlainTextOutput output;
-      write_text_report(processes, {}, output);
-      write_chrome(processes, {}, output);
+      summary::write_text_report(processes, {}, Page(/*has_colour=*/false), output);
+      timeline::write_chrome(processes, {}, output);
     }
   } catch (const std::runtime_error& error) {
     require(*error.what() != 0, "a refusal gives no reason");

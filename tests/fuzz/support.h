@@ -16,7 +16,7 @@ inline constexpr std::string_view kSeparator = "\n-8<-\n";
 // For a dump, each piece is the content of a frame, so mutations get past the checksums.
 enum DumpMode : std::uint8_t { kWholeFile, kNoTrailer, kIndexAsItIs, kIndexMended, kDumpModes };
 // For a ring, each piece is an offset and the bytes that go there. The rest is zeros.
-enum RingMode : std::uint8_t { kDead, kAlive, kInvited, kRingModes };
+enum RingMode : std::uint8_t { kDead, kAlive, kRequested, kRingModes };
 inline constexpr std::size_t kOffsetBytes = 3;
 
 std::vector<std::string_view> pieces_of(std::string_view input);

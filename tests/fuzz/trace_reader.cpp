@@ -74,21 +74,22 @@ class PromiseChecker final : public EventSink {
   std::map<std::uint32_t, std::vector<std::pair<std::int64_t, std::int64_t>>> ranges_;
 };
 
-std::uint64_t import_and_check(std::string_view input, const kineto::Limits& limits,
+std::uint64_t import_and_check(std::string_view input, const chrome_trace::Limits& limits,
                                std::size_t piece_bytes) {
-  const auto processes = kineto::Importer(limits).import_text([&](char* space, std::size_t size) {
-    const std::size_t copied = input.copy(space, std::min(size, piece_bytes));
-    input.remove_prefix(copied);
-    return copied;
-  });
+  const auto processes =
+      chrome_trace::Importer(limits).import_text([&](char* space, std::size_t size) {
+        const std::size_t copied = input.copy(space, std::min(size, piece_bytes));
+        input.remove_prefix(copied);
+        return copied;
+      });
   std::uint64_t digest = 0;
   for (const auto& process : processes) {
-    const Period all = process->time();
+    const Period all = process->info.time();
     const std::int64_t third = (all.end_ns - all.begin_ns) / 3;
     PromiseChecker whole(/*is_cut=*/false);
     PromiseChecker middle(/*is_cut=*/true);
-    kineto::open_imported(process, all)->read(whole);
-    kineto::open_imported(process, {all.begin_ns + third, all.end_ns - third})->read(middle);
+    chrome_trace::open_imported(process, all)->read(whole);
+    chrome_trace::open_imported(process, {all.begin_ns + third, all.end_ns - third})->read(middle);
     digest = digest * 31 + whole.digest;
   }
   return digest;
@@ -99,10 +100,10 @@ std::uint64_t import_and_check(std::string_view input, const kineto::Limits& lim
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   try {
-    const std::uint64_t in_memory = import_and_check(input, {2048, 1 << 16, 4096, 256}, size + 1);
-    const std::uint64_t spilled = import_and_check(input, {2048, 512, 4096, 2}, 61);
+    const std::uint64_t in_memory = import_and_check(input, {2048, {1 << 16, 256}, 4096}, size + 1);
+    const std::uint64_t spilled = import_and_check(input, {2048, {512, 2}, 4096}, 61);
     promise(in_memory == spilled, "the result depends on how the input was read and sorted");
-  } catch (const kineto::BadTrace& error) {
+  } catch (const chrome_trace::BadTrace& error) {
     promise(std::string_view(error.what()).find("; ") != std::string_view::npos,
             "a refusal gives no mend");
   }

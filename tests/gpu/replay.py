@@ -173,6 +173,7 @@ def replay(pieces: list[Slice], folder: str) -> Path:
         # The trace ends now. On a machine that has just booted, its start must have a time too.
         time.sleep(max(last_ns - first_ns + 10**9 - time.monotonic_ns(), 0) / 1e9)
         shift_ns, threads = time.monotonic_ns() - last_ns, thread_ids(pieces)
+        recorder.replay_backdate(ctypes.c_int64(first_ns + shift_ns))
         _play_ranges(recorder, [p for p in pieces if p.category in RANGES], threads, shift_ns)
         _play_cuda(cuda, double, [p for p in pieces if p.category not in RANGES], threads, shift_ns)
         for name, count in json.loads(recorder.replay_stats())["lost"].items():

@@ -1,4 +1,5 @@
 // The real recorder, with a way to add a trace's ranges at their own times. For replay.py.
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
 #include <exception>
@@ -19,6 +20,15 @@ bool replay_start() {
     std::fprintf(stderr, "%s\n", error.what());
     return false;
   }
+}
+
+// A dump holds nothing from before its ring was made, so the ring has to be as old as the trace.
+void replay_backdate(std::int64_t ns) {
+  contprof::ClockSync& made = contprof::current_ring()->view().header().first_sync;
+  const contprof::Ticks ticks = std::max<contprof::Ticks>(made.ticks - ns / contprof::kTickNs, 0);
+  made.ticks -= ticks;
+  made.monotonic_ns -= ticks * contprof::kTickNs;
+  made.wall_ns -= ticks * contprof::kTickNs;
 }
 
 void replay_range(bool is_op, const char* name, std::uint32_t thread, std::int64_t start_ns,

@@ -1,6 +1,7 @@
 """Lists what the installed contprof offers, a line for each thing that a user can rely on.
 
-As a program, it adds today's lines to tests/fixtures/released.txt. That is a step of a release.
+As a program, it adds those that the user docs show to tests/fixtures/released.txt. That is a step
+of a release.
 """
 
 from __future__ import annotations
@@ -142,8 +143,28 @@ def offered(part: str, box: Sandbox) -> set[str]:
     return {f"{part}: {line}" for line in PARTS[part](box)}
 
 
+def is_documented(line: str, docs: str) -> bool:
+    """Whether the docs show the name that a line is about. Programs link to symbols unseen."""
+    part, thing = line.split(": ", 1)
+    if part.endswith("_symbol") or thing.startswith("entry point"):
+        return True
+    if part == "python":
+        thing = re.sub(r" requires .*| in place .*|=.*|\(\*+\)", "", thing)
+    name = re.findall(r"[-\w]+", thing.partition("{")[0])[-1]
+    # An option is documented once, for start(), the environment and `contprof run`.
+    spellings = {name, name.removeprefix("--").replace("-", "_")}
+    return any(re.search(rf"(?<!\w){re.escape(one)}(?!\w)", docs) for one in spellings)
+
+
+def user_docs(root: Path) -> str:
+    pages = [root / "README.md", *root.glob("docs/*.md"), *root.glob("examples/*.py")]
+    return "\n".join(page.read_text() for page in pages if page.name != "architecture.md")
+
+
 if __name__ == "__main__":
     lines = set(RELEASED.read_text().splitlines())
     with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder)) as sandbox:
-        lines = lines.union(*(offered(part, sandbox) for part in PARTS))
+        today = set().union(*(offered(part, sandbox) for part in PARTS))
+    docs = user_docs(ROOT)
+    lines |= {line for line in today if is_documented(line, docs)}
     RELEASED.write_text("".join(f"{line}\n" for line in sorted(lines)))

@@ -1,5 +1,5 @@
-// How far rank 0's wall clock is from ours, from a value that rank 0 keeps rewriting in the store.
-// Nobody answers anybody, so a rank's traffic does not grow with the job.
+// ClockBounds tells how far rank 0's wall clock is from ours, from a value that rank 0 keeps
+// rewriting in the store. Nobody answers anybody, so a rank's traffic does not grow with the job.
 //
 // A read that shows a beat came after that beat was sent, and before the next one was
 // acknowledged. Each fact bounds the offset from one side, whatever the network's delays are. Reads

@@ -7,9 +7,8 @@
 #include <array>
 #include <cerrno>
 #include <cstddef>
-#include <cstring>
 
-#include "base/futex.h"
+#include "base/background.h"
 
 namespace contprof {
 

@@ -1,16 +1,17 @@
-// Datagrams between one user's processes on one host. An address is no file: it is gone with the
-// socket that holds it, however that process ends.
+// A LocalSocket carries datagrams between one user's processes on one host. An address is no file:
+// it is gone with the socket that holds it, however that process ends.
 #pragma once
 
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "base/clock.h"
-#include "recorder/ring/kept_descriptor.h"
+#include "base/own_files.h"
 
 namespace contprof {
 
@@ -20,7 +21,7 @@ struct LocalAddress {
 
   // The same for all of this user's processes that give these two.
   static LocalAddress of(std::string_view purpose, std::string_view key);
-  // One of up to 64 that belong with this one. Safe in a signal handler.
+  // One of up to 64 that belong with this one. It is safe in a signal handler.
   LocalAddress numbered(int number) const;
 };
 
@@ -53,5 +54,20 @@ class LocalSocket {
  private:
   KeptDescriptor socket_;
 };
+
+// These send values as the bytes that they are in memory. A job's processes have one byte order, as
+// its store's own protocol requires.
+template <typename T>
+std::string bytes_of(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+template <typename T>
+std::optional<T> value_in(const std::string& bytes) {
+  if (bytes.size() != sizeof(T)) return std::nullopt;
+  T value;
+  std::memcpy(static_cast<void*>(&value), bytes.data(), sizeof value);
+  return value;
+}
 
 }  // namespace contprof

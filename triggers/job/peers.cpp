@@ -16,13 +16,13 @@ constexpr Ticks kTimeToAnswer = ticks_from_ms(1500);
 
 }  // namespace
 
-Mailbox<PeerDumpRequest>* post_invitation(ControlBlock& control_block,
-                                          const PeerDumpRequest& incident) {
-  auto& letter = control_block.invitations[control_block.invitations_sent.fetch_add(1) %
-                                           control_block.invitations.size()];
-  const bool is_posted = letter.post(incident);
+Mailbox<PeerDumpRequest>* post_dump_request(ControlBlock& control_block,
+                                            const PeerDumpRequest& incident) {
+  auto& mailbox = control_block.dump_requests[control_block.dump_requests_sent.fetch_add(1) %
+                                              control_block.dump_requests.size()];
+  const bool is_posted = mailbox.post(incident);
   control_block.ring_doorbell();
-  return is_posted ? &letter : nullptr;
+  return is_posted ? &mailbox : nullptr;
 }
 
 Peers::Peers(Ring& ring, const std::string& ring_folder) {
@@ -44,9 +44,9 @@ Peers::Peers(Ring& ring, const std::string& ring_folder) {
   }
 }
 
-void Peers::ask_for_looks() {
+void Peers::ask_for_stacks() {
   for (const auto& peer : others_) {
-    peer->control_block().looks_asked.fetch_add(1);
+    peer->control_block().captures_asked.fetch_add(1);
     peer->control_block().ring_doorbell();
   }
 }
@@ -62,32 +62,32 @@ void Peers::wait_for_turn() {
   leader->take_turn(RingFile::Turn::kIncident, kLongestWaitForTurn);
 }
 
-void Peers::invite(const PeerDumpRequest& incident) {
+void Peers::request_dumps(const PeerDumpRequest& incident) {
   incident_ = incident;
-  incident_.from_afar = 0;
+  incident_.from_other_host = 0;
   answers_due_ = now() + kTimeToAnswer;
   for (const auto& peer : others_) {
-    const auto is_the_same = [&incident](const Mailbox<PeerDumpRequest>& letter) {
-      return letter.peek().value_or(PeerDumpRequest{}).id == incident.id;
+    const auto is_the_same = [&incident](const Mailbox<PeerDumpRequest>& mailbox) {
+      return mailbox.peek().value_or(PeerDumpRequest{}).id == incident.id;
     };
-    if (std::ranges::any_of(peer->control_block().invitations, is_the_same)) continue;
-    invited_.push_back({peer.get(), post_invitation(peer->control_block(), incident_)});
+    if (std::ranges::any_of(peer->control_block().dump_requests, is_the_same)) continue;
+    asked_.push_back({peer.get(), post_dump_request(peer->control_block(), incident_)});
   }
-  invite_nobody();
+  end_turn();
 }
 
-void Peers::invite_nobody() {
+void Peers::end_turn() {
   if (own_ != nullptr) own_->end_turns();
   for (const auto& peer : others_) peer->end_turns();
 }
 
-void Peers::stand_in_for_the_silent(Archive& archive) {
-  for (const auto& [ring, letter] : invited_) {
-    while (letter != nullptr && letter->is_waiting(incident_.id) && ring->is_alive() &&
+void Peers::dump_unresponsive(Archive& archive) {
+  for (const auto& [ring, mailbox] : asked_) {
+    while (mailbox != nullptr && mailbox->is_waiting(incident_.id) && ring->is_alive() &&
            now() < answers_due_) {
       usleep(2000);
     }
-    if (letter == nullptr || letter->take(incident_.id)) dump_from_outside(*ring, archive);
+    if (mailbox == nullptr || mailbox->take(incident_.id)) dump_from_outside(*ring, archive);
   }
 }
 

@@ -1,3 +1,5 @@
+// Peers are the other processes of this job on this machine, as they are at construction. Each is
+// reached through the control block of its ring, with no signal and no socket.
 #pragma once
 
 #include <string>
@@ -8,31 +10,29 @@
 
 namespace contprof {
 
-// Null if the letter could not be left.
-Mailbox<PeerDumpRequest>* post_invitation(ControlBlock& control_block,
-                                          const PeerDumpRequest& incident);
+// Returns null if the request could not be posted.
+Mailbox<PeerDumpRequest>* post_dump_request(ControlBlock& control_block,
+                                            const PeerDumpRequest& incident);
 
-// The other processes of this job on this machine, as they are at construction. Each is reached
-// through the control_block of its ring, with no signal and no socket.
 class Peers {
  public:
   // None if they cannot be looked for: that must not cost this process its own dump.
   Peers(Ring& ring, const std::string& ring_folder);
 
-  void ask_for_looks();
+  void ask_for_stacks();
   // Of two processes that trigger at once, the second waits here, and then finds the first one's
-  // invitation instead of sending its own. It gives up soon, as the first may be stopped.
+  // request instead of sending its own. It gives up soon, as the first may be stopped.
   void wait_for_turn();
-  // Both end the turn. Those who have this invitation already get no second one.
-  void invite(const PeerDumpRequest& incident);
-  void invite_nobody();
-  // Writes the dumps of those invited that are dead, or do not answer.
-  void stand_in_for_the_silent(Archive& archive);
+  // Both end the turn. Those who have this request already get no second one.
+  void request_dumps(const PeerDumpRequest& incident);
+  void end_turn();
+  // Writes the dumps of those asked that are dead, or do not answer.
+  void dump_unresponsive(Archive& archive);
 
  private:
-  struct Invited {
+  struct Asked {
     RingFile* ring;
-    Mailbox<PeerDumpRequest>* letter;  // null if none could be left
+    Mailbox<PeerDumpRequest>* mailbox;  // null if the request could not be posted
   };
 
   void dump_from_outside(RingFile& ring, Archive& archive) const;
@@ -40,7 +40,7 @@ class Peers {
   RingFiles others_;
   std::unique_ptr<RingFile> own_;
   PeerDumpRequest incident_{};
-  std::vector<Invited> invited_;
+  std::vector<Asked> asked_;
   Ticks answers_due_ = 0;
 };
 

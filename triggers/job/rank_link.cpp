@@ -8,7 +8,6 @@
 #include "base/log.h"
 #include "triggers/job/local_socket.h"
 #include "triggers/job/peers.h"
-#include "triggers/job/plain_bytes.h"
 
 namespace contprof {
 namespace {
@@ -87,8 +86,8 @@ class RankLink::Member {
 
 void RankLink::connect(const JobStore& store) {
   disconnect();
-  annex_.placing.try_store(store.placing);
-  annex_.clock_offset.try_store({0, store.placing.rank == 0 ? 0 : -1});
+  control_block_.placing.try_store(store.placing);
+  control_block_.clock_offset.try_store({0, store.placing.rank == 0 ? 0 : -1});
   if (store.address.hosts.empty()) return;
   {
     const std::lock_guard lock(mutex_);
@@ -131,10 +130,8 @@ RankReport RankLink::report() {
 }
 
 void RankLink::hear(const JobNews& news) {
-  if (news.has_offset != 0 && annex_.clock_offset.try_load() != news.offset) {
-    annex_.clock_offset.try_store(news.offset);
-  }
-  if (news.slow_for > 0) annex_.ranks_slow_until.store(now() + news.slow_for);
+  if (news.has_offset != 0) control_block_.clock_offset.store_if_changed(news.offset);
+  if (news.slow_for > 0) control_block_.ranks_slow_until.store(now() + news.slow_for);
   std::unique_lock lock(mutex_);
   if (news.nonce != 0) {
     // What a new store holds is from before this process.
@@ -160,9 +157,10 @@ void RankLink::hear_incident(const RankIncident& incident, Ticks age) {
   const std::int64_t time = wall_now_ns();
   const std::int64_t began =
       time - std::clamp<std::int64_t>(incident.trouble_ns, 0, kLongestTroubleNs) - age * kTickNs;
-  post_invitation(annex_,
-                  {id_of(incident.number), began, incident.trouble_ns >= 0 ? time : 0, time, time,
-                   /*from_afar=*/1, incident.kind, FixedText<512>::of(incident.cause.str())});
+  post_dump_request(
+      control_block_,
+      {id_of(incident.number), began, incident.trouble_ns >= 0 ? time : 0, time, time,
+       /*from_other_host=*/1, incident.kind, FixedText<512>::of(incident.cause.str())});
 }
 
 void RankLink::linger() {

@@ -1,4 +1,5 @@
-// What ranks tell each other through the job's store: incidents, expect_slow(), and the time.
+// A RankLink carries what ranks tell each other through the job's store: incidents, expect_slow(),
+// and the time.
 //
 // Nothing waits for the store. Incidents are numbered, and an id follows from the number, so ranks
 // that fire at about the same time reach one id without asking, even if the network is cut.
@@ -20,7 +21,7 @@ namespace contprof {
 
 class RankLink {
  public:
-  explicit RankLink(ControlBlock& control_block) : annex_(control_block) {}
+  explicit RankLink(ControlBlock& control_block) : control_block_(control_block) {}
 
   // Callers of these two take turns.
   void connect(const JobStore& store);
@@ -44,7 +45,7 @@ class RankLink {
   std::uint64_t id_of(std::uint64_t number) const;
   void hear_incident(const RankIncident& incident, Ticks age);
 
-  ControlBlock& annex_;
+  ControlBlock& control_block_;
   std::atomic<bool> is_slow_{false};
   std::atomic<bool> was_slow_{false};  // since the last report
   std::atomic<Ticks> slow_told_at_{-kNever};

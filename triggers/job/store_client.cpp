@@ -13,7 +13,7 @@ namespace contprof {
 namespace {
 
 // The same from torch 2.2 on. Numbers are in the machine's byte order, and sizes take 8 bytes.
-enum Query : char { kValidate = 0, kSet = 1, kCompareSet = 2 };
+enum StoreQuery : char { kValidate = 0, kSet = 1, kCompareSet = 2 };
 constexpr std::uint32_t kStoreMagic = 0x3C85F7CE;
 
 // For one of a host's addresses, which may lead nowhere.
@@ -25,7 +25,8 @@ void append_number(std::string& bytes, auto number) {
   bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
 }
 
-void append_query(std::string& bytes, Query query, std::initializer_list<std::string_view> parts) {
+void append_query(std::string& bytes, StoreQuery query,
+                  std::initializer_list<std::string_view> parts) {
   bytes.push_back(query);
   for (const std::string_view part : parts) {
     append_number(bytes, std::uint64_t{part.size()});

@@ -1,5 +1,5 @@
-// Speaks to torch.distributed's TCPStore over a connection of its own. torch's client has one
-// lock, which the program may hold for minutes, and waits as long as the program does.
+// A StoreClient speaks to torch.distributed's TCPStore over a connection of its own. torch's client
+// has one lock, which the program may hold for minutes, and waits as long as the program does.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "recorder/ring/kept_descriptor.h"
+#include "base/own_files.h"
 
 namespace contprof {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "triggers/job/plain_bytes.h"
+#include "triggers/job/local_socket.h"
 
 namespace contprof {
 namespace {

@@ -1,4 +1,5 @@
-// One host's side of the talk with the job's store. One of its ranks runs this for all of them.
+// A StorePoller is one host's side of the talk with the job's store. One of its ranks runs this for
+// all of them.
 #pragma once
 
 #include <cstdint>

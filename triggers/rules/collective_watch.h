@@ -1,3 +1,5 @@
+// A CollectiveWatch turns collectives that do not complete into one incident for each hang. It has
+// no thread, lock or clock of its own.
 #pragma once
 
 #include <cstdint>
@@ -8,17 +10,15 @@
 #include <utility>
 #include <vector>
 
-#include "triggers/rules/collective_rule.h"
+#include "triggers/rules/builtin_rules.h"
 #include "triggers/rules/exempt_intervals.h"
-#include "triggers/rules/incident.h"
+#include "triggers/rules/rule.h"
 
 namespace contprof {
 
-// Turns collectives that do not complete into one incident for each hang. It has no thread, lock
-// or clock of its own.
 class CollectiveWatch {
  public:
-  struct Sight {
+  struct Status {
     Ticks time = 0;
     std::vector<Activity> open;  // collectives, earliest first
     // How many calls this process has completed, and how many of those were reductions.
@@ -32,33 +32,33 @@ class CollectiveWatch {
   const std::shared_ptr<const Rule>& rule() const { return rules_.rbegin()->second; }
 
   // The whole process stood still for this time.
-  void note_freeze(Interval freeze) { excuse(freeze); }
-  std::optional<Incident> observe(const Sight& sight, const ExemptIntervals& excuses);
-  // When a collective that was open at the last look could break the rule, or kNever.
+  void note_freeze(Interval freeze) { add_exemption(freeze); }
+  std::optional<Incident> observe(const Status& status, const ExemptIntervals& exempt);
+  // When a collective that was open at the last poll could break the rule, or kNever.
   Ticks due() const { return due_; }
   // The one that breaks the rule, dumped or not.
-  std::optional<Incident> overdue(const Sight& sight, const ExemptIntervals& excuses) const;
+  std::optional<Incident> overdue(const Status& status, const ExemptIntervals& exempt) const;
   // Another process's trouble is being dumped here. That may be this hang.
-  void join(const Sight& sight, Interval trouble);
+  void join(const Status& status, Interval trouble);
   // All that is open now is part of a hang that has been dumped.
   void note_dump(Ticks time) { dumped_at_ = time; }
 
  private:
-  using Channel = std::pair<std::string, std::int64_t>;  // a group and a peer
+  using ReceiveKey = std::pair<std::string, std::int64_t>;  // a group and a peer
 
-  void excuse(Interval interval);
-  Ticks limit_of(const Activity& call, const Sight& sight) const;
-  Ticks waited(const Activity& call, const ExemptIntervals& excuses) const;
+  void add_exemption(Interval interval);
+  Ticks limit_of(const Activity& call, const Status& status) const;
+  Ticks waited(const Activity& call, const ExemptIntervals& exempt) const;
 
   std::map<std::optional<RuleId>, std::shared_ptr<const Rule>> rules_{
       {std::nullopt, std::make_shared<CollectiveRule>(kDefaultCollectiveLimit)}};
-  std::vector<Interval> excused_;  // the latest freezes, and other ranks' expect_slow() blocks
-  Ticks last_look_ = 0;
+  std::vector<Interval> exemptions_;  // the latest freezes, and other ranks' expect_slow() blocks
+  Ticks last_poll_ = 0;
   Ticks due_ = kNever;
   Ticks dumped_at_ = -kNever;
-  // Groups in which the dumped hang lasted at the last look. New calls only queue behind it.
+  // Groups in which the dumped hang lasted at the last poll. New calls only queue behind it.
   std::map<std::string, Ticks> stuck_groups_;
-  std::map<Channel, Ticks> longest_receives_;  // of those that broke the rule
+  std::map<ReceiveKey, Ticks> longest_receives_;  // of those that broke the rule
 };
 
 }  // namespace contprof

@@ -1,7 +1,5 @@
 #include "triggers/rules/exempt_intervals.h"
 
-#include <algorithm>
-
 namespace contprof {
 namespace {
 
@@ -19,15 +17,15 @@ void ExemptIntervals::end(Ticks time) {
   if (depth_ > 0 && --depth_ == 0) intervals_.back().end = time;
 }
 
-Ticks ExemptIntervals::unexcused(Interval range, std::vector<Interval> also) const {
+Ticks ExemptIntervals::counted_time(Interval range, std::vector<Interval> also) const {
   for (auto at = intervals_.rbegin(); at != intervals_.rend() && at->end > range.start; ++at) {
     also.push_back(*at);
   }
   std::sort(also.begin(), also.end(), [](Interval a, Interval b) { return a.start < b.start; });
   Ticks left = range.length();
-  for (const Interval& excused : also) {
-    left -= excused.within(range).length();
-    range.start = std::max(range.start, excused.end);
+  for (const Interval& interval : also) {
+    left -= interval.within(range).length();
+    range.start = std::max(range.start, interval.end);
   }
   return left;
 }

@@ -1,3 +1,4 @@
+// ExemptIntervals are the times that the program spent inside expect_slow(), on any thread.
 #pragma once
 
 #include <algorithm>
@@ -18,7 +19,6 @@ struct Interval {
   }
 };
 
-// The times that the program spent inside expect_slow(), on any thread.
 class ExemptIntervals {
  public:
   void begin(Ticks time);
@@ -26,7 +26,7 @@ class ExemptIntervals {
   bool is_in_force() const { return depth_ > 0; }
 
   // How much of `range` lies neither in those times nor in `also`.
-  Ticks unexcused(Interval range, std::vector<Interval> also = {}) const;
+  Ticks counted_time(Interval range, std::vector<Interval> also = {}) const;
 
  private:
   int depth_ = 0;

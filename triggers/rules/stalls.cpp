@@ -4,7 +4,7 @@
 #include <string_view>
 #include <utility>
 
-#include "triggers/rules/stuck_range_rule.h"
+#include "triggers/rules/builtin_rules.h"
 
 namespace contprof {
 
@@ -20,8 +20,8 @@ void Stalls::note_freeze(Interval freeze) {
   freezes_.push_back(freeze);
 }
 
-Ticks Stalls::quiet_time(const Activity& range, const ExemptIntervals& excuses) const {
-  return excuses.unexcused({range.advanced, range.end}, freezes_);
+Ticks Stalls::quiet_time(const Activity& range, const ExemptIntervals& exempt) const {
+  return exempt.counted_time({range.advanced, range.end}, freezes_);
 }
 
 bool Stalls::is_known(const Activity& range) const {
@@ -34,12 +34,12 @@ bool Stalls::may_have_advanced(const Activity& range, Ticks limit) const {
   return range.end - blind_until_ <= limit && !is_known(range);
 }
 
-bool Stalls::suspects(const std::vector<Activity>& open, const ExemptIntervals& excuses) const {
+bool Stalls::suspects(const std::vector<Activity>& open, const ExemptIntervals& exempt) const {
   return std::ranges::any_of(open, [&](const Activity& range) {
     return std::ranges::any_of(rules_, [&](const auto& entry) {
       const Rule& rule = *entry.second;
       return range.end - range.advanced > rule.timing().limit / 2 && !is_known(range) &&
-             quiet_time(range, excuses) > rule.limit_for(range) / 2;
+             quiet_time(range, exempt) > rule.limit_for(range) / 2;
     });
   });
 }
@@ -56,25 +56,25 @@ Ticks Stalls::next_breach(Ticks time, const std::vector<Activity>& open) const {
 }
 
 std::optional<Incident> Stalls::breach(Ticks time, const Activity& range,
-                                       const ExemptIntervals& excuses) const {
+                                       const ExemptIntervals& exempt) const {
   for (const auto& [id, rule] : rules_) {
     if (range.end - range.advanced <= rule->timing().limit) continue;
     const Ticks limit = rule->limit_for(range);
     if (may_have_advanced(range, limit)) continue;
-    if (quiet_time(range, excuses) > limit) return Incident{id, rule, range, time, limit};
+    if (quiet_time(range, exempt) > limit) return Incident{id, rule, range, time, limit};
   }
   return std::nullopt;
 }
 
 Stalls::Findings Stalls::observe(Ticks time, const std::vector<Activity>& open,
-                                 const ExemptIntervals& excuses, Interval peer_trouble) {
+                                 const ExemptIntervals& exempt, Interval peer_trouble) {
   constexpr Ticks kLimitsInAPile = 4;
   Findings findings;
   std::map<RangeKey, Ticks> known;
   std::map<std::string_view, Ticks> latest_stuck;  // by name: when the last of them got stuck
   std::vector<Incident> fresh;
   for (const Activity& range : open) {
-    std::optional<Incident> stall = breach(time, range, excuses);
+    std::optional<Incident> stall = breach(time, range, exempt);
     if (!stall) continue;
     findings.stalled.push_back(key_of(range));
     // A dump that shows most of the stall is the dump of this hang, whoever asked for it.
@@ -114,14 +114,14 @@ Stalls::Findings Stalls::observe(Ticks time, const std::vector<Activity>& open,
 }
 
 std::optional<Incident> Stalls::overdue(Ticks time, const std::vector<Activity>& open,
-                                        const ExemptIntervals& excuses) const {
+                                        const ExemptIntervals& exempt) const {
   for (const Activity& range : open) {
-    if (auto stall = breach(time, range, excuses)) return stall;
+    if (auto stall = breach(time, range, exempt)) return stall;
   }
   const auto implied = std::make_shared<StuckRangeRule>(RuleTiming{kLongestWait, 0, 0}, "");
   for (const Activity& range : open) {
     if (may_have_advanced(range, kLongestWait)) continue;
-    if (quiet_time(range, excuses) > implied->limit_for(range)) {
+    if (quiet_time(range, exempt) > implied->limit_for(range)) {
       return Incident{0, implied, range, time, kLongestWait};
     }
   }

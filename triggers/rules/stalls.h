@@ -1,3 +1,4 @@
+// Stalls turns open ranges that do not advance into one incident for each hang.
 #pragma once
 
 #include <cstdint>
@@ -7,11 +8,10 @@
 #include <vector>
 
 #include "triggers/rules/exempt_intervals.h"
-#include "triggers/rules/incident.h"
+#include "triggers/rules/rule.h"
 
 namespace contprof {
 
-// Turns open ranges that do not advance into one incident for each hang.
 class Stalls {
  public:
   struct Findings {
@@ -30,22 +30,22 @@ class Stalls {
   // Ops up to this time may have gone unseen, so quiet before it proves nothing.
   void note_blind_until(Ticks time) { blind_until_ = time; }
   // Whether a range is well on its way to a stall, which only full detail can confirm.
-  bool suspects(const std::vector<Activity>& open, const ExemptIntervals& excuses) const;
+  bool suspects(const std::vector<Activity>& open, const ExemptIntervals& exempt) const;
   // When the first of these will have been quiet for a limit, or kNever.
   Ticks next_breach(Ticks time, const std::vector<Activity>& open) const;
   // `open` is earliest first. `peer_trouble` has been dumped here at another process's request.
-  Findings observe(Ticks time, const std::vector<Activity>& open, const ExemptIntervals& excuses,
+  Findings observe(Ticks time, const std::vector<Activity>& open, const ExemptIntervals& exempt,
                    Interval peer_trouble);
   // The first range that breaks a rule, dumped or not, or else that has been quiet for 10 s.
   std::optional<Incident> overdue(Ticks time, const std::vector<Activity>& open,
-                                  const ExemptIntervals& excuses) const;
+                                  const ExemptIntervals& exempt) const;
 
  private:
-  Ticks quiet_time(const Activity& range, const ExemptIntervals& excuses) const;
+  Ticks quiet_time(const Activity& range, const ExemptIntervals& exempt) const;
   bool is_known(const Activity& range) const;
   bool may_have_advanced(const Activity& range, Ticks limit) const;
   std::optional<Incident> breach(Ticks time, const Activity& range,
-                                 const ExemptIntervals& excuses) const;
+                                 const ExemptIntervals& exempt) const;
 
   std::map<RuleId, std::shared_ptr<const Rule>> rules_;
   std::vector<Interval> freezes_;    // the latest ones

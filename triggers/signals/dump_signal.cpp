@@ -13,26 +13,81 @@
 
 #include "base/log.h"
 #include "base/process.h"
-#include "base/signal_names.h"
 #include "triggers/signals/handler_layers.h"
-#include "triggers/signals/llvm_handlers.h"
-#include "triggers/signals/signal_relay.h"
 
 namespace contprof {
 namespace {
 
-struct Audience {
+// LLVM, which Triton and others link, takes SIGUSR2 for a request to end. Its handler puts back
+// the action that it once saw for each of a dozen signals, and then raises the signal again.
+// That drops the handlers that the program has set since. For faults, what it saw can be its own
+// handler for a compilation that is long over, which turns the next fault into an endless loop.
+
+constexpr std::array kFaults{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
+constexpr unsigned kFlagsOfLlvm = SA_NODEFER | SA_RESETHAND | SA_ONSTACK;
+
+std::array<struct sigaction, kFaults.size()> fault_actions{};
+
+// It is one function for all faults, even for SIGTRAP, and has no flags.
+bool has_recovery_handler() {
+  const struct sigaction trap = action_of(SIGTRAP);
+  return trap.sa_handler != SIG_DFL && trap.sa_handler != SIG_IGN &&
+         (trap.sa_flags & (kFlagsOfLlvm | SA_SIGINFO | SA_RESTART)) == 0 &&
+         trap.sa_handler == action_of(SIGSEGV).sa_handler;
+}
+
+// By its flags, since LLVM is linked into libraries of any name.
+bool is_llvms(const struct sigaction& action) {
+  return action.sa_handler != SIG_DFL && (action.sa_flags & kFlagsOfLlvm) == kFlagsOfLlvm;
+}
+
+// Remembers how faults are handled. Callers take turns.
+void note_fault_handlers() {
+  if (has_recovery_handler()) return;
+  for (std::size_t i = 0; i < kFaults.size(); ++i) {
+    const struct sigaction action = action_of(kFaults[i]);
+    if (action.sa_handler != fault_actions[i].sa_handler && !is_llvms(action)) {
+      fault_actions[i] = action;
+    }
+  }
+}
+
+// Puts that back where LLVM has left its stale handler. It is safe in a signal handler.
+void mend_fault_handlers() {
+  if (!has_recovery_handler()) return;
+  for (std::size_t i = 0; i < kFaults.size(); ++i)
+    sigaction(kFaults[i], &fault_actions[i], nullptr);
+}
+
+// All of them are told, since any one may be stopped. Further processes hear from those.
+constexpr int kMostListeners = 32;
+
+LocalAddress relay_address(std::string_view job) { return LocalAddress::of("signal", job); }
+
+// False if no process of that job is recording. It is safe in a signal handler.
+bool relay_signal(const LocalAddress& job, int signal) {
+  const RelayedSignal message{signal, getpid(), wall_now_ns()};
+  const FileDescriptor socket = new_local_socket();
+  bool is_heard = false;
+  for (int number = 0; number < kMostListeners; ++number) {
+    is_heard |= send_datagram(socket.get(), job.numbered(number),
+                              {reinterpret_cast<const char*>(&message), sizeof message});
+  }
+  return is_heard;
+}
+
+struct RelayTargets {
   std::array<LocalAddress, 2> jobs;  // the second may be empty
   bool is_certain;
 };
 
 std::atomic<int> wanted{0};
 std::atomic<pid_t> recording_pid{0};
-std::atomic<const Audience*> audience{nullptr};
+std::atomic<const RelayTargets*> relay_targets{nullptr};
 // Has Python run its handler for a signal, if it has one.
 std::atomic<int (*)(int)> trip_python{nullptr};
 std::atomic<std::uint64_t> arrived{0};
-std::atomic<const Underneath*> being_called{nullptr};
+std::atomic<const ChainedAction*> being_called{nullptr};
 std::mutex changing_signal;
 bool has_stood_by = false;  // guarded by that
 
@@ -43,7 +98,7 @@ bool ask_for_dump(int signal) {
     dump_signal_bell().ring();
     return true;
   }
-  const Audience& told = *audience.load();
+  const RelayTargets& told = *relay_targets.load();
   return std::ranges::any_of(told.jobs,
                              [signal](const LocalAddress& job) {
                                return job.size != 0 && relay_signal(job, signal);
@@ -53,13 +108,10 @@ bool ask_for_dump(int signal) {
 
 // True if it tried to hand the signal to the action before it, by putting that back and raising
 // the signal, as faulthandler does. The signal is blocked, so that can be undone.
-bool call_and_keep_in_front(const Underneath& next, int signal, siginfo_t* info, void* context) {
-  struct sigaction before {};
-  struct sigaction after {};
-  sigaction(signal, nullptr, &before);
+bool call_and_keep_in_front(const ChainedAction& next, int signal, siginfo_t* info, void* context) {
+  const struct sigaction before = action_of(signal);
   next.call(signal, info, context);
-  sigaction(signal, nullptr, &after);
-  if (after.sa_handler == before.sa_handler) return false;
+  if (action_of(signal).sa_handler == before.sa_handler) return false;
   sigaction(signal, &before, nullptr);
   sigset_t only;
   sigemptyset(&only);
@@ -69,18 +121,18 @@ bool call_and_keep_in_front(const Underneath& next, int signal, siginfo_t* info,
 }
 
 // Runs the handlers that the signal would have reached, and leaves out what would kill.
-void pass_on(const Underneath& first, int signal, siginfo_t* info, void* context) {
-  for (const Underneath* next = &first; next != nullptr; next = next->earlier) {
+void pass_on(const ChainedAction& first, int signal, siginfo_t* info, void* context) {
+  for (const ChainedAction* next = &first; next != nullptr; next = next->earlier) {
     if (!is_llvms(next->action) && !call_and_keep_in_front(*next, signal, info, context)) return;
   }
   // What they went in front of is older than we are.
   if (const auto trip = trip_python.load()) trip(signal);
 }
 
-void on_signal(int signal, siginfo_t* info, void* context, const Underneath& next) {
+void on_signal(int signal, siginfo_t* info, void* context, const ChainedAction& next) {
   const int saved_errno = errno;
   // A handler of the program's between two layers may pass it on, and it counts only once.
-  const Underneath* outer = being_called.exchange(&next);
+  const ChainedAction* outer = being_called.exchange(&next);
   const bool is_new = signal == wanted.load() && (outer == nullptr || outer == &next);
   // LLVM may have gone in front of us a moment ago, and have run.
   if (is_self_raised(info)) mend_fault_handlers();
@@ -103,10 +155,8 @@ void install(int signal) {
   note_fault_handlers();
   go_in_front(signal, on_signal, SA_RESETHAND | SA_NODEFER);
   if (recording_pid.load() != getpid()) return;
-  const Underneath* next = under_front_layer(signal);
-  struct sigaction current {};
-  sigaction(signal, nullptr, &current);
-  if (current.sa_handler == SIG_IGN) {
+  const ChainedAction* next = under_front_layer(signal);
+  if (action_of(signal).sa_handler == SIG_IGN) {
     say_once(signal_name(signal) +
              " is ignored here, so it gives no dump; set dump_signal to another signal");
   } else if (next != nullptr && next->is_function() && !is_llvms(next->action)) {
@@ -117,12 +167,12 @@ void install(int signal) {
 }
 
 // Needs `changing_signal`.
-void use_signal(int signal, const Audience& told) {
+void use_signal(int signal, const RelayTargets& told) {
   // Two, so that a handler can be reading the one before.
-  static std::array<Audience, 2> audiences;
+  static std::array<RelayTargets, 2> targets;
   dump_signal_bell();  // constructed here, not in the handler
   trip_python.store(reinterpret_cast<int (*)(int)>(dlsym(RTLD_DEFAULT, "PyErr_SetInterruptEx")));
-  audience.store(&(audiences[audience.load() == audiences.data() ? 1 : 0] = told));
+  relay_targets.store(&(targets[relay_targets.load() == targets.data() ? 1 : 0] = told));
   const int old = wanted.exchange(signal);
   if (old != 0 && old != signal) step_back(old);
   if (signal != 0) install(signal);
@@ -149,7 +199,7 @@ void stand_by_for_dump_signal(int signal, const std::string& job) {
 void give_up_dump_signal() {
   const std::lock_guard lock(changing_signal);
   recording_pid.store(0);
-  use_signal(has_stood_by ? wanted.load() : 0, {audience.load()->jobs, false});
+  use_signal(has_stood_by ? wanted.load() : 0, {relay_targets.load()->jobs, false});
 }
 
 void check_dump_signal() {
@@ -168,6 +218,23 @@ DumpSignals take_dump_signals() { return {wanted.load(), arrived.exchange(0)}; }
 Bell& dump_signal_bell() {
   static auto* const bell = new Bell;
   return *bell;
+}
+
+RelayListener::RelayListener(std::string_view job) {
+  const LocalAddress address = relay_address(job);
+  for (int number = 0; number < kMostListeners && !socket_.take(address.numbered(number));)
+    ++number;
+}
+
+std::optional<RelayedSignal> RelayListener::take() const {
+  constexpr int kMostAtOnce = 1024;
+  std::optional<RelayedSignal> latest;
+  for (int count = 0; count < kMostAtOnce; ++count) {
+    const std::optional<LocalSocket::Datagram> datagram = socket_.receive();
+    if (!datagram) break;
+    latest = value_in<RelayedSignal>(datagram->bytes);
+  }
+  return latest;
 }
 
 }  // namespace contprof

@@ -1,14 +1,18 @@
-// kill -USR2 PID. The handler only sets a flag and rings a bell, so it works whatever the
-// thread that it interrupts is doing or holding. In a process with no ring it tells the job.
+// The dump signal, as in `kill -USR2 PID`, asks for a dump. The handler only sets a flag and rings
+// a bell, so it works whatever the thread that it interrupts is doing or holding. In a process with
+// no ring it tells the job.
 //
 // Any handler of the program's runs too, but is not allowed to end the process by raising the
 // signal again. An ignored signal stays ignored.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/background.h"
+#include "triggers/job/local_socket.h"
 
 namespace contprof {
 
@@ -33,5 +37,26 @@ struct DumpSignals {
 DumpSignals take_dump_signals();
 // Rings when it arrives. It is never destroyed, as a handler may be running at any time.
 Bell& dump_signal_bell();
+
+// A relay carries the dump signal from a process that has no ring, such as a launcher or an idle
+// child, to those of its job that have. The sender needs no thread, and holds no descriptor.
+
+struct RelayedSignal {
+  std::int32_t signal;
+  std::int32_t pid;
+  std::int64_t wall_ns;
+};
+
+// For one thread, which asks now and then.
+class RelayListener {
+ public:
+  explicit RelayListener(std::string_view job);
+
+  // The latest of those that have come since the last call.
+  std::optional<RelayedSignal> take() const;
+
+ private:
+  LocalSocket socket_;
+};
 
 }  // namespace contprof

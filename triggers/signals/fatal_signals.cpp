@@ -9,9 +9,8 @@
 #include <mutex>
 #include <new>
 
-#include "base/futex.h"
+#include "base/background.h"
 #include "base/process.h"
-#include "recorder/ring/thread_names.h"
 #include "recorder/sources/native_stacks/parking.h"
 #include "triggers/signals/dump_signal.h"
 #include "triggers/signals/handler_layers.h"
@@ -26,29 +25,29 @@ constexpr Ticks kTimeForDump = 10 * kTicksPerSecond;
 constexpr Ticks kTimeToDie = kTicksPerSecond;
 constexpr Ticks kLongestDying = kTimeToBeHeard + 2 * kTimeForDump;
 
-struct Watch {
+struct FatalState {
   std::mutex mutex;  // never taken in a handler
   std::atomic<pid_t> pid{0};
   std::atomic<bool> crashes{false};
   std::atomic<bool> sigterm{false};
   std::atomic<ControlBlock*> control_block{nullptr};
-  std::atomic<int> using_ring{0};  // handlers that are at the control_block or the path
+  std::atomic<int> using_ring{0};  // handlers that are at the control block or the path
   std::array<char, PATH_MAX> ring_path{};
 
-  // One handler at a time has a wish: from its claim of `busy` until it stops waiting.
+  // One handler at a time has a request: from its claim of `busy` until it stops waiting.
   std::atomic<bool> busy{false};
   Published<FatalSignal> cause{};
   std::atomic<bool> will_die{false};
   std::atomic<std::uint64_t> asked{0};
   std::atomic<std::uint64_t> heard{0};
-  std::atomic<std::uint64_t> granted{0};
+  std::atomic<std::uint64_t> answered{0};
   std::atomic<std::uint32_t> news{0};
   std::atomic<bool> has_dump{false};
   std::atomic<bool> has_taken_chance{false};
   std::atomic<Ticks> crash_handled_at{-kNever};
   std::atomic<Ticks> dying_until{0};
 };
-constinit Watch watch;
+constinit FatalState fatal_state;
 
 template <typename Condition>
 bool sleep_until_true(Ticks patience, Condition condition) {
@@ -61,21 +60,22 @@ bool sleep_until_true(Ticks patience, Condition condition) {
 }
 
 // In one long sleep, so that its stack can be read meanwhile.
-void wait_for_grant(std::uint64_t ticket, Ticks patience) {
+void wait_for_answer(std::uint64_t ticket, Ticks patience) {
   for (const Ticks deadline = now() + patience;;) {
-    const std::uint32_t seen = watch.news.load();
+    const std::uint32_t seen = fatal_state.news.load();
     const Ticks left = deadline - now();
-    if (left <= 0 || watch.granted.load() >= ticket || watch.control_block.load() == nullptr)
+    if (left <= 0 || fatal_state.answered.load() >= ticket ||
+        fatal_state.control_block.load() == nullptr)
       return;
-    wait_for_change(watch.news, seen, left);
+    wait_for_change(fatal_state.news, seen, left);
   }
 }
 
 template <typename Use>
 void with_ring(Use use) {
-  watch.using_ring.fetch_add(1);
-  if (ControlBlock* control_block = watch.control_block.load()) use(*control_block);
-  watch.using_ring.fetch_sub(1);
+  fatal_state.using_ring.fetch_add(1);
+  if (ControlBlock* control_block = fatal_state.control_block.load()) use(*control_block);
+  fatal_state.using_ring.fetch_sub(1);
 }
 
 void note_in_ring(const FatalSignal& cause) {
@@ -85,37 +85,39 @@ void note_in_ring(const FatalSignal& cause) {
 // The note is for a process that has changed its user, and so cannot remove the file.
 void give_up_ring() {
   note_in_ring({kEndedCleanly, this_thread_id(), now()});
-  with_ring([](ControlBlock& /*control_block*/) { unlink(watch.ring_path.data()); });
+  with_ring([](ControlBlock& /*control_block*/) { unlink(fatal_state.ring_path.data()); });
 }
 
 // An anonymous ring goes with its process, so a note in it is of no use.
 bool is_only_chance() {
-  return watch.ring_path[0] == '\0' && !watch.has_taken_chance.exchange(true);
+  return fatal_state.ring_path[0] == '\0' && !fatal_state.has_taken_chance.exchange(true);
 }
 
 // True if nothing more is to be had from the ring. With `parks`, the other threads stay parked.
-bool wish_for_dump(const FatalSignal& cause, bool will_die, bool parks) {
-  if (!sleep_until_true(kTimeForDump, [] { return !watch.busy.exchange(true); })) return false;
-  if (parks) native::park_threads(cause.signal, now() + kLongestDying);
+bool request_dump_and_wait(const FatalSignal& cause, bool will_die, bool parks) {
+  if (!sleep_until_true(kTimeForDump, [] { return !fatal_state.busy.exchange(true); }))
+    return false;
+  if (parks) native_stacks::park_threads(cause.signal, now() + kLongestDying);
   // One crash can come through several of our layers, or strike several threads.
   const bool is_crash = cause.signal != SIGTERM;
-  if (!is_crash || now() - watch.crash_handled_at.load() > 5 * kTimeToDie) {
-    watch.cause.try_store(cause);
-    watch.will_die.store(will_die);
-    watch.has_dump.store(false);
-    const std::uint64_t ticket = watch.asked.fetch_add(1) + 1;
+  if (!is_crash || now() - fatal_state.crash_handled_at.load() > 5 * kTimeToDie) {
+    fatal_state.cause.try_store(cause);
+    fatal_state.will_die.store(will_die);
+    fatal_state.has_dump.store(false);
+    const std::uint64_t ticket = fatal_state.asked.fetch_add(1) + 1;
     dump_signal_bell().ring();
-    wait_for_grant(ticket, kTimeToBeHeard);
-    if (watch.heard.load() >= ticket) wait_for_grant(ticket, kTimeForDump);
-    if (is_crash) watch.crash_handled_at.store(now());
+    wait_for_answer(ticket, kTimeToBeHeard);
+    if (fatal_state.heard.load() >= ticket) wait_for_answer(ticket, kTimeForDump);
+    if (is_crash) fatal_state.crash_handled_at.store(now());
   }
-  const bool has_dump = watch.has_dump.load();
-  watch.busy.store(false);
+  const bool has_dump = fatal_state.has_dump.load();
+  fatal_state.busy.store(false);
   return has_dump;
 }
 
 // The program's handler may end the process in a way that we do not see, and that is no kill.
-void call_sigterm_handler(const Underneath& next, bool is_saved, siginfo_t* info, void* context) {
+void call_sigterm_handler(const ChainedAction& next, bool is_saved, siginfo_t* info,
+                          void* context) {
   std::optional<FatalSignal> before;
   if (is_saved)
     with_ring([&](ControlBlock& control_block) { before = control_block.fatal.try_load(); });
@@ -125,7 +127,7 @@ void call_sigterm_handler(const Underneath& next, bool is_saved, siginfo_t* info
   if (may_note) note_in_ring({});
 }
 
-void on_fatal_signal(int signal, siginfo_t* info, void* context, const Underneath& next) {
+void on_fatal_signal(int signal, siginfo_t* info, void* context, const ChainedAction& next) {
   const int saved_errno = errno;
   const bool is_crash = signal != SIGTERM;
   // A handler over ours calls the one before it, where it would have ignored the default.
@@ -135,21 +137,21 @@ void on_fatal_signal(int signal, siginfo_t* info, void* context, const Underneat
   const bool is_doomed = will_die || (is_crash && next.is_faulthandler());
   // A JVM and its like take faults in their stride, so under those a fault is only noted.
   const bool is_final = is_doomed || signal == SIGABRT;
-  const bool is_watched =
-      watch.pid.load() == getpid() && (is_crash ? watch.crashes : watch.sigterm).load();
+  const bool is_watched = fatal_state.pid.load() == getpid() &&
+                          (is_crash ? fatal_state.crashes : fatal_state.sigterm).load();
   const FatalSignal cause{signal, this_thread_id(), now()};
   const bool is_ending = is_watched && is_final;
 
   if (is_watched && (is_crash || will_die)) note_in_ring(cause);
-  if (is_ending) watch.dying_until.store(now() + kLongestDying);
+  if (is_ending) fatal_state.dying_until.store(now() + kLongestDying);
   const bool is_saved = is_watched && (is_final || !is_crash || is_only_chance()) &&
-                        wish_for_dump(cause, will_die, /*parks=*/is_crash || will_die);
+                        request_dump_and_wait(cause, will_die, /*parks=*/is_crash || will_die);
   if (is_ending) {
     if (is_saved && is_doomed) give_up_ring();
-    watch.dying_until.store(now() + kTimeToDie);
+    fatal_state.dying_until.store(now() + kTimeToDie);
   }
   // Any other handler may let the process live, and need never return.
-  if (!is_doomed) native::unpark_threads();
+  if (!is_doomed) native_stacks::unpark_threads();
 
   errno = saved_errno;
   if (will_die) return die_by_default(signal, info);
@@ -158,8 +160,8 @@ void on_fatal_signal(int signal, siginfo_t* info, void* context, const Underneat
   struct sigaction after {};
   if (is_watched && sigaction(signal, nullptr, &after) == 0 && after.sa_handler != SIG_DFL) {
     note_in_ring({});  // it seems to have been dealt with
-    watch.dying_until.store(0);
-    native::unpark_threads();
+    fatal_state.dying_until.store(0);
+    native_stacks::unpark_threads();
   }
 }
 
@@ -167,15 +169,15 @@ void on_fatal_signal(int signal, siginfo_t* info, void* context, const Underneat
 
 void watch_fatal_signals(const FatalSettings& settings, bool keep_handlers) {
   dump_signal_bell();  // constructed here, not in the handler
-  const std::lock_guard lock(watch.mutex);
-  watch.control_block.store(nullptr);
-  sleep_until_true(kTimeToDie, [] { return watch.using_ring.load() == 0; });
-  watch.ring_path[settings.ring_path.copy(watch.ring_path.data(), PATH_MAX - 1)] = '\0';
-  watch.control_block.store(settings.control_block);
-  change_and_wake(watch.news);
-  watch.pid.store(getpid());
-  watch.crashes.store(settings.crashes);
-  watch.sigterm.store(settings.sigterm);
+  const std::lock_guard lock(fatal_state.mutex);
+  fatal_state.control_block.store(nullptr);
+  sleep_until_true(kTimeToDie, [] { return fatal_state.using_ring.load() == 0; });
+  fatal_state.ring_path[settings.ring_path.copy(fatal_state.ring_path.data(), PATH_MAX - 1)] = '\0';
+  fatal_state.control_block.store(settings.control_block);
+  change_and_wake(fatal_state.news);
+  fatal_state.pid.store(getpid());
+  fatal_state.crashes.store(settings.crashes);
+  fatal_state.sigterm.store(settings.sigterm);
   const auto set = [keep_handlers](int signal, bool wanted) {
     if (wanted) go_in_front(signal, on_fatal_signal);
     if (!wanted && !keep_handlers) step_back(signal);
@@ -185,17 +187,17 @@ void watch_fatal_signals(const FatalSettings& settings, bool keep_handlers) {
 }
 
 void rearm_fatal_signals() {
-  const std::lock_guard lock(watch.mutex);
+  const std::lock_guard lock(fatal_state.mutex);
   // A dying handler has just put the default back.
-  if (now() < watch.dying_until.load()) return;
-  if (watch.crashes.load()) go_in_front(SIGABRT, on_fatal_signal);
-  if (watch.sigterm.load()) go_in_front(SIGTERM, on_fatal_signal);
+  if (now() < fatal_state.dying_until.load()) return;
+  if (fatal_state.crashes.load()) go_in_front(SIGABRT, on_fatal_signal);
+  if (fatal_state.sigterm.load()) go_in_front(SIGTERM, on_fatal_signal);
 }
 
 void take_stranded_sigterm() {
   sigset_t signals;
   sigpending(&signals);
-  if (!watch.sigterm.load() || sigismember(&signals, SIGTERM) != 1 ||
+  if (!fatal_state.sigterm.load() || sigismember(&signals, SIGTERM) != 1 ||
       !main_thread_is_deaf_to(SIGTERM))
     return;
   // The program's handler may use its descriptors.
@@ -208,25 +210,25 @@ void take_stranded_sigterm() {
 }
 
 void forget_fatal_signals_after_fork() {
-  new (&watch) Watch;
-  native::forget_parking_after_fork();
+  new (&fatal_state) FatalState;
+  native_stacks::forget_parking_after_fork();
 }
 
 void wait_while_dying() {
-  sleep_until_true(kNever, [] { return now() >= watch.dying_until.load(); });
+  sleep_until_true(kNever, [] { return now() >= fatal_state.dying_until.load(); });
 }
 
-std::optional<FatalDumpRequest> take_last_wish() {
-  const std::uint64_t ticket = watch.asked.load();
-  if (watch.heard.exchange(ticket) == ticket) return std::nullopt;
-  return FatalDumpRequest{ticket, watch.cause.try_load().value_or(FatalSignal{}),
-                          watch.will_die.load()};
+std::optional<FatalDumpRequest> take_fatal_dump_request() {
+  const std::uint64_t ticket = fatal_state.asked.load();
+  if (fatal_state.heard.exchange(ticket) == ticket) return std::nullopt;
+  return FatalDumpRequest{ticket, fatal_state.cause.try_load().value_or(FatalSignal{}),
+                          fatal_state.will_die.load()};
 }
 
-void grant_last_wish(std::uint64_t ticket, bool has_dump) {
-  watch.has_dump.store(has_dump && ticket == watch.asked.load());
-  watch.granted.store(ticket);
-  change_and_wake(watch.news);
+void answer_fatal_dump_request(std::uint64_t ticket, bool has_dump) {
+  fatal_state.has_dump.store(has_dump && ticket == fatal_state.asked.load());
+  fatal_state.answered.store(ticket);
+  change_and_wake(fatal_state.news);
 }
 
 }  // namespace contprof

@@ -1,6 +1,6 @@
-// Crashes and SIGTERM. The handler parks the program's threads, asks the recorder's for a dump,
-// waits a bounded time for it, and then lets the signal do what it would have done. It allocates
-// nothing, takes no lock and unwinds nothing.
+// These handle crashes and SIGTERM. The handler parks the program's threads, asks the recorder's
+// for a dump, waits a bounded time for it, and then lets the signal do what it would have done. It
+// allocates nothing, takes no lock and unwinds nothing.
 #pragma once
 
 #include <cstdint>
@@ -38,7 +38,7 @@ struct FatalDumpRequest {
 };
 
 // For the monitor's thread. The dump signal's bell rings when there is one.
-std::optional<FatalDumpRequest> take_last_wish();
-void grant_last_wish(std::uint64_t ticket, bool has_dump);
+std::optional<FatalDumpRequest> take_fatal_dump_request();
+void answer_fatal_dump_request(std::uint64_t ticket, bool has_dump);
 
 }  // namespace contprof

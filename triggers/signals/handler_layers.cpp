@@ -17,9 +17,9 @@ namespace {
 constexpr std::size_t kLayers = 8;
 
 struct Layers {
-  std::array<Underneath, kLayers> underneath;
+  std::array<ChainedAction, kLayers> underneath;
   std::size_t used;
-  const Underneath* latest;
+  const ChainedAction* latest;
   std::atomic<LayerHandler> handler;
 };
 
@@ -51,22 +51,25 @@ bool is_in_interpreter(const struct sigaction& action) {
 
 }  // namespace
 
-const Underneath* under_front_layer(int signal) {
-  struct sigaction current {};
-  sigaction(signal, nullptr, &current);
-  const std::size_t layer = layer_of(current);
+struct sigaction action_of(int signal) {
+  struct sigaction action {};
+  sigaction(signal, nullptr, &action);
+  return action;
+}
+
+const ChainedAction* under_front_layer(int signal) {
+  const std::size_t layer = layer_of(action_of(signal));
   return layer != kLayers ? &layers_of[signal].underneath[layer] : nullptr;
 }
 
-void Underneath::call(int signal, siginfo_t* info, void* context) const {
+void ChainedAction::call(int signal, siginfo_t* info, void* context) const {
   if (!is_function()) return;
   (action.sa_flags & SA_SIGINFO) != 0 ? action.sa_sigaction(signal, info, context)
                                       : action.sa_handler(signal);
 }
 
 void go_in_front(int signal, LayerHandler handler, unsigned dropped_flags) {
-  struct sigaction current {};
-  sigaction(signal, nullptr, &current);
+  const struct sigaction current = action_of(signal);
   if (layer_of(current) != kLayers || current.sa_handler == SIG_IGN) return;
 
   Layers& layers = layers_of[signal];
@@ -91,7 +94,8 @@ void go_in_front(int signal, LayerHandler handler, unsigned dropped_flags) {
 }
 
 void step_back(int signal) {
-  if (const Underneath* next = under_front_layer(signal)) sigaction(signal, &next->action, nullptr);
+  if (const ChainedAction* next = under_front_layer(signal))
+    sigaction(signal, &next->action, nullptr);
 }
 
 bool is_self_raised(const siginfo_t* info) {

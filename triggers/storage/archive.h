@@ -1,3 +1,5 @@
+// The Archive puts dumps in the dump folder, with all that goes with that: the name, dump_max,
+// on_dump, the counts and the line on stderr. Any of the recorder's own threads may use it.
 #pragma once
 
 #include <sys/types.h>
@@ -33,8 +35,6 @@ inline std::atomic<void (*)(const std::string& path)> dump_listener{nullptr};
 // The same from one run of a program to the next, and for no other program. Not 0.
 inline std::atomic<std::uint64_t> dump_listener_id{0};
 
-// The dump folder, and all that goes with putting a file there: its name, dump_max, on_dump, the
-// counts and the line on stderr. For any of the recorder's own threads.
 class Archive {
  public:
   Archive(DumpSettings settings, const std::string& on_dump, std::string job = {})

@@ -1,18 +1,43 @@
+// A DumpCommand runs on_dump as a shell command. A few run at a time, so one that hangs cannot pile
+// up.
 #pragma once
 
+#include <sys/types.h>
+
+#include <atomic>
 #include <deque>
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/background.h"
 #include "base/clock.h"
-#include "triggers/storage/detached_process.h"
 
 namespace contprof {
 
-// on_dump, as a shell command. A few run at a time, so one that hangs cannot pile up.
+// A shell command that is no child of this process, so the host gets no SIGCHLD for it and its
+// wait() never returns a stranger. It shares only stderr with us, and can outlive us.
+class DetachedProcess {
+ public:
+  // `argument` is the command's $1. Throws std::system_error.
+  DetachedProcess(const std::string& command, const std::string& argument,
+                  const std::vector<std::string>& environment);
+
+  // Its exit status as a shell gives it, once it has ended.
+  std::optional<int> poll() const;
+  void kill() const;
+
+ private:
+  void read_status(int pipe);
+
+  pid_t pid_ = 0;
+  std::atomic<int> status_{-1};
+  BackgroundThread thread_;  // has the program's stderr, and the pipe that the status comes by
+};
+
 class DumpCommand {
  public:
   // Empty for none. Call it on a thread of the program's, as it copies the environment.

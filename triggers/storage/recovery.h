@@ -1,4 +1,5 @@
-// What killed processes leave behind.
+// A Recovery turns the rings that this user's killed processes have left in a folder into dumps,
+// and frees them. With no folder it does nothing.
 #pragma once
 
 #include <memory>
@@ -9,8 +10,6 @@
 
 namespace contprof {
 
-// Turns this user's dead rings in a folder into dumps, and frees them. With no folder it does
-// nothing.
 class Recovery {
  public:
   // Waits a few seconds for that, since a new ring may need their room, and the process may soon

@@ -11,7 +11,7 @@
 #include "dump/stream/lane_stream.h"
 #include "recorder/ring/follower.h"
 #include "recorder/ring/group_table.h"
-#include "recorder/ring/open_reader.h"
+#include "recorder/ring/snapshot.h"
 #include "recorder/ring/thread_names.h"
 
 namespace contprof {
@@ -135,9 +135,7 @@ class Streamer::Work {
       if (!group.ranks.empty()) round_.info.groups[group.name] = std::move(group.ranks);
     }
     round_.info.threads = read_thread_names(ring_->view());
-    for (const Source* source : sources_) {
-      round_.info.sources[std::string(source->name())] = source->status();
-    }
+    round_.info.sources = statuses_of(sources_);
   }
 
   void describe_losses() {
@@ -157,7 +155,7 @@ class Streamer::Work {
     });
     const bool is_whole = count_missed(lane, /*ends_round=*/true) == 0 && !abandoned_.load();
     describe_losses();
-    const LaneStream::Outcome outcome = lane.files.end_round(is_whole);
+    const LaneStream::RoundResult outcome = lane.files.end_round(is_whole);
     ring_->count(Loss::kStreamDropped, outcome.dropped);
     if (!outcome.failure.empty()) {
       warn("events are not streamed to " + folder() + ": " + outcome.failure +
@@ -225,7 +223,7 @@ class Streamer::Work {
   std::atomic<bool> abandoned_{false};
 
   mutable std::mutex mutex_;  // guards the three below, and is never held on the disk
-  LaneStream::Outcome totals_;
+  LaneStream::RoundResult totals_;
   std::uint64_t files_deleted_ = 0;
   Ticks saved_until_ = round_end_;
 

@@ -1,3 +1,5 @@
+// A Streamer copies all that is written to the ring from now on into rotating files. The ring is
+// its only buffer, so a slow disk costs events, which are counted, and never memory.
 #pragma once
 
 #include <cstdint>
@@ -11,8 +13,6 @@
 
 namespace contprof {
 
-// Continuous mode: copies all that is written to the ring from now on into rotating files. The
-// ring is its only buffer, so a slow disk costs events, which are counted, and never memory.
 class Streamer {
  public:
   // Does not touch the disk.

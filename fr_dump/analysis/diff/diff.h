@@ -1,4 +1,4 @@
-// fr-dump --diff: two recordings side by side, by op and kernel.
+// A Comparison is what `fr-dump --diff` shows: two recordings side by side, by op and kernel.
 #pragma once
 
 #include <array>
@@ -8,8 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "base/string_map.h"
+#include "fr_dump/analysis/page.h"
 #include "fr_dump/model/recording.h"
+#include "fr_dump/model/totals_by_name.h"
 
 namespace contprof::diff {
 
@@ -17,6 +18,7 @@ enum class Kind : std::uint8_t { kOp, kKernel, kCollective, kSpan };
 inline constexpr std::size_t kKindCount = 4;
 
 struct Totals {
+  std::string name;
   // Where max_overhead left gaps, all of these are scaled up to the whole time.
   double count = 0;
   double ms = 0;
@@ -36,13 +38,13 @@ struct Side {
   double ops_recorded_share = 1;           // the least of its processes
   std::array<bool, kKindCount> is_seen{};  // max_overhead did not leave out all of that kind
   std::vector<std::string> notes;          // on what was not counted
-  std::array<StringMap<Totals>, kKindCount> by_name;
+  std::array<TotalsByName<Totals>, kKindCount> by_name;
 
   double per_step(double amount) const { return amount / static_cast<double>(steps); }
 };
 
 // Steps are looked for in `unfiltered`, as a selection by name or category leaves them out.
-Side add_up(std::string input, std::span<Process> processes, std::span<Process> unfiltered);
+Side add_up(std::string input, std::span<Recording> processes, std::span<Recording> unfiltered);
 
 struct Change {
   std::string_view name;
@@ -65,7 +67,7 @@ struct Comparison {
   std::array<std::vector<Change>, kKindCount> changes;  // largest first
 };
 
-std::string as_text(const Comparison& comparison);
+void add_text(Page& page, const Comparison& comparison);
 std::string as_json(const Comparison& comparison);
 
 }  // namespace contprof::diff

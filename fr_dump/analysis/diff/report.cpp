@@ -6,6 +6,7 @@
 #include "dump/json.h"
 #include "fr_dump/analysis/diff/diff.h"
 #include "fr_dump/analysis/page.h"
+#include "fr_dump/model/wording.h"
 
 namespace contprof::diff {
 namespace {
@@ -39,7 +40,7 @@ void describe_side(Page& page, std::string_view label, const Side& side) {
   std::string text = side.input;
   if (side.processes > 1) text += fmt::format(", {} processes added up", side.processes);
   if (side.steps != 0) {
-    text += fmt::format(", {} {} of {}", side.steps, side.steps == 1 ? "step" : "steps",
+    text += fmt::format(", {} of {}", counted(side.steps, "step"),
                         format_ms(side.per_step(side.steps_ms)));
   }
   page.row(label, text);
@@ -48,13 +49,15 @@ void describe_side(Page& page, std::string_view label, const Side& side) {
 
 void add_table(Page& page, const Comparison& all, std::size_t kind) {
   constexpr std::size_t kMostRows = 20;
-  constexpr std::size_t kLongestName = 100;
+
   const std::vector<Change>& changes = all.changes[kind];
   if (changes.empty()) return;
   page.heading(std::string(kKindNames[kind].title) + (all.is_per_step ? ", per step" : ""));
-  constexpr std::string_view kRow = "  {:>9} {:>9} {:>8} {:>8} {:>8} {:>8} {:>8} {:>8}  {}";
-  page.line(fmt::format(kRow, "change", "", "total A", "total B", "count A", "count B", "mean A",
-                        "mean B", "name"));
+  constexpr std::string_view kRow = " {:>9} {:>8} {:>8} {:>8} {:>8} {:>8} {:>8}  {}";
+  page.timed(
+      "change",
+      fmt::format(kRow, "", "total A", "total B", "count A", "count B", "mean A", "mean B", "name"),
+      /*style=*/"");
   const auto count = [&all](const Side& side, const Totals& totals) {
     if (!all.is_per_step) return std::to_string(std::llround(totals.count));
     const double per_step = side.per_step(totals.count_in_steps);
@@ -64,11 +67,13 @@ void add_table(Page& page, const Comparison& all, std::size_t kind) {
     return totals.count != 0 ? format_ms(ms) : "-";
   };
   for (const Change& one : std::span(changes).first(std::min(changes.size(), kMostRows))) {
-    page.line(fmt::format(kRow, signed_ms(one.ms()), relative_change(one), time(one.a, one.a_ms),
-                          time(one.b, one.b_ms), count(all.a, one.a), count(all.b, one.b),
-                          time(one.a, one.a.mean_ms()), time(one.b, one.b.mean_ms()),
-                          std::string(cut_utf8(one.name, kLongestName)) +
-                              (one.name.size() > kLongestName ? "..." : "")));
+    page.timed(signed_ms(one.ms()),
+               fmt::format(kRow, relative_change(one), time(one.a, one.a_ms), time(one.b, one.b_ms),
+                           count(all.a, one.a), count(all.b, one.b), time(one.a, one.a.mean_ms()),
+                           time(one.b, one.b.mean_ms()), short_text(one.name)),
+               one.ms() > 0   ? Page::kWorse
+               : one.ms() < 0 ? Page::kBetter
+                              : "");
   }
   if (changes.size() > kMostRows) {
     page.line(
@@ -80,9 +85,7 @@ void add_side(Json& json, std::string_view key, const Side& side) {
   json.key(key).open('{').field("input", side.input).field("processes", side.processes);
   json.field("steps", side.steps).field("ops_recorded_share", side.ops_recorded_share);
   if (side.steps != 0) json.field("step_ms", side.per_step(side.steps_ms));
-  json.key("notes").open('[');
-  for (const std::string& note : side.notes) json.value(note);
-  json.close(']').close('}');
+  json.field("notes", side.notes).close('}');
 }
 
 void add_totals(Json& json, std::string_view key, const Totals& totals, const Side* by_step) {
@@ -98,8 +101,7 @@ void add_totals(Json& json, std::string_view key, const Totals& totals, const Si
 
 void add_change(Json& json, const Change& change, const Comparison& all) {
   json.open('{').field("name", change.name).field("change_ms", change.ms());
-  const std::optional<double> percent = change.percent();
-  percent ? json.field("change_percent", *percent) : json.key("change_percent").raw("null");
+  json.field("change_percent", change.percent());
   const bool is_in_both = change.a.count != 0 && change.b.count != 0;
   json.key("only_in").raw(is_in_both ? "null" : change.a.count != 0 ? "\"a\"" : "\"b\"");
   add_totals(json, "a", change.a, all.is_per_step ? &all.a : nullptr);
@@ -109,9 +111,9 @@ void add_change(Json& json, const Change& change, const Comparison& all) {
 
 }  // namespace
 
-std::string as_text(const Comparison& comparison) {
+void add_text(Page& page, const Comparison& comparison) {
   const auto& [a, b, is_per_step, changes] = comparison;
-  Page page;
+
   describe_side(page, "A", a);
   describe_side(page, "B", b);
   if (is_per_step) {
@@ -126,7 +128,6 @@ std::string as_text(const Comparison& comparison) {
   }
   if (!has_any && a.ops_recorded_share > 0 && b.ops_recorded_share > 0)
     page.heading("Neither has any finished ops, kernels, collectives or spans.");
-  return page.take();
 }
 
 std::string as_json(const Comparison& comparison) {

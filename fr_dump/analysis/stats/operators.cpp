@@ -2,13 +2,13 @@
 
 #include "recorder/args.h"
 
-namespace contprof::views {
+namespace contprof::stats {
 namespace {
 
 constexpr std::size_t kOpRows = 300;
 
 template <typename Row>
-TopRows<Row> most_telling_ops(const NamedRows<Row>& table) {
+TopRows<Row> most_telling_ops(const TotalsByName<Row>& table) {
   OpRow most;
   for (const OpRow& row : table.rows()) {
     most.self_ms = std::max(most.self_ms, row.self_ms);
@@ -30,28 +30,31 @@ TopRows<Row> most_telling_ops(const NamedRows<Row>& table) {
 
 template <typename Change>
 void OperatorTable::change(std::uint32_t row, const Change& apply) {
+  if (row == kNoRow) return;
   if ((row & kShaped) == 0) return apply(by_name_[row]);
   ShapeRow& shaped = by_shape_[row & ~kShaped];
   apply(shaped);
   apply(by_name_[shaped.name_row]);
 }
 
-void OperatorTable::add(const Event& op, PieceSorter& sorter) {
+void OperatorTable::add_op(const Event& op, IntervalSorter& sorter) {
   const bool nests = (op.flags & kOverlapping) == 0;
-  Piece piece{op.start_ns, op.end_ns, nests ? Piece::Kind::kOp : Piece::Kind::kLooseOp};
-  piece.place = op.tid;
-  piece.link = ++ordinal_;
-  piece.row = UINT32_MAX;
-  if (covered_.touches(op.start_ns, op.end_ns)) {
-    const double ms = in_ms(covered_.ns_within(op.start_ns, op.end_ns));
-    piece.row = by_name_.index_of(op.name, ms);
-    if (!op.args.empty()) piece.row = row_with_args(op, piece.row, ms);
-    change(piece.row, [ms](OpRow& row) {
+  OpOrLaunch slice{{time_of(op), nesting_order(op, ++ordinal_), op.tid}};
+  if (covered_.meets(slice.time)) {
+    const double ms = covered_.ms_within(slice.time);
+    slice.row = by_name_.index_of(op.name, ms);
+    if (!op.args.empty()) slice.row = row_with_args(op, slice.row, ms);
+    change(slice.row, [ms](OpRow& row) {
       row.add(ms);
       row.self_ms += ms;
     });
   }
-  sorter.add(piece);
+  nests ? slices_.add(slice) : sorter.add({op.start_ns, op.end_ns, Interval::Kind::kOp, op.tid});
+}
+
+void OperatorTable::add_work(const Event& work, bool uses_tensor_cores) {
+  links_.add(work);
+  uses_tensor_cores_.push_back(uses_tensor_cores);
 }
 
 std::uint32_t OperatorTable::row_with_args(const Event& op, std::uint32_t name_row, double ms) {
@@ -73,7 +76,7 @@ std::uint32_t OperatorTable::row_with_args(const Event& op, std::uint32_t name_r
     key_.assign(op.name).append(1, '\0').append(args.shapes).append(args.types);
     const std::uint32_t index = by_shape_.index_of(key_, ms);
     ShapeRow& shaped = by_shape_[index];
-    if (shaped.name == kFurtherNames) {
+    if (by_shape_.is_shared(shaped)) {
       shaped.add(ms);
     } else {
       row = index | kShaped;
@@ -91,50 +94,34 @@ std::uint32_t OperatorTable::row_with_args(const Event& op, std::uint32_t name_r
   return row;
 }
 
-std::vector<OperatorTable::OpenOp>& OperatorTable::open_around(const Piece& piece) {
-  if (open_.size() > threads_until_tidying_) {
-    std::erase_if(open_, [&piece](const auto& thread) {
-      return thread.second.empty() || thread.second.front().end_ns <= piece.start_ns;
-    });
-    threads_until_tidying_ = 2 * open_.size() + 1024;
+void OperatorTable::nest(IntervalSorter& sorter) {
+  links_.join();
+  const SpillVector<GpuLinks::Work>& works = links_.works();
+  for (std::uint32_t i = 0; i < works.size(); ++i) {
+    const GpuLinks::Call* call = links_.launch_of(works[i]);
+    if (call != nullptr)
+      slices_.add({{{call->start_ns, call->end_ns}, i, call->tid, /*nests=*/false}});
   }
-  std::vector<OpenOp>& open = open_[piece.place];
-  while (!open.empty() && open.back().end_ns <= piece.start_ns) open.pop_back();
-  return open;
-}
-
-OperatorTable::Launch& OperatorTable::launch_of(const Piece& piece) {
-  // A stream queues only about a thousand launches.
-  constexpr std::size_t kRemembered = 1 << 19;
-  launches_.resize(kRemembered);
-  return launches_[piece.link % kRemembered];
-}
-
-void OperatorTable::sweep(const Piece& piece) {
-  if (piece.kind == Piece::Kind::kOp && piece.row != UINT32_MAX) {
-    std::vector<OpenOp>& open = open_around(piece);
-    std::int64_t end_ns = piece.end_ns;
-    if (!open.empty()) {
-      end_ns = std::min(end_ns, open.back().end_ns);
-      const double ms = in_ms(covered_.ns_within(piece.start_ns, end_ns));
-      change(open.back().row, [ms](OpRow& row) { row.self_ms -= ms; });
+  slices_.drain([&](const OpOrLaunch& slice) {
+    const OpOrLaunch* parent = slices_.innermost();
+    if (parent == nullptr) {
+      if (slice.nests)
+        sorter.add({slice.time.begin_ns, slice.time.end_ns, Interval::Kind::kOp, slice.tid});
+    } else if (slice.nests) {
+      const double ms = covered_.ms_within(slice.time.within(parent->time));
+      change(parent->row, [ms](OpRow& row) { row.self_ms -= ms; });
+    } else {
+      const double ms = to_ms(works[slice.order].end_ns - works[slice.order].start_ns);
+      change(parent->row, [&](OpRow& row) {
+        row.gpu_ms += ms;
+        if (uses_tensor_cores_[slice.order]) row.tensor_core_ms += ms;
+      });
     }
-    open.push_back({end_ns, piece.row});
-  } else if (piece.kind == Piece::Kind::kCudaCall) {
-    const std::vector<OpenOp>& open = open_around(piece);
-    if (!open.empty()) launch_of(piece) = {piece.link, open.back().row};
-  } else if (piece.is_gpu_work()) {
-    const Launch& launch = launch_of(piece);
-    if (launch.correlation != piece.link || launch.row == UINT32_MAX) return;
-    const double ms = in_ms(piece.end_ns - piece.start_ns);
-    change(launch.row, [&](OpRow& row) {
-      row.gpu_ms += ms;
-      if (piece.uses_tensor_cores) row.tensor_core_ms += ms;
-    });
-  }
+  });
 }
 
-Operators OperatorTable::finish() {
+Operators OperatorTable::finish(IntervalSorter& sorter) {
+  nest(sorter);
   Operators operators;
   for (const OpRow& row : by_name_.rows()) {
     operators.count += row.count;
@@ -144,11 +131,11 @@ Operators OperatorTable::finish() {
   TopRows<ShapeRow> shaped = most_telling_ops(by_shape_);
   operators.by_shape.of = shaped.of;
   for (ShapeRow& row : shaped.rows) {
-    if (row.name == kFurtherNames) continue;  // which has no self time
+    if (row.shapes.empty()) continue;  // it is the shared row, which has no self time
     row.name = by_name_[row.name_row].name;
     operators.by_shape.rows.push_back(static_cast<const OpRow&>(row));
   }
   return operators;
 }
 
-}  // namespace contprof::views
+}  // namespace contprof::stats

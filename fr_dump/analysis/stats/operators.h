@@ -1,13 +1,12 @@
-// Ops by name and by input shape.
+// An OperatorTable adds up ops by name and by input shape.
 #pragma once
 
-#include <unordered_map>
-
-#include "fr_dump/analysis/stats/covered_time.h"
-#include "fr_dump/analysis/stats/pieces.h"
+#include "fr_dump/analysis/stats/sweep_line.h"
+#include "fr_dump/model/gpu_links.h"
+#include "fr_dump/model/slice_stream.h"
 #include "fr_dump/model/totals_by_name.h"
 
-namespace contprof::views {
+namespace contprof::stats {
 
 struct OpRow : Timing {
   std::string shapes;  // with `types`, only in the table by shape
@@ -28,41 +27,39 @@ struct Operators {
 
 class OperatorTable {
  public:
-  explicit OperatorTable(const CoveredTime& covered) : covered_(covered) {}
+  explicit OperatorTable(const IntervalSet& covered) : covered_(covered) {}
 
-  void add(const Event& op, PieceSorter& sorter);
-  void sweep(const Piece& piece);
-  Operators finish();
+  void add_op(const Event& op, IntervalSorter& sorter);
+  void add_call(const Event& call) { links_.add(call); }
+  void add_work(const Event& work, bool uses_tensor_cores);
+  // It gives `sorter` the outermost ops.
+  Operators finish(IntervalSorter& sorter);
 
  private:
   static constexpr std::uint32_t kShaped = 1U << 31;  // marks a row of the table by shape
+  static constexpr std::uint32_t kNoRow = UINT32_MAX;
 
   struct ShapeRow : OpRow {
     std::uint32_t name_row = 0;
   };
-  struct OpenOp {
-    std::int64_t end_ns;
-    std::uint32_t row;
-  };
-  struct Launch {
-    std::uint32_t correlation = 0;
-    std::uint32_t row = UINT32_MAX;
+  // A launch does not nest, and its order is the index of its work.
+  struct OpOrLaunch : Slice {
+    std::uint32_t row = kNoRow;
   };
 
   template <typename Change>
   void change(std::uint32_t row, const Change& apply);
   std::uint32_t row_with_args(const Event& op, std::uint32_t name_row, double ms);
-  std::vector<OpenOp>& open_around(const Piece& piece);
-  Launch& launch_of(const Piece& piece);
+  void nest(IntervalSorter& sorter);
 
-  const CoveredTime& covered_;
-  NamedRows<OpRow> by_name_;
-  NamedRows<ShapeRow> by_shape_;  // named by the op, its shapes and its types
+  const IntervalSet& covered_;
+  TotalsByName<OpRow> by_name_;
+  TotalsByName<ShapeRow> by_shape_;  // named by the op, its shapes and its types
   std::string key_;
-  std::uint32_t ordinal_ = 0;
-  std::unordered_map<std::uint32_t, std::vector<OpenOp>> open_;  // by thread
-  std::size_t threads_until_tidying_ = 1024;
-  std::vector<Launch> launches_;  // the latest
+  std::int64_t ordinal_ = 0;
+  SliceStream<OpOrLaunch> slices_{{.memory_bytes = std::size_t{32} << 20}};
+  GpuLinks links_;
+  SpillVector<bool> uses_tensor_cores_;  // by work
 };
 
-}  // namespace contprof::views
+}  // namespace contprof::stats

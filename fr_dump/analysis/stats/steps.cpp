@@ -2,13 +2,14 @@
 
 #include <tuple>
 
-namespace contprof::views {
+#include "dump/events.h"
+
+namespace contprof::stats {
 namespace {
 
 // Whether they share most of the shorter one.
 bool mostly_coincide(const Period& a, const Period& b) {
-  const Period shared{std::max(a.begin_ns, b.begin_ns), std::min(a.end_ns, b.end_ns)};
-  return 2 * shared.seconds() > std::min(a.seconds(), b.seconds());
+  return 2 * a.within(b).seconds() > std::min(a.seconds(), b.seconds());
 }
 
 }  // namespace
@@ -25,27 +26,21 @@ void StepTime::add(const StepTime& other, double weight) {
   gc_ms += weight * other.gc_ms;
 }
 
-bool is_step(const Event& event) {
-  return event.category == Category::kStep ||
-         (event.category == Category::kAnnotation && event.name.starts_with("ProfilerStep#"));
-}
-
-void StepTable::add(const Event& range, PieceSorter& sorter) {
+void StepTable::add(const Event& range, IntervalSorter& sorter) {
   constexpr std::size_t kMostUnits = 1 << 16;
   const bool steps = is_step(range);
-  // The step left open when a loop ends is no step.
-  if (steps && (range.flags & kUnfinished) != 0) return;
-  const double ms = in_ms(range.end_ns - range.start_ns);
+
+  const double ms = time_of(range).ms();
   if (!steps && (range.flags & kOverlapping) != 0) return names_.at(range.name, ms).add(ms);
   const Unit unit{steps ? kStepRow : names_.index_of(range.name, ms), range.tid};
   if (ms_by_unit_.size() >= (steps ? 2 : 1) * kMostUnits && !ms_by_unit_.contains(unit)) return;
   ms_by_unit_[unit] += ms;
-  sorter.add({range.start_ns, range.end_ns, Piece::Kind::kUnit, false, range.tid, unit.first});
+  sorter.add({range.start_ns, range.end_ns, Interval::Kind::kUnit, range.tid, unit.first});
 }
 
-void StepTable::begin_sweep(const CoveredTime& covered, bool has_gpu_work) {
+void StepTable::begin_sweep(Period window, bool has_budget_gaps, bool has_gpu_work) {
   steps_.is_of_gpu = has_gpu_work;
-  has_budget_gaps_ = covered.share_within_budget < 1;
+  has_budget_gaps_ = has_budget_gaps;
   std::tuple<bool, bool, double> best;
   for (const auto& [unit, ms] : ms_by_unit_) {
     const bool steps = unit.first == kStepRow;
@@ -53,55 +48,55 @@ void StepTable::begin_sweep(const CoveredTime& covered, bool has_gpu_work) {
     const std::tuple rank(steps, name == interest_.span, ms);
     // Requests that share a thread, as under asyncio, cannot divide its time between them.
     const bool shares_thread = !steps && names_[unit.first].total_ms > ms / 10;
-    if (name == kFurtherNames || shares_thread || rank <= best) continue;
+    if ((!steps && names_.is_shared(names_[unit.first])) || shares_thread || rank <= best) continue;
     best = rank;
     unit_ = unit;
     steps_.unit = name;
     steps_.tid = unit.second;
   }
   if (unit_) return;
-  step_ = covered.window;
+  step_ = window;
   time_ = {step_.begin_ns, 1};
 }
 
-void StepTable::sweep(const Piece& piece) {
-  using Kind = Piece::Kind;
-  const bool is_op = piece.kind == Kind::kOp || piece.kind == Kind::kLooseOp;
-  if (piece.kind == Kind::kCudaCall || (is_op && steps_.is_of_gpu)) return;
-  if ((is_op || piece.kind == Kind::kLoaderWait) && unit_ && piece.place != unit_->second) return;
-  advance(piece.start_ns);
-  if (piece.kind != Kind::kUnit) return sweep_.add(piece);
-  if (unit_ != Unit{piece.row, piece.place} || piece.end_ns <= step_.end_ns) return;
+void StepTable::sweep(const Interval& interval) {
+  using Kind = Interval::Kind;
+  const bool is_op = interval.kind == Kind::kOp;
+  if (is_op && steps_.is_of_gpu) return;
+  if ((is_op || interval.kind == Kind::kLoaderWait) && unit_ && interval.place != unit_->second)
+    return;
+  advance(interval.start_ns);
+  if (interval.kind != Kind::kUnit) return sweep_.add(interval);
+  if (unit_ != Unit{interval.row, interval.place} || interval.end_ns <= step_.end_ns) return;
   // Rounding can make a step begin a little before the last one ends.
   advance(step_.end_ns);
   close_step();
-  step_ = {piece.start_ns, piece.end_ns};
-  time_ = {piece.start_ns, 1};
+  step_ = {interval.start_ns, interval.end_ns};
+  time_ = {interval.start_ns, 1};
 }
 
 void StepTable::advance(std::int64_t ns) {
   sweep_.advance(ns, [this](std::int64_t begin_ns, std::int64_t end_ns) {
     const std::int64_t inside = std::min(end_ns, step_.end_ns) - std::max(begin_ns, step_.begin_ns);
     if (inside <= 0) return;
-    count(in_ms(inside), time_);
-    if (has_budget_gaps_ && !is_in_incident()) count_for_usual(in_ms(inside));
+    count(to_ms(inside), time_);
+    if (has_budget_gaps_ && !is_in_incident()) count_for_usual(to_ms(inside));
   });
 }
 
 // Where kernels are recorded, they tell when NCCL was at work, and its calls only seem to.
 bool StepTable::is_in_collective() const {
-  using Kind = Piece::Kind;
+  using Kind = Interval::Kind;
   const bool has_kernels = steps_.is_of_gpu && !sweep_.is_on(Kind::kGpuGap);
   return sweep_.is_on(Kind::kCollective) || (!has_kernels && sweep_.is_on(Kind::kNcclCall));
 }
 
 void StepTable::count(double ms, StepTime& time) const {
-  using Kind = Piece::Kind;
+  using Kind = Interval::Kind;
   const bool loads = sweep_.is_on(Kind::kLoaderWait);
   // Ops inside a DataLoader's call prepare the batch.
-  const bool computes = steps_.is_of_gpu
-                            ? sweep_.is_on(Kind::kComputeKernel)
-                            : !loads && (sweep_.is_on(Kind::kOp) || sweep_.is_on(Kind::kLooseOp));
+  const bool computes =
+      steps_.is_of_gpu ? sweep_.is_on(Kind::kComputeKernel) : !loads && sweep_.is_on(Kind::kOp);
   if (sweep_.is_on(Kind::kGc) && !computes) time.gc_ms += ms;
   if (computes) {
     time.compute_ms += ms;
@@ -122,7 +117,7 @@ bool StepTable::is_in_incident() const {
 }
 
 void StepTable::count_for_usual(double ms) {
-  using Kind = Piece::Kind;
+  using Kind = Interval::Kind;
   Circumstance& now =
       circumstances_[(sweep_.is_on(Kind::kLoaderWait) ? 1 : 0) + (is_in_collective() ? 2 : 0) +
                      (sweep_.is_on(Kind::kGc) ? 4 : 0)];
@@ -175,4 +170,4 @@ Steps StepTable::finish() {
   return std::move(steps_);
 }
 
-}  // namespace contprof::views
+}  // namespace contprof::stats

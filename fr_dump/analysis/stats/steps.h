@@ -1,4 +1,4 @@
-// Where the time of a step goes.
+// A StepTable says where the time of a step goes.
 #pragma once
 
 #include <array>
@@ -6,11 +6,10 @@
 #include <optional>
 #include <string>
 
-#include "fr_dump/analysis/stats/covered_time.h"
-#include "fr_dump/analysis/stats/sweep.h"
+#include "fr_dump/analysis/stats/sweep_line.h"
 #include "fr_dump/model/totals_by_name.h"
 
-namespace contprof::views {
+namespace contprof::stats {
 
 // Of one step, or of several together. Each moment counts for one part.
 struct StepTime {
@@ -49,17 +48,14 @@ struct Interest {
   std::int64_t from_ns = 0;  // what ends earlier is left out
 };
 
-// torch.profiler's steps can come as annotations.
-bool is_step(const Event& event);
-
 class StepTable {
  public:
   explicit StepTable(Interest interest) : interest_(std::move(interest)) {}
 
   // A step or a span.
-  void add(const Event& range, PieceSorter& sorter);
-  void begin_sweep(const CoveredTime& covered, bool has_gpu_work);
-  void sweep(const Piece& piece);
+  void add(const Event& range, IntervalSorter& sorter);
+  void begin_sweep(Period window, bool has_budget_gaps, bool has_gpu_work);
+  void sweep(const Interval& interval);
   Steps finish();
 
  private:
@@ -81,10 +77,10 @@ class StepTable {
   void close_step();
 
   Interest interest_;
-  NamedRows<Timing> names_;  // each with those of its spans that overlap others
+  TotalsByName<> names_;  // each with those of its spans that overlap others
   std::map<Unit, double> ms_by_unit_;
   std::optional<Unit> unit_;
-  Sweep sweep_;
+  SweepLine sweep_;
   Period step_;
   StepTime time_;
   StepTime outside_incident_;
@@ -94,4 +90,4 @@ class StepTable {
   Steps steps_;
 };
 
-}  // namespace contprof::views
+}  // namespace contprof::stats

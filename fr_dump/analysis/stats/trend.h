@@ -1,12 +1,16 @@
+// A Trend is values over time, few enough to plot.
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
-namespace contprof::views {
+#include "fr_dump/model/totals_by_name.h"
+#include "recorder/event.h"
 
-// Values over time, few enough to plot.
+namespace contprof::stats {
+
 struct Trend {
   struct Point {
     std::int64_t time_ns = 0;
@@ -46,4 +50,16 @@ class TrendBuilder {
   std::uint64_t random_ = 0;
 };
 
-}  // namespace contprof::views
+// Each counter over time. Those of memory come first, and have room of their own.
+class CounterTable {
+ public:
+  void add(const Event& counter);
+  // `of` counts one for all those that found no room.
+  TopRows<Trend> finish();
+
+ private:
+  std::map<std::string, TrendBuilder, std::less<>> trends_;
+  bool has_more_ = false;
+};
+
+}  // namespace contprof::stats

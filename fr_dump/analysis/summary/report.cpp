@@ -7,111 +7,136 @@
 #include "base/text.h"
 #include "dump/json.h"
 #include "fr_dump/analysis/summary/summary.h"
-#include "fr_dump/model/extent_text.h"
 
-namespace contprof {
+namespace contprof::summary {
 namespace {
 
 // Of more processes than this in a distributed job, the text tells of only a few.
 constexpr std::size_t kMostInFull = 8;
 
-Summary summary_of(Process& process, bool with_views = false) {
+Summary summary_of(Recording& process, bool with_stats = false) {
   Summary summary;
-  process.with_source([&](StoredSource& source) { summary = summarize(source, with_views); });
+  process.with_source([&](StoredSource& source) { summary = summarize(source, with_stats); });
   return summary;
 }
 
-void add_process(Json& json, const Process& process, const Summary& summary) {
+void add_process(Json& json, const Recording& process, const Summary& summary) {
   add_fields(json, summary, process.path(), process.warnings());
-  if (process.extent()) add_fields(json, *process.extent());
+  if (process.coverage().is_cut) add_fields(json, process.coverage());
 }
 
-std::string list_of(std::span<const Process> processes, std::size_t most) {
+void add_list(Page& page, std::span<const Recording> processes, std::size_t most) {
   const std::string& incident = processes.front().info().trigger.incident;
-  const bool is_one = !incident.empty() && std::ranges::all_of(processes, [&](const Process& one) {
-    return one.info().trigger.incident == incident;
-  });
-  std::string text = is_one ? "Incident " + printable(incident) + ", in " : "";
-  text += fmt::format("{} {}\n", processes.size(), is_one ? "processes" : "recordings");
-  for (const Process& process : processes.first(std::min(most, processes.size()))) {
+  const bool is_one =
+      !incident.empty() && std::ranges::all_of(processes, [&](const Recording& one) {
+        return one.info().trigger.incident == incident;
+      });
+  page.title(is_one ? fmt::format("Incident {}, in {} processes", incident, processes.size())
+                    : counted(processes.size(), "recording"));
+  for (const Recording& process : processes.first(std::min(most, processes.size()))) {
     const RecordingInfo& info = process.info();
-    text += printable(fmt::format("  {:<9} {}{}, pid {} on {}", info.trigger.kind,
-                                  info.rank ? fmt::format("rank {}, ", info.rank->rank) : "",
-                                  info.program, info.pid, info.host));
-    text += "\n";
+    page.line(fmt::format("  {:<9} {}{}, pid {} on {}", info.trigger.kind.name(),
+                          info.rank ? fmt::format("rank {}, ", info.rank->rank) : "", info.program,
+                          info.pid, info.host));
   }
-  if (processes.size() > most) text += fmt::format("  and {} more\n", processes.size() - most);
-  return text;
+  if (processes.size() > most) page.line(fmt::format("  and {} more", processes.size() - most));
+}
+
+void add_parts(Page& page, const Coverage& coverage) {
+  constexpr std::size_t kMostListed = 12;
+  const std::vector<Coverage::Part> parts = coverage.parts();
+  page.row("Range", period_text(coverage.range));
+  for (const auto& [time, held] : std::span(parts).first(std::min(parts.size(), kMostListed))) {
+    page.row("",
+             fmt::format("{}: {}, {}", kHeldNames[index_of(held)], format_seconds(time.seconds()),
+                         parts.size() == 1 ? "all of it" : period_text(time)));
+  }
+  if (parts.size() > kMostListed)
+    page.row("", fmt::format("and {} more parts, which --json lists", parts.size() - kMostListed));
+}
+
+void add_left_out(Page& page, std::span<const Recording> processes) {
+  std::vector<std::string> said;
+  for (const Recording& process : processes) {
+    for (const std::string& sentence : process.info().coverage.left_out) {
+      if (std::ranges::count(said, sentence) != 0) continue;
+      page.row(said.empty() ? "Left out" : "", sentence, Page::kMissing);
+      said.push_back(sentence);
+    }
+  }
 }
 
 // The dump of the rank at fault, or else the one that triggered.
-const Process& most_telling(std::span<const Process> processes, const Explanation& explanation) {
+const Recording& most_telling(std::span<const Recording> processes,
+                              const explain::Explanation& explanation) {
   if (explanation.findings.empty()) return processes.front();
   const auto origin =
-      std::ranges::find(explanation.used, explanation.findings.front().rank, &Origin::rank);
-  if (origin == explanation.used.end()) return processes.front();
-  const auto found = std::ranges::find(processes, origin->file, &Process::path);
+      std::ranges::find(explanation.ranks.used, explanation.findings.front().rank, &Origin::rank);
+  if (origin == explanation.ranks.used.end()) return processes.front();
+  const auto found = std::ranges::find(processes, origin->file, &Recording::path);
   return found != processes.end() ? *found : processes.front();
 }
 
-std::string pointer_to(const std::vector<std::string>& others, const std::string& selection) {
+void point_to(Page& page, const std::vector<std::string>& others, const std::string& command) {
   constexpr std::size_t kMostNamed = 8;
-  std::string text = fmt::format("\nThis incident has {} more {} beside this one", others.size(),
-                                 others.size() == 1 ? "file" : "files");
-  if (others.size() > kMostNamed) return text + "; --json lists them as rest_of_incident\n";
-  text += ". All together:\n  fr-dump " + printable(selection);
-  for (const std::string& path : others) text += " " + printable(shell_quoted(path));
-  return text + "\n";
+  const std::string text =
+      fmt::format("This incident has {} beside this one", counted(others.size(), "more file"));
+  if (others.size() > kMostNamed)
+    return page.heading(text + "; --json lists them as rest_of_incident");
+  page.heading(text + ". All together:");
+  std::string line = "  " + command;
+  for (const std::string& path : others) line += " " + shell_quoted(path);
+  page.line(line);
 }
 
 }  // namespace
 
-void write_text_report(std::span<Process> processes, const ReportContext& context, Output& output) {
-  const Process* only = nullptr;
+void write_text_report(std::span<Recording> processes, const ReportContext& context, Page page,
+                       Output& output) {
+  const Recording* only = nullptr;
   if (context.explanation) {
-    output.write(short_explanation_text(*context.explanation) + "\n");
+    add_text(page, *context.explanation, /*in_full=*/false);
+    page.line();
     if (processes.size() > kMostInFull) only = &most_telling(processes, *context.explanation);
   }
-  if (processes.size() > 1) output.write(list_of(processes, only ? kMostInFull : processes.size()));
-  for (Process& process : processes) {
+  if (processes.size() > 1) add_list(page, processes, only ? kMostInFull : processes.size());
+  for (Recording& process : processes) {
     if (only != nullptr && only != &process) continue;
-    if (processes.size() > 1) output.write("\n" + std::string(80, '=') + "\n");
-    if (process.extent()) output.write(extent_text(*process.extent()));
-    output.write(summary_text(summary_of(process), process.path()));
+    if (processes.size() > 1) page.heading(std::string(80, '='));
+    if (process.coverage().is_cut) add_parts(page, process.coverage());
+    add_summary(page, summary_of(process), process.path());
+    output.write(page.take());
   }
-  if (only != nullptr) output.write("\nFor another rank's summary, name its file.\n");
-  if (!context.rest_of_incident.empty()) {
-    output.write(pointer_to(context.rest_of_incident, context.selection));
+  if (only != nullptr) page.heading("For another rank's summary, name its file.");
+  const std::string command = "fr-dump " + context.selection;
+  if (!context.rest_of_incident.empty()) point_to(page, context.rest_of_incident, command);
+  page.line();
+  if (context.explanation && context.explanation->verdict == explain::Verdict::kSlow) {
+    page.line("Evidence: " + command + " --explain");
   }
-  const std::string command = "fr-dump " + printable(context.selection);
-  output.write("\n");
-  if (context.explanation && context.explanation->verdict == "slow") {
-    output.write("Evidence: " + command + " --explain\n");
-  }
-  output.write("Report:   " + command + " -o report.html\n");
-  output.write("Timeline: " + command + " --to chrome -o trace.json.gz\n");
+  page.line("Report:   " + command + " -o report.html");
+  page.line("Timeline: " + command + " --to chrome -o trace.json.gz");
+  add_left_out(page, processes);
+  output.write(page.take());
 }
 
-void write_json_report(std::span<Process> processes, const ReportContext& context, Output& output) {
+void write_json_report(std::span<Recording> processes, const ReportContext& context,
+                       Output& output) {
   std::string text;
   Json json(text);
-  Process& first = processes.front();
-  const Summary of_first = summary_of(first, /*with_views=*/true);
+  Recording& first = processes.front();
+  const Summary of_first = summary_of(first, /*with_stats=*/true);
   add_process(json.open('{'), first, of_first);
-  if (!context.rest_of_incident.empty()) {
-    json.key("rest_of_incident").open('[');
-    for (const std::string& path : context.rest_of_incident) json.value(path);
-    json.close(']');
-  }
+  if (!context.rest_of_incident.empty()) json.field("rest_of_incident", context.rest_of_incident);
   if (context.explanation) {
     add_fields(json.key("explanation").open('{'), *context.explanation);
     json.close('}');
   }
   if (processes.size() > 1) {
     json.key("processes").open('[');
-    for (Process& process : processes) {
+    for (Recording& process : processes) {
       const Summary summary =
-          &process == &first ? of_first : summary_of(process, /*with_views=*/true);
+          &process == &first ? of_first : summary_of(process, /*with_stats=*/true);
       add_process(json.open('{'), process, summary);
       json.close('}');
       output.write(std::exchange(text, {}));
@@ -122,4 +147,4 @@ void write_json_report(std::span<Process> processes, const ReportContext& contex
   output.write(text + "\n");
 }
 
-}  // namespace contprof
+}  // namespace contprof::summary

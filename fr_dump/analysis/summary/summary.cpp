@@ -3,82 +3,37 @@
 #include <algorithm>
 #include <tuple>
 
-#include "base/string_map.h"
-#include "fr_dump/analysis/stats/budget_gaps.h"
-#include "fr_dump/analysis/stats/recent.h"
-#include "fr_dump/model/flame_chart.h"
 #include "fr_dump/model/gpu_links.h"
-#include "fr_dump/model/kernel_names.h"
 
-namespace contprof {
+namespace contprof::summary {
 namespace {
 
 constexpr std::size_t kListed = 10;
 constexpr std::size_t kStacksListed = 5;
 // Stacks count as the same if this many of their innermost frames are.
 constexpr std::size_t kFramesCompared = 4;
-// Bounds the memory that ever-new names take. Later ones are counted together.
-constexpr std::size_t kMaxNameBytes = 32 << 20;
-constexpr std::size_t kBytesPerEntry = 128;
-constexpr std::string_view kFurther = "(further names)";
 
-double to_ms(std::int64_t ns) { return static_cast<double>(ns) / 1e6; }
-
-template <typename T>
-struct Totals {
-  StringMap<T> by_key;
-  std::size_t bytes = 0;
-
-  // `make` is told whether the key is one of those that are counted together.
-  T& at(std::string_view key, const auto& make) {
-    if (const auto found = by_key.find(key); found != by_key.end()) return found->second;
-    bytes += key.size() + kBytesPerEntry;
-    const bool is_further = bytes > kMaxNameBytes;
-    return find_or_make(by_key, is_further ? kFurther : key, [&] { return make(is_further); });
-  }
-};
-
-void add_to(Totals<NameTotals>& totals, std::string_view name, const Event& event) {
-  NameTotals& total = totals.at(name, [name](bool is_further) {
-    return NameTotals{std::string(is_further ? kFurther : name)};
-  });
-  const double ms = to_ms(event.end_ns - event.start_ns);
-  ++total.count;
-  total.total_ms += ms;
-  total.max_ms = std::max(total.max_ms, ms);
-}
-
-template <typename T, typename Rank>
-void keep_largest(std::vector<T>& items, std::size_t count, Rank rank) {
-  const auto kept = items.begin() + static_cast<std::ptrdiff_t>(std::min(count, items.size()));
-  std::partial_sort(items.begin(), kept, items.end(),
-                    [&](const T& a, const T& b) { return rank(a) > rank(b); });
-  items.erase(kept, items.end());
-}
-
-template <typename T, typename Rank>
-std::vector<T> largest(Totals<T>& totals, std::size_t count, Rank rank) {
-  std::vector<T> items;
-  for (auto& [key, item] : totals.by_key) items.push_back(std::move(item));
-  keep_largest(items, count, rank);
-  return items;
+void add_to(TotalsByName<>& totals, std::string_view name, const Event& event) {
+  const double ms = time_of(event).ms();
+  totals.at(name, ms).add(ms);
 }
 
 void keep_oldest(std::vector<OpenWork>& open) {
-  keep_largest(open, kListed, [](const OpenWork& work) { return work.ms; });
+  std::ranges::stable_sort(open, std::greater(), &OpenWork::ms);
+  open.resize(std::min(open.size(), kListed));
 }
 
 class Summarizer final : public EventSink {
  public:
-  Summarizer(const GpuLinks& links, ThreadCollector& threads, views::RecentViews* views)
-      : links_(links), threads_(threads), views_(views) {}
+  Summarizer(const GpuLinks& links, ThreadCollector& threads, stats::RecentWork& recent)
+      : links_(links), threads_(threads), recent_(recent) {}
 
   void begin(const RecordingInfo& info) override { summary_.info = info; }
   void event(const Event& event) override;
   void end(const RecordingInfo& info) override;
 
   const Summary& summary() const { return summary_; }
-  const views::Gaps& op_gaps() const { return op_gaps_; }
+  const BudgetGaps& budget_gaps() const { return budget_gaps_; }
 
  private:
   void add_sample(const Event& sample);
@@ -86,30 +41,30 @@ class Summarizer final : public EventSink {
 
   const GpuLinks& links_;
   ThreadCollector& threads_;
-  views::RecentViews* views_;  // may be null
+  stats::RecentWork& recent_;
   Ordinal ordinal_ = 0;
   KernelNames kernel_names_;
   Summary summary_;
   std::array<std::uint64_t, kCategories.size()> counts_{};
-  Totals<NameTotals> spans_;
-  Totals<NameTotals> ops_;
-  Totals<NameTotals> kernels_;
-  Totals<NameTotals> gaps_;
-  views::Gaps op_gaps_;
+  TotalsByName<> spans_;
+  TotalsByName<> ops_;
+  TotalsByName<> kernels_;
+  TotalsByName<> gaps_;
+  BudgetGaps budget_gaps_;
   std::map<std::pair<std::uint32_t, std::uint32_t>, PendingWork> pending_;
-  Totals<StackTotals> stacks_;
-  Totals<StackTotals> subject_stacks_;
+  TotalsByName<StackTotals> stacks_;
+  TotalsByName<StackTotals> subject_stacks_;
 };
 
 void Summarizer::event(const Event& event) {
   ++ordinal_;
   ++counts_[index_of(event.category)];
   threads_.add(event);
-  if (views_ != nullptr) views_->count(event);
+  recent_.count(event);
   if (event.category == Category::kSample) return add_sample(event);
   if (event.category == Category::kGpuPending) return add_pending(event);
   if (event.category == Category::kMark) summary_.gpu_errors.add(event);
-  if (views::is_op_gap(event)) return op_gaps_.add({event.start_ns, event.end_ns});
+  if (is_op_gap(event)) return budget_gaps_.add(event);
   if (event.category == Category::kGap) return add_to(gaps_, describe_args(event.args), event);
   if (is_on_device(event.category) && event.category != Category::kGpuSync) {
     return add_to(kernels_, kernel_names_.readable(event.name), event);
@@ -118,18 +73,17 @@ void Summarizer::event(const Event& event) {
   if (event.category == Category::kCollective && unfinished) {
     std::vector<OpenWork>& open = summary_.open_collectives;
     open.push_back({std::string(event.name) + " #" + std::to_string(event.number),
-                    describe_args(event.args), event.tid, to_ms(event.end_ns - event.start_ns)});
+                    describe_args(event.args), event.tid, time_of(event).ms()});
     if (open.size() == 8 * kListed) keep_oldest(open);
   }
   if (!traits(event.category).timed) return;
   if (unfinished && event.end_ns == summary_.info.end_ns) {
     ++summary_.open_count;
-    summary_.open.push_back({std::string(event.name), describe_args(event.args), event.tid,
-                             to_ms(event.end_ns - event.start_ns)});
+    summary_.open.push_back(
+        {std::string(event.name), describe_args(event.args), event.tid, time_of(event).ms()});
     if (summary_.open.size() == 8 * kListed) keep_oldest(summary_.open);
   }
-  // The step left open when a loop ends is not a slow step.
-  if (unfinished && event.category == Category::kStep) return;
+  if (is_abandoned_step(event)) return;
   add_to(event.category == Category::kOp ? ops_ : spans_, event.name, event);
 }
 
@@ -149,16 +103,18 @@ void Summarizer::add_pending(const Event& event) {
 }
 
 void Summarizer::add_sample(const Event& sample) {
-  StackTotals blank{sample.tid, {}};
+  std::vector<std::string> frames;
   std::string key = std::to_string(sample.tid);
   for (std::size_t i = 0; i < std::min(kFramesCompared, sample.stack.size()); ++i) {
-    key += "\n" + blank.frames.emplace_back(frame_label(sample.stack[sample.stack.size() - 1 - i]));
+    key += "\n" + frames.emplace_back(frame_label(sample.stack[sample.stack.size() - 1 - i]));
   }
-  const auto add = [&](Totals<StackTotals>& totals, std::int64_t ns) {
+  const auto add = [&](TotalsByName<StackTotals>& totals, std::int64_t ns) {
     if (ns <= 0) return;
-    StackTotals& total = totals.at(key, [&blank](bool is_further) {
-      return is_further ? StackTotals{0, {std::string(kFurther)}} : blank;
-    });
+    StackTotals& total = totals.at(key, to_ms(ns));
+    if (total.samples == 0) {
+      total.tid = totals.is_shared(total) ? 0 : sample.tid;
+      total.frames = totals.is_shared(total) ? std::vector{total.name} : frames;
+    }
     const double share =
         static_cast<double>(ns) / static_cast<double>(sample.end_ns - sample.start_ns);
     const auto samples = static_cast<std::uint64_t>(
@@ -171,50 +127,54 @@ void Summarizer::add_sample(const Event& sample) {
   add(stacks_, sample.end_ns - sample.start_ns);
   const std::optional<Subject>& subject = summary_.info.trigger.subject;
   if (subject && subject->tid == sample.tid) {
-    add(subject_stacks_,
-        std::min(sample.end_ns, subject->end_ns) - std::max(sample.start_ns, subject->start_ns));
+    add(subject_stacks_, time_of(sample).within(subject->time()).ns());
   }
 }
 
 void Summarizer::end(const RecordingInfo& info) {
   summary_.info = info;
   summary_.at_trouble = threads_.finish();
-  op_gaps_.finish();
+  budget_gaps_.normalize();
   for (std::size_t i = 0; i < counts_.size(); ++i) {
     if (counts_[i] != 0) summary_.events[std::string(kCategories[i].name)] = counts_[i];
   }
-  const auto by_total = [](const NameTotals& total) {
-    return std::tie(total.total_ms, total.name);
-  };
+  const auto by_total = [](const Timing& total) { return std::tie(total.total_ms, total.name); };
   keep_oldest(summary_.open);
   keep_oldest(summary_.open_collectives);
-  summary_.spans = largest(spans_, kListed, by_total);
-  summary_.ops = largest(ops_, kListed, by_total);
-  summary_.kernels = largest(kernels_, kListed, by_total);
-  summary_.gaps = largest(gaps_, kListed, by_total);
+  summary_.spans = spans_.heaviest(kListed, by_total).rows;
+  summary_.ops = ops_.heaviest(kListed, by_total).rows;
+  summary_.kernels = kernels_.heaviest(kListed, by_total).rows;
+  summary_.gaps = gaps_.heaviest(kListed, by_total).rows;
   for (const auto& [stream, first] : pending_) summary_.pending.push_back(first);
   summary_.pending_launches = links_.pending_calls();
-  summary_.stacks = largest(stacks_, kStacksListed, [](const StackTotals& stack) {
-    return std::tie(stack.on_cpu_samples, stack.ms, stack.tid, stack.frames);
-  });
-  summary_.subject_stacks = largest(subject_stacks_, 3, [](const StackTotals& stack) {
-    return std::tie(stack.ms, stack.frames);
-  });
+  summary_.stacks =
+      stacks_
+          .heaviest(kStacksListed,
+                    [](const StackTotals& stack) {
+                      return std::tie(stack.on_cpu_samples, stack.ms, stack.tid, stack.frames);
+                    })
+          .rows;
+  summary_.subject_stacks =
+      subject_stacks_
+          .heaviest(3, [](const StackTotals& stack) { return std::tie(stack.ms, stack.frames); })
+          .rows;
 }
 
 }  // namespace
 
-Summary summarize(StoredSource& source, bool with_views) {
+Summary summarize(StoredSource& source, bool with_stats) {
   const GpuLinks links(source);
   ThreadCollector threads(source.info(), moment_of_trouble(source));
-  const auto recent = with_views ? std::make_unique<views::RecentViews>(source.info()) : nullptr;
-  Summarizer summarizer(links, threads, recent.get());
+  stats::RecentWork recent(source.info().time());
+  Summarizer summarizer(links, threads, recent);
   source.read(summarizer);
   Summary summary = summarizer.summary();
-  summary.ops_recorded_share =
-      summarizer.op_gaps().recorded_share(views::CoveredTime::of(source).window);
-  if (recent) summary.views = std::make_shared<const views::Views>(recent->read(source));
+  const Coverage coverage = source.coverage();
+  summary.ops_recorded_share = summarizer.budget_gaps().of_ops.share_outside(coverage.range);
+  const double detail_ms = coverage.complete().ms();
+  if (detail_ms < 0.99 * coverage.range.ms()) summary.detail_ms = detail_ms;
+  if (with_stats) summary.stats = stats::read_stats(source, recent.interest());
   return summary;
 }
 
-}  // namespace contprof
+}  // namespace contprof::summary

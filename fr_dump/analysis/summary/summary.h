@@ -1,30 +1,21 @@
+// A Summary is what one recording holds, in short lists with the largest first.
 #pragma once
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "dump/events.h"
 #include "dump/json.h"
+#include "fr_dump/analysis/page.h"
+#include "fr_dump/analysis/stats/stats.h"
 #include "fr_dump/analysis/summary/threads.h"
 #include "fr_dump/model/gpu_errors.h"
 
-namespace contprof {
-
-namespace views {
-struct Views;
-}
-
-struct NameTotals {
-  std::string name;
-  std::uint64_t count = 0;
-  double total_ms = 0;  // including what is nested inside
-  double max_ms = 0;
-};
+namespace contprof::summary {
 
 struct StackTotals {
+  std::string name;  // its key
   std::uint32_t tid = 0;
   std::vector<std::string> frames;  // innermost first
   std::uint64_t samples = 0;
@@ -50,24 +41,30 @@ struct Summary {
   std::uint64_t open_count = 0;
   std::vector<OpenWork> open_collectives;
   ThreadsAtMoment at_trouble;
-  std::vector<NameTotals> spans;
-  std::vector<NameTotals> ops;
-  std::vector<NameTotals> kernels;   // copies and memsets too
-  std::vector<NameTotals> gaps;      // by reason
+  std::vector<Timing> spans;
+  std::vector<Timing> ops;
+  std::vector<Timing> kernels;       // copies and memsets too
+  std::vector<Timing> gaps;          // by reason
   double ops_recorded_share = 1;     // of the time, under max_overhead
   std::vector<PendingWork> pending;  // the first on each stream
   std::uint64_t pending_launches = 0;
   std::vector<StackTotals> stacks;          // by time on a CPU, then by time
   std::vector<StackTotals> subject_stacks;  // of the slow range's thread, while it lasted
+  std::optional<double> detail_ms;          // for how long short ops are held, if that is less
   GpuErrors gpu_errors;
-  std::shared_ptr<const views::Views> views;  // if they were asked for
+  std::optional<stats::Stats> stats;  // if they were asked for
 };
 
-// Reads the source several times. Only the JSON shows the views.
-Summary summarize(StoredSource& source, bool with_views = false);
+// Reads the source several times. Only the JSON shows the stats.
+Summary summarize(StoredSource& source, bool with_stats = false);
 
-std::string summary_text(const Summary& summary, const std::string& path);
+void add_summary(Page& page, const Summary& summary, const std::string& path);
 void add_fields(Json& json, const Summary& summary, const std::string& path,
                 const std::vector<std::string>& warnings);
 
-}  // namespace contprof
+void add_exceptions(Page& page, const Summary& summary);
+// One line for each group of threads, so that the stuck lines fit on the first screen.
+void add_thread_list(Page& page, const Summary& summary);
+void add_thread_stacks(Page& page, const Summary& summary);
+
+}  // namespace contprof::summary

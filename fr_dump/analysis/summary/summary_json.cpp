@@ -1,23 +1,16 @@
 #include "dump/recording_info.h"
-#include "fr_dump/analysis/stats/views_json.h"
+#include "fr_dump/analysis/stats/stats_json.h"
 #include "fr_dump/analysis/summary/summary.h"
-#include "fr_dump/output/timeline/tracks.h"
 
-namespace contprof {
+namespace contprof::summary {
 namespace {
 
-void add_names(Json& json, std::string_view key, const std::vector<NameTotals>& totals) {
+void add_names(Json& json, std::string_view key, const std::vector<Timing>& totals) {
   json.key(key).open('[');
-  for (const NameTotals& total : totals) {
+  for (const Timing& total : totals) {
     json.open('{').field("name", total.name).field("count", total.count);
     json.field("total_ms", total.total_ms).field("max_ms", total.max_ms).close('}');
   }
-  json.close(']');
-}
-
-void add_list(Json& json, std::string_view key, const std::vector<std::string>& items) {
-  json.key(key).open('[');
-  for (const std::string& item : items) json.value(item);
   json.close(']');
 }
 
@@ -28,7 +21,7 @@ void add_stacks(Json& json, std::string_view key, const std::vector<StackTotals>
     json.open('{').field("tid", stack.tid).field("thread", thread_name(info, stack.tid));
     json.field("ms", stack.ms).field("samples", stack.samples);
     json.field("gil_samples", stack.gil_samples).field("on_cpu_samples", stack.on_cpu_samples);
-    add_list(json, "frames", stack.frames);
+    json.field("frames", stack.frames);
     json.close('}');
   }
   json.close(']');
@@ -49,12 +42,12 @@ void add_threads(Json& json, const ThreadsAtMoment& moment) {
     json.open('{').field("tid", thread.tid).field("name", thread.name).field("group", thread.group);
     json.field("in_trouble", thread.in_trouble).field("open_count", thread.open_count);
     add_open_list(json, thread.open);
-    add_list(json, "python", thread.python);
+    json.field("python", thread.python);
     json.field("there_ms", thread.there_ms).field("holds_gil", thread.holds_gil);
     json.field("on_cpu", thread.on_cpu)
         .field("state", thread.state)
         .field("syscall", thread.syscall);
-    add_list(json, "native", thread.native);
+    json.field("native", labels_of(thread.native));
     json.field("python_cut", thread.python_cut).field("native_cut", thread.native_cut);
     json.field("python_age_ms", thread.python_age_ms).field("native_age_ms", thread.native_age_ms);
     json.close('}');
@@ -62,17 +55,17 @@ void add_threads(Json& json, const ThreadsAtMoment& moment) {
   json.close(']').key("exceptions").open('[');
   for (const UncaughtException& exception : moment.exceptions) {
     json.open('{').field("tid", exception.tid).field("time_ns", exception.time_ns);
-    add_list(json.field("args", exception.args), "frames", exception.frames);
+    json.field("args", exception.args).field("frames", exception.frames);
     json.close('}');
   }
   json.close(']');
 }
 
-void add_op_and_gpu_views(Json& json, const views::Views& all) {
+void add_op_and_gpu_stats(Json& json, const stats::Stats& all) {
   constexpr std::size_t kMostRows = 20;
-  views::BoundedJson bounded(json, 1);
-  bounded.object("operators", [&] { views::add_operators(bounded, all, kMostRows); });
-  bounded.object("gpu", [&] { views::add_gpu(bounded, all, kMostRows); });
+  stats::BoundedJson bounded(json, 1);
+  bounded.object("operators", [&] { stats::add_operators(bounded, all, kMostRows); });
+  bounded.object("gpu", [&] { stats::add_gpu(bounded, all, kMostRows); });
 }
 
 }  // namespace
@@ -89,7 +82,7 @@ void add_fields(Json& json, const Summary& summary, const std::string& path,
   add_names(json, "top_kernels", summary.kernels);
   add_names(json, "gaps", summary.gaps);
   json.field("ops_recorded_share", summary.ops_recorded_share);
-  if (summary.views) add_op_and_gpu_views(json, *summary.views);
+  if (summary.stats) add_op_and_gpu_stats(json, *summary.stats);
   json.field("pending_launches", summary.pending_launches).key("pending").open('[');
   for (const PendingWork& work : summary.pending) {
     json.open('{').field("name", work.name).field("launched_by", work.launched_by);
@@ -99,7 +92,7 @@ void add_fields(Json& json, const Summary& summary, const std::string& path,
   json.close(']');
   add_stacks(json, "hottest_stacks", summary.stacks, summary.info);
   add_stacks(json, "subject_stacks", summary.subject_stacks, summary.info);
-  add_list(json, "warnings", warnings);
+  json.field("warnings", warnings);
 }
 
-}  // namespace contprof
+}  // namespace contprof::summary

@@ -1,17 +1,11 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cmath>
-
 #include "base/text.h"
 #include "dump/dump_folder.h"
-#include "fr_dump/analysis/stats/budget_gaps.h"
 #include "fr_dump/analysis/summary/summary.h"
-#include "fr_dump/analysis/summary/threads_text.h"
-#include "fr_dump/output/timeline/tracks.h"
 #include "recorder/loss.h"
 
-namespace contprof {
+namespace contprof::summary {
 namespace {
 
 double held(const CoverageInfo& coverage, const std::string& lane) {
@@ -20,7 +14,8 @@ double held(const CoverageInfo& coverage, const std::string& lane) {
 }
 
 void add_trigger(Page& page, const Trigger& trigger) {
-  page.row("Trigger", trigger.kind + (trigger.reason.empty() ? "" : ": " + trigger.reason));
+  page.row("Trigger", trigger.kind.name() + (trigger.reason.empty() ? "" : ": " + trigger.reason),
+           Page::kTrouble);
   page.row("", format_utc(trigger.time_ns, "at %Y-%m-%d %H:%M:%S UTC"));
   if (trigger.merged != 0) {
     page.row("", fmt::format("other breaches in this incident: {}", trigger.merged));
@@ -65,12 +60,11 @@ void add_coverage(Page& page, const RecordingInfo& info) {
   std::string_view label = "Lost";
   for (const auto& [name, count] : coverage.lost) {
     if (count == 0) continue;
-    const auto* loss =
-        std::find_if(kLosses.begin(), kLosses.end(),
-                     [&name = name](const auto& known) { return known.name == name; });
+    const LossTraits* loss = loss_named(name);
     page.row(std::exchange(label, ""),
              fmt::format("{} {}{}", count, name,
-                         loss != kLosses.end() ? fmt::format(" ({})", loss->meaning) : ""));
+                         loss != nullptr ? fmt::format(" ({})", loss->meaning) : ""),
+             Page::kMissing);
   }
   if (!label.empty()) page.row(label, "nothing");
 
@@ -79,7 +73,7 @@ void add_coverage(Page& page, const RecordingInfo& info) {
   std::string row;
   for (const bool on : {true, false}) {
     for (const auto& [name, status] : info.sources) {
-      if (status.starts_with("on") != on) continue;
+      if (is_on(status) != on) continue;
       const std::string text = fmt::format("{} is {}", name, status);
       if (!row.empty() && row.size() + text.size() > kWidestRow) {
         page.row(std::exchange(label, ""), std::exchange(row, {}));
@@ -90,15 +84,16 @@ void add_coverage(Page& page, const RecordingInfo& info) {
   if (!row.empty()) page.row(label, row);
 }
 
-void add_names(Page& page, std::string_view title, const std::vector<NameTotals>& totals) {
+void add_names(Page& page, std::string_view title, const std::vector<Timing>& totals) {
   if (totals.empty()) return;
   page.heading(title);
-  constexpr std::string_view kRow = "  {:>9} {:>9} {:>9} {:>9}  {}";
-  page.line(fmt::format(kRow, "total", "count", "mean", "longest", "name"));
-  for (const NameTotals& total : totals) {
-    page.line(fmt::format(kRow, format_ms(total.total_ms), total.count,
-                          format_ms(total.total_ms / static_cast<double>(total.count)),
-                          format_ms(total.max_ms), short_text(total.name)));
+  constexpr std::string_view kRow = " {:>9} {:>9} {:>9}  {}";
+  page.timed("total", fmt::format(kRow, "count", "mean", "longest", "name"), /*style=*/"");
+  for (const Timing& total : totals) {
+    page.timed(
+        format_ms(total.total_ms),
+        fmt::format(kRow, total.count, format_ms(total.total_ms / static_cast<double>(total.count)),
+                    format_ms(total.max_ms), short_text(total.name)));
   }
 }
 
@@ -107,9 +102,10 @@ void add_stacks(Page& page, std::string_view title, const std::vector<StackTotal
   if (stacks.empty()) return;
   page.heading(title);
   for (const StackTotals& stack : stacks) {
-    page.line(fmt::format("  {:>9}  {}: {}% on a CPU, {}% holding the GIL", format_ms(stack.ms),
-                          thread_name(info, stack.tid), 100 * stack.on_cpu_samples / stack.samples,
-                          100 * stack.gil_samples / stack.samples));
+    page.timed(format_ms(stack.ms),
+               fmt::format("  {}: {}% on a CPU, {}% holding the GIL", thread_name(info, stack.tid),
+                           100 * stack.on_cpu_samples / stack.samples,
+                           100 * stack.gil_samples / stack.samples));
     for (const std::string& frame : stack.frames) page.line(fmt::format("{:15}{}", "", frame));
   }
 }
@@ -142,9 +138,9 @@ void add_pending(Page& page, const Summary& summary) {
 
 }  // namespace
 
-std::string summary_text(const Summary& summary, const std::string& path) {
+void add_summary(Page& page, const Summary& summary, const std::string& path) {
   const RecordingInfo& info = summary.info;
-  Page page;
+
   page.row("Dump", path);
   page.row("Process", fmt::format("{}, pid {} on {}", info.program, info.pid, info.host));
   if (info.rank) add_rank(page, *info.rank);
@@ -152,15 +148,16 @@ std::string summary_text(const Summary& summary, const std::string& path) {
   add_coverage(page, info);
   std::string of_ops = "times include nested ops";
   if (summary.ops_recorded_share < 1) {
-    const std::string share = views::share_text(summary.ops_recorded_share);
+    const std::string share = share_text(summary.ops_recorded_share);
     page.row("Gaps",
              "to stay within max_overhead, ops were recorded for " + share + " of the time");
     of_ops += "; of the " + share + " that was recorded";
   }
+  if (summary.detail_ms)
+    of_ops += "; short ones are held for only " + format_ms(*summary.detail_ms);
   if (!summary.open_collectives.empty()) page.heading("Open collectives");
   for (const OpenWork& call : summary.open_collectives) {
-    page.line(
-        fmt::format("  {:>9}  {} ({})", format_ms(call.ms), short_text(call.name), call.args));
+    page.timed(format_ms(call.ms), fmt::format("  {} ({})", short_text(call.name), call.args));
   }
 
   add_gpu_errors(page, summary.gpu_errors);
@@ -172,9 +169,9 @@ std::string summary_text(const Summary& summary, const std::string& path) {
   if (!summary.open.empty()) {
     page.heading(fmt::format("Still open ({})", summary.open_count));
     for (const OpenWork& work : summary.open) {
-      page.line(fmt::format("  {:>9}  {}{} on {}", format_ms(work.ms), short_text(work.name),
-                            work.args.empty() ? "" : " (" + work.args + ")",
-                            thread_name(info, work.tid)));
+      page.timed(format_ms(work.ms), fmt::format("  {}{} on {}", short_text(work.name),
+                                                 work.args.empty() ? "" : " (" + work.args + ")",
+                                                 thread_name(info, work.tid)));
     }
   }
   add_pending(page, summary);
@@ -184,7 +181,6 @@ std::string summary_text(const Summary& summary, const std::string& path) {
             summary.kernels);
   add_names(page, "Gaps in the GPU's recording", summary.gaps);
   add_stacks(page, "Hottest stacks (innermost frame first)", summary.stacks, info);
-  return page.take();
 }
 
-}  // namespace contprof
+}  // namespace contprof::summary

@@ -1,4 +1,4 @@
-// What each thread was doing at the moment of the trouble.
+// A ThreadCollector finds what each thread was doing at the moment of the trouble.
 #pragma once
 
 #include <cstdint>
@@ -7,10 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "fr_dump/analysis/summary/kept_frames.h"
+#include "fr_dump/analysis/summary/stack_lines.h"
 #include "fr_dump/model/recording.h"
+#include "fr_dump/model/stack_table.h"
 
-namespace contprof {
+namespace contprof::summary {
 
 struct OpenWork {
   std::string name;
@@ -32,10 +33,11 @@ struct ThreadView {
   double python_age_ms = 0;  // 0, unless sampling had stopped before the moment
   bool holds_gil = false;
   bool on_cpu = false;
-  std::string state;  // the kernel's; empty without a native look
+  bool is_idle = false;
+  std::string state;  // the kernel's; empty without a capture of native stacks
   std::string syscall;
-  std::vector<std::string> native;
-  double native_age_ms = 0;  // 0, unless it is from an earlier look
+  std::vector<NativeLine> native;
+  double native_age_ms = 0;  // 0, unless it is from an earlier capture
   bool python_cut = false;
   bool native_cut = false;
 };
@@ -53,7 +55,7 @@ struct ThreadsAtMoment {
   std::vector<UncaughtException> exceptions;  // the last few
 };
 
-// May read the source, to find the look at stacks that was taken during the trouble.
+// May read the source, to find the capture at stacks that was taken during the trouble.
 std::int64_t moment_of_trouble(StoredSource& source);
 
 class ThreadCollector {
@@ -68,9 +70,7 @@ class ThreadCollector {
     std::int64_t start_ns = 0;
     std::int64_t end_ns = 0;
     Flags flags = 0;
-    std::vector<Frame> stack;
-
-    void cut_to(std::size_t frames);
+    StackTable::Id stack = 0;
   };
   struct Thread {
     std::int64_t last_ns = 0;
@@ -83,10 +83,13 @@ class ThreadCollector {
 
   Thread& thread_of(const Event& event);
   void add_sample(const Event& sample);
-  void add_native(const Event& look);
+  void add_native(const Event& capture);
   void add_open(const Event& range);
   void add_exception(const Event& mark);
-  bool is_in_last_look(const Thread& thread) const;
+  StackTable::Id keep(const Event& event, StackTable::Id like);
+  // A thread that is not in trouble may get only its innermost frames.
+  std::vector<Frame> frames_of(const Seen& seen, const ThreadView& view, bool& is_cut) const;
+  bool is_in_last_capture(const Thread& thread) const;
   void view_python(const Thread& thread, ThreadView& view) const;
   void view_native(const Thread& thread, ThreadView& view) const;
   std::optional<std::uint32_t> thread_in_trouble() const;
@@ -94,13 +97,10 @@ class ThreadCollector {
   RecordingInfo info_;
   std::int64_t moment_ns_;
   std::int64_t last_sample_ns_ = 0;
-  std::int64_t last_look_ns_ = 0;
-  KeptFrames kept_;
+  std::int64_t last_capture_ns_ = 0;
+  StackTable stacks_{/*longest_text=*/1024};
   std::map<std::uint32_t, Thread> threads_;
   std::vector<UncaughtException> exceptions_;
 };
 
-// Sorts threads by how much they are likely to tell, and sets their groups.
-void group_threads(std::vector<ThreadView>& threads, std::uint32_t pid);
-
-}  // namespace contprof
+}  // namespace contprof::summary

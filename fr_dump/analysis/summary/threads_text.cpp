@@ -1,13 +1,10 @@
-#include "fr_dump/analysis/summary/threads_text.h"
-
 #include <algorithm>
 #include <span>
 #include <utility>
 
-#include "fr_dump/output/timeline/tracks.h"
-#include "recorder/sources/native_stacks/stacks.h"
+#include "fr_dump/analysis/summary/summary.h"
 
-namespace contprof {
+namespace contprof::summary {
 namespace {
 
 constexpr std::size_t kGroupsListed = 8;
@@ -33,23 +30,20 @@ std::string title_of(Group group) {
 }
 
 // Most of libc's inner functions have no symbol, and the system call says as much.
-std::vector<std::string> native_lines(const ThreadView& thread) {
-  auto first = thread.native.begin();
-  while (!thread.syscall.empty() && !thread.native_cut && thread.native.end() - first > 1 &&
-         first->starts_with("libc.so")) {
-    ++first;
+std::span<const NativeLine> telling_lines(const ThreadView& thread) {
+  std::span<const NativeLine> lines = thread.native;
+  while (!thread.syscall.empty() && !thread.native_cut && lines.size() > 1 &&
+         lines.front().is_nameless_libc) {
+    lines = lines.subspan(1);
   }
-  return {first, thread.native.end()};
+  return lines;
 }
 
 std::string place_of(const ThreadView& thread) {
   if (!thread.python.empty()) return thread.python.front();
-  const std::vector<std::string> native = native_lines(thread);
-  const auto own = std::find_if(native.begin(), native.end(), [](const std::string& label) {
-    return label.find("libc.so") == std::string::npos && label != kSignalFrameName;
-  });
-  if (own != native.end()) return *own;
-  if (!native.empty()) return native.front();
+  const std::span<const NativeLine> native = telling_lines(thread);
+  const auto own = std::ranges::find(native, false, &NativeLine::is_system);
+  if (!native.empty()) return (own != native.end() ? *own : native.front()).label;
   return thread.open.empty() ? "no stack" : thread.open.back().name;
 }
 
@@ -65,7 +59,7 @@ std::string condition_of(const ThreadView& thread) {
 }
 
 std::string moment_text(const Summary& summary) {
-  const auto text = [](std::int64_t ns) { return format_ms(static_cast<double>(ns) / 1e6); };
+  const auto text = [](std::int64_t ns) { return format_ms(to_ms(ns)); };
   const RecordingInfo& info = summary.info;
   const std::int64_t time_ns = summary.at_trouble.time_ns;
   if (info.trigger.subject)
@@ -107,7 +101,7 @@ void add_group(Page& page, Group group, std::size_t most_frames) {
   add_lines(page, "Python", thread.python, most_frames);
   if (thread.python_age_ms > 0)
     note("(last sampled " + format_ms(thread.python_age_ms) + " earlier)");
-  add_lines(page, "native", native_lines(thread), most_frames);
+  add_lines(page, "native", labels_of(telling_lines(thread)), most_frames);
   if (thread.native.empty() && thread.state == "running") {
     page.line("  native  not taken, as it was running; native_stacks=all takes those too");
   } else if (thread.native_age_ms > 0) {
@@ -125,7 +119,7 @@ void add_exceptions(Page& page, const Summary& summary) {
         fmt::format("Uncaught exception{} on {}, {} before the end (innermost frame first)",
                     each->args.empty() ? "" : " (" + short_text(each->args) + ")",
                     short_text(thread_name(summary.info, each->tid), 40),
-                    format_ms(static_cast<double>(summary.info.end_ns - each->time_ns) / 1e6)));
+                    format_ms(to_ms(summary.info.end_ns - each->time_ns))));
     add_lines(page, "", each->frames, each == all.rbegin() ? 8 : 1);
   }
 }
@@ -137,9 +131,9 @@ void add_thread_list(Page& page, const Summary& summary) {
   std::size_t left = summary.at_trouble.threads.size();
   for (const Group& group : std::span(groups).first(std::min(groups.size(), kGroupsListed))) {
     const ThreadView& thread = group.front();
-    page.line(fmt::format("  {:>9}  {}: {}{}",
-                          thread.python.empty() ? "" : format_ms(thread.there_ms), title_of(group),
-                          short_text(place_of(thread)), condition_of(thread)));
+    page.timed(thread.python.empty() ? "" : format_ms(thread.there_ms),
+               fmt::format("  {}: {}{}", title_of(group), short_text(place_of(thread)),
+                           condition_of(thread)));
     left -= group.size();
   }
   if (left != 0) page.line(fmt::format("{:13}... {} more; --json has them all", "", left));
@@ -158,4 +152,4 @@ void add_thread_stacks(Page& page, const Summary& summary) {
   }
 }
 
-}  // namespace contprof
+}  // namespace contprof::summary

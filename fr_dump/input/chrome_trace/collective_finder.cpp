@@ -5,10 +5,10 @@
 #include <cctype>
 
 #include "base/text.h"
-#include "fr_dump/input/chrome_trace/json_values.h"
+#include "fr_dump/input/chrome_trace/json_scanner.h"
 #include "recorder/args.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 namespace {
 
 constexpr std::size_t kMostCallsInFlight = 16384;
@@ -179,7 +179,7 @@ void CollectiveFinder::emit_oldest() {
   args.add("group", std::string_view(facts.group)).add("backend", call.backend);
   args.add("dtype", std::string_view(facts.dtype)).add("bytes", facts.bytes);
   if (!call.is_complete) args.add("completion", std::string_view("unknown"));
-  Record collective{call.head, call.kind, args.bytes(), {}};
+  Record collective{call.head, call.kind, args.bytes()};
   collective.head.category = Category::kCollective;
   collective.head.flags |= kOverlapping;
   collective.head.number = facts.sequence != 0 ? facts.sequence : count;
@@ -193,4 +193,4 @@ void CollectiveFinder::finish() {
   while (!calls_.empty()) emit_oldest();
 }
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

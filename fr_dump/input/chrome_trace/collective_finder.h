@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "dump/events.h"
+#include "dump/recording_info.h"
 #include "fr_dump/input/chrome_trace/record.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 
 class CollectiveFinder {
  public:
@@ -62,4 +62,4 @@ class CollectiveFinder {
   std::map<std::pair<std::uint32_t, std::string>, std::uint64_t> counts_;
 };
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

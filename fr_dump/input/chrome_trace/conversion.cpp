@@ -1,33 +1,92 @@
 #include "fr_dump/input/chrome_trace/conversion.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <map>
+#include <set>
 
 #include "base/text.h"
 #include "fr_dump/input/chrome_trace/collective_finder.h"
-#include "fr_dump/input/chrome_trace/memory_counters.h"
+#include "fr_dump/input/chrome_trace/event_args.h"
 #include "fr_dump/input/chrome_trace/nester.h"
 #include "fr_dump/input/chrome_trace/own_events.h"
-#include "fr_dump/input/chrome_trace/pairing.h"
+#include "fr_dump/input/chrome_trace/record.h"
+#include "fr_dump/model/conventions.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 namespace {
+
+constexpr std::size_t kMostBeginsSearched = 64;
+constexpr std::size_t kBytesPerBegin = 128;
+
+// An end's arguments replace those of its beginning.
+std::string_view merged_args(std::string_view first, std::string_view last, ArgsPacker& merged) {
+  if (last.empty()) return first;
+  std::set<std::string_view> keys;
+  merged.clear();
+  for (const std::string_view args : {last, first}) {
+    for_each_arg(args, [&](std::string_view key, const ArgValue& value) {
+      if (keys.insert(key).second) merged.add(key, value);
+    });
+  }
+  return merged.bytes();
+}
+
+// Makes one range of a `B` and its `E`, or of a `b` and its `e`. What never ends is unfinished at
+// `end_ns`. Returns how many ends had no beginning.
+std::uint64_t pair_edges(Sorter<ByTimeOfEdge>& edges, std::int64_t end_ns, std::size_t most_bytes,
+                         const RecordVisitor& emit) {
+  std::map<std::uint64_t, std::vector<std::string>> begun;
+  std::size_t bytes = 0;
+  std::uint64_t unmatched = 0;
+  ArgsPacker args;
+  const auto close = [&emit](Record range, std::int64_t ns) {
+    range.head.role = Role::kWhole;
+    range.head.end_ns = ns;
+    emit(range);
+  };
+  edges.drain([&](const Record& edge) {
+    std::vector<std::string>& stack = begun[edge.head.pair];
+    if (edge.head.role == Role::kBegin) {
+      stack.emplace_back().reserve(edge.size());
+      edge.append_to(stack.back());
+      bytes += edge.size() + kBytesPerBegin;
+      if (bytes <= most_bytes) return;
+      throw BadTrace("its B events that have no E yet take more than " + format_bytes(most_bytes) +
+                     " at one time, which is the limit; check that its writer ends them");
+    }
+    // As in Perfetto, an end that has a name closes only a range of that name.
+    const auto last =
+        stack.rbegin() + static_cast<std::ptrdiff_t>(std::min(stack.size(), kMostBeginsSearched));
+    const auto match = std::find_if(stack.rbegin(), last, [&edge](const std::string& begin) {
+      return edge.name.empty() || Record::at(begin.data()).name == edge.name;
+    });
+    if (match == last) {
+      ++unmatched;
+    } else {
+      Record range = Record::at(match->data());
+      bytes -= range.size() + kBytesPerBegin;
+      if (range.head.category != Category::kCudaCall) {
+        range.args = merged_args(range.args, edge.args, args);
+      }
+      close(range, edge.head.start_ns);
+      stack.erase(std::prev(match.base()));
+    }
+    if (stack.empty()) begun.erase(edge.head.pair);
+  });
+  for (const auto& [pair, stack] : begun) {
+    for (const std::string& begin : stack) {
+      Record range = Record::at(begin.data());
+      range.head.flags |= kUnfinished;
+      close(range, end_ns);
+    }
+  }
+  return unmatched;
+}
 
 constexpr std::int64_t kLongNs = 1'000'000;
 // Later than this, in 1973, a time counts from the epoch and not from a boot or a trace's start.
 constexpr std::int64_t kFirstEpochNs = 100'000'000'000'000'000;
-
-// Of ranges with the same times, the first in the file is the outermost. A sample's state is
-// inside its frames wherever it stands.
-Sorter::Key by_start(const Head& head) {
-  return {head.start_ns, -head.end_ns, head.role == Role::kInnermost ? 1 : 0,
-          static_cast<std::int64_t>(head.order)};
-}
-
-Sorter::Key by_end(const Head& head) {
-  const auto order = static_cast<std::int64_t>(head.order);
-  return {std::int64_t{head.process} << 8 | head.section, head.end_ns, -head.start_ns,
-          head.start_ns == head.end_ns && !from_torch(head.category) ? order : -order};
-}
 
 bool takes_part_in_nesting(const Head& head) {
   constexpr std::array kNesting{Category::kOp,       Category::kAnnotation, Category::kNvtx,
@@ -49,11 +108,11 @@ Section section_for(const Head& head, std::int64_t end_ns) {
 
 Conversion::Conversion(const Limits& limits)
     : limits_(limits),
-      edges_(by_time_of_edge, limits),
-      by_start_(by_start, limits),
+      edges_(limits.sort),
+      by_start_(limits.sort),
       mapper_(tracks_, tally_, [this](const Record& record) {
         const bool is_edge = record.head.role == Role::kBegin || record.head.role == Role::kEnd;
-        (is_edge ? edges_ : by_start_).add(record);
+        is_edge ? edges_.add(record) : by_start_.add(record);
       }) {}
 
 std::int64_t Conversion::choose_shift(std::vector<std::string>& warnings) const {
@@ -93,7 +152,8 @@ void Conversion::describe(TrackTable::Layout& layout) const {
 }
 
 void Conversion::settle(RecordingInfo& info, Period time) const {
-  if (!info.trigger.kind.empty()) {  // it is fr-dump's own, and says more than its events do
+  if (info.trigger.kind !=
+      TriggerKind::kNone) {  // it is fr-dump's own, and says more than its events do
     info.begin_ns = info.begin_ns != 0 ? std::min(info.begin_ns, time.begin_ns) : time.begin_ns;
     info.end_ns = std::max(info.end_ns, time.end_ns);
     return;
@@ -108,7 +168,8 @@ void Conversion::settle(RecordingInfo& info, Period time) const {
   info.coverage.overview_threshold_ms = kLongNs / 1e6;
 }
 
-void Conversion::sweep(const TrackTable::Layout& layout, std::int64_t shift_ns, Sorter& by_end) {
+void Conversion::sweep(const TrackTable::Layout& layout, std::int64_t shift_ns, StackTable& stacks,
+                       Sorter<ByEnd>& by_end) {
   const std::int64_t last_ns = std::min(tally_.last_ns + shift_ns, kLatestNs);
   const RecordVisitor place = [&](Record record) {
     const std::int64_t own_end_ns = layout.processes[record.head.process].end_ns;
@@ -124,8 +185,8 @@ void Conversion::sweep(const TrackTable::Layout& layout, std::int64_t shift_ns, 
     if (record.head.category == Category::kStep) {
       std::int64_t& end_ns = step_ends[record.head.track];
       if (record.head.start_ns < end_ns) {  // a thread's steps follow each other
-        const std::string name = "ProfilerStep#" + std::to_string(record.head.number);
-        Record range{record.head, name, record.args, {}};
+        const std::string name = std::string(kStepPrefix) + std::to_string(record.head.number);
+        Record range{record.head, name, record.args};
         range.head.category = Category::kAnnotation;
         return place(range);
       }
@@ -133,7 +194,7 @@ void Conversion::sweep(const TrackTable::Layout& layout, std::int64_t shift_ns, 
     }
     takes_part_in_nesting(record.head) ? nester.add(record) : place(record);
   };
-  OwnEvents own(limits_.open_bytes, nest);
+  OwnEvents own(limits_.open_bytes, stacks, nest);
 
   by_start_.drain([&](Record record) {
     Head& head = record.head;
@@ -163,7 +224,7 @@ void Conversion::sweep(const TrackTable::Layout& layout, std::int64_t shift_ns, 
   collectives.finish();
 }
 
-std::vector<ImportedProcess> Conversion::finish(const std::shared_ptr<SpillFile>& file) {
+std::vector<ImportedProcess> Conversion::finish(const std::shared_ptr<ImportedEvents>& store) {
   if (tally_.records == 0 && facts_.own.empty()) return {};
   if (tally_.records == 0) tally_.first_ns = tally_.last_ns = 0;
   const std::uint64_t unmatched = pair_edges(edges_, tally_.last_ns, limits_.open_bytes,
@@ -172,28 +233,27 @@ std::vector<ImportedProcess> Conversion::finish(const std::shared_ptr<SpillFile>
   std::vector<std::string> warnings;
   TrackTable::Layout layout = tracks_.lay_out(facts_.own_pids);
   describe(layout);
-  Sorter sorted(by_end, limits_);
-  sweep(layout, choose_shift(warnings), sorted);
+  Sorter<ByEnd> sorted(limits_.sort);
+  sweep(layout, choose_shift(warnings), store->stacks, sorted);
 
   std::vector<ImportedProcess> processes(layout.processes.size());
   std::vector<Period> times(processes.size(), {kLatestNs, 0});
-  RunWriter writer(*file);
+
   Run* run = nullptr;
   sorted.drain([&](const Record& record) {
     const Head& head = record.head;
     Run* const wanted = &processes[head.process].sections[head.section];
-    if (run != nullptr && run != wanted) *run = writer.finish();
+    if (run != nullptr && run != wanted) *run = store->file.end_run();
     run = wanted;
-    writer.add(record);
+    store->file.add(record, {head.start_ns, head.end_ns});
     ++processes[head.process].events;
-    Period& time = times[head.process];
-    time = {std::min(time.begin_ns, head.start_ns), std::max(time.end_ns, head.end_ns)};
+    times[head.process] = times[head.process].hull({head.start_ns, head.end_ns});
   });
-  if (run != nullptr) *run = writer.finish();
+  if (run != nullptr) *run = store->file.end_run();
 
   for (std::size_t i = 0; i < processes.size(); ++i) {
     settle(processes[i].info = std::move(layout.processes[i]), times[i]);
-    processes[i].file = file;
+    processes[i].store = store;
   }
   std::erase_if(processes,
                 [](const ImportedProcess& one) { return one.info.begin_ns > one.info.end_ns; });
@@ -208,4 +268,4 @@ std::vector<ImportedProcess> Conversion::finish(const std::shared_ptr<SpillFile>
   return processes;
 }
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

@@ -1,4 +1,4 @@
-// The way of one trace's events, from the order of its file to that of the event stream:
+// A Conversion takes one trace's events from the order of its file to that of the event stream:
 //
 //   JSON → records → (B and E by time → pairs) → by start → nesting, collectives, memory → by end
 //
@@ -10,10 +10,9 @@
 
 #include "fr_dump/input/chrome_trace/event_mapper.h"
 #include "fr_dump/input/chrome_trace/imported_trace.h"
-#include "fr_dump/input/chrome_trace/sorter.h"
 #include "fr_dump/input/chrome_trace/trace_facts.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 
 class Conversion final : public TraceVisitor {
  public:
@@ -24,21 +23,22 @@ class Conversion final : public TraceVisitor {
 
   Tally& tally() { return tally_; }
   // The first has the losses and warnings of the whole trace. None, if no event is usable.
-  std::vector<ImportedProcess> finish(const std::shared_ptr<SpillFile>& file);
+  std::vector<ImportedProcess> finish(const std::shared_ptr<ImportedEvents>& store);
 
  private:
   std::int64_t choose_shift(std::vector<std::string>& warnings) const;
   void describe(TrackTable::Layout& layout) const;
-  void sweep(const TrackTable::Layout& layout, std::int64_t shift_ns, Sorter& by_end);
+  void sweep(const TrackTable::Layout& layout, std::int64_t shift_ns, StackTable& stacks,
+             Sorter<ByEnd>& by_end);
   void settle(RecordingInfo& info, Period time) const;
 
   Limits limits_;
   TraceFacts facts_;
   TrackTable tracks_;
   Tally tally_;
-  Sorter edges_;
-  Sorter by_start_;
+  Sorter<ByTimeOfEdge> edges_;
+  Sorter<ByStart> by_start_;
   EventMapper mapper_;
 };
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

@@ -4,10 +4,10 @@
 #include <array>
 #include <msgpack/pack.hpp>
 
-#include "fr_dump/input/chrome_trace/json_values.h"
-#include "recorder/pack_value.h"
+#include "fr_dump/input/chrome_trace/json_scanner.h"
+#include "recorder/args.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 namespace {
 
 // Ids that mean nothing outside the file, and what becomes a flag.
@@ -91,4 +91,4 @@ void ArgsPacker::add_all(const RawEvent& event, Category category) {
   }
 }
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

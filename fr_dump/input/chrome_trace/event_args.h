@@ -9,7 +9,7 @@
 #include "recorder/args.h"
 #include "recorder/event.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 
 // Like ArgsBuilder, with room for the shapes of an op that takes lists of tensors.
 class ArgsPacker {
@@ -35,4 +35,4 @@ class ArgsPacker {
   std::vector<std::int64_t> integers_;
 };
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

@@ -7,14 +7,14 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "fr_dump/input/chrome_trace/json_values.h"
+#include "fr_dump/input/chrome_trace/json_scanner.h"
+#include "fr_dump/model/conventions.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 namespace {
 
 using Use = TrackTable::Use;
 
-constexpr std::string_view kStepPrefix = "ProfilerStep#";
 constexpr int kMicrosecondDecimals = 3;
 
 // Torch 1 had the names from "operator" on, with capitals.
@@ -245,4 +245,4 @@ void EventMapper::emit() {
   emit_(record_);
 }
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

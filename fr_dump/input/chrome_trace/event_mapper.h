@@ -1,4 +1,4 @@
-// Says what each of a trace's events is, and makes records of it.
+// An EventMapper says what each of a trace's events is, and makes records of it.
 #pragma once
 
 #include <map>
@@ -8,7 +8,7 @@
 #include "fr_dump/input/chrome_trace/record.h"
 #include "fr_dump/input/chrome_trace/track_table.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 
 struct Tally {
   std::map<std::string, std::uint64_t> lost;
@@ -50,4 +50,4 @@ class EventMapper {
   std::uint32_t made_up_correlation_ = std::uint32_t{1} << 31;
 };
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

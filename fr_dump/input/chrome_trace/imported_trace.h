@@ -1,4 +1,5 @@
-// One process of a trace, whose JSON has been parsed once, and whose events wait in a file.
+// An ImportedProcess is one process of a trace, whose JSON has been parsed once, and whose events
+// wait in a file.
 #pragma once
 
 #include <array>
@@ -6,23 +7,28 @@
 #include <string>
 #include <vector>
 
-#include "fr_dump/input/chrome_trace/spill.h"
+#include "fr_dump/input/chrome_trace/record.h"
 #include "fr_dump/model/recording.h"
+#include "fr_dump/model/spill/record_file.h"
+#include "fr_dump/model/stack_table.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
+
+struct ImportedEvents {
+  RecordFile<Record> file;
+  StackTable stacks;
+};
 
 struct ImportedProcess {
   RecordingInfo info;
   std::vector<std::string> warnings;
-  std::shared_ptr<SpillFile> file;
+  std::shared_ptr<const ImportedEvents> store;
   std::array<Run, kSectionNames.size()> sections;
   std::uint64_t events = 0;
-
-  Period time() const { return {info.begin_ns, info.end_ns}; }
 };
 
 // What it has of `range`, which meets its time.
 std::unique_ptr<StoredSource> open_imported(std::shared_ptr<const ImportedProcess> process,
                                             Period range);
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

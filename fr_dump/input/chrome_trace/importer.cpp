@@ -9,8 +9,10 @@
 
 #include "base/text.h"
 #include "fr_dump/input/chrome_trace/conversion.h"
+#include "fr_dump/input/chrome_trace/imported_trace.h"
+#include "fr_dump/model/clipper.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 namespace {
 
 constexpr std::string_view kWhatToGive =
@@ -76,10 +78,61 @@ void warn_of(const TraceDamage& damage, const Tally& tally, std::vector<std::str
   }
 }
 
+bool has_key(std::string_view text, std::string_view quoted) {
+  for (std::size_t at = 0; (at = text.find(quoted, at)) != std::string_view::npos;) {
+    at += quoted.size();
+    if (Scanner(text.substr(at), Quotes::kStrict).take(':')) return true;
+  }
+  return false;
+}
+
+class ImportedSource final : public StoredSource {
+ public:
+  ImportedSource(std::shared_ptr<const ImportedProcess> process, Period range)
+      : process_(std::move(process)), info_(process_->info), coverage_(Coverage::of(info_)) {
+    coverage_.is_cut = true;
+    coverage_.range = info_.time().within(range);
+    coverage_.normalize();
+    if (!range.contains(info_.time())) describe_cut(coverage_, coverage_.range.begin_ns, info_);
+  }
+
+  const RecordingInfo& info() const override { return info_; }
+  const std::vector<std::string>& warnings() const override { return process_->warnings; }
+  Coverage coverage() const override { return coverage_; }
+  std::uint64_t expected_events() const override { return process_->events; }
+
+  void read(EventSink& sink) override {
+    Clipper clipper(coverage_.range, sink);
+
+    sink.begin(info_);
+    for (const Section section : {Section::kOpen, Section::kOverview, Section::kDetail}) {
+      sink.section(section);
+      RecordFile<Record>::Reader reader(process_->store->file,
+                                        process_->sections[index_of(section)], [&](Period block) {
+                                          return coverage_.range.meets(block) &&
+                                                 sink.wants(section, block.begin_ns, block.end_ns);
+                                        });
+      for (Record record; reader.next(record);) {
+        const Head& head = record.head;
+        const std::vector<Frame> frames = process_->store->stacks.frames(head.stack);
+        clipper.event({head.category, head.flags, head.tid, head.start_ns, head.end_ns, head.number,
+                       record.name, record.args, frames});
+      }
+      clipper.flush();
+    }
+    sink.end(info_);
+  }
+
+ private:
+  std::shared_ptr<const ImportedProcess> process_;
+  RecordingInfo info_;
+  Coverage coverage_;
+};
+
 }  // namespace
 
-Importer::Processes Importer::import_text(TraceText::Read read) {
-  TraceText text(std::move(read));
+Importer::Processes Importer::import_text(ReadBytes read) {
+  TextReader text(std::move(read));
   TraceReader reader(text, limits_.event_bytes);
   if (const std::string_view head = reader.upcoming(); !begins_like_a_trace(head)) {
     refuse_other(head, text.damage());
@@ -93,7 +146,7 @@ Importer::Processes Importer::import_text(TraceText::Read read) {
     if (const std::uint64_t count = damage.unreadable + (damage.ends_in_an_event ? 1 : 0)) {
       conversion.tally().lost["damaged_in_file"] = count;
     }
-    std::vector<ImportedProcess> processes = conversion.finish(file_);
+    std::vector<ImportedProcess> processes = conversion.finish(store_);
     if (processes.empty() && all.empty()) refuse_empty(damage, conversion.tally(), text.damage());
     if (processes.empty()) break;
     warn_of(damage, conversion.tally(), processes.front().warnings);
@@ -115,24 +168,29 @@ Importer::Processes Importer::import_text(TraceText::Read read) {
 }
 
 Importer::Processes Importer::import_file(const std::string& path) {
-  const std::string name = path == "-" ? "stdin" : path;
-  const FileDescriptor file(path == "-" ? dup(STDIN_FILENO)
-                                        : open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
-  if (!file) throw_errno("cannot read " + name);
-  if (isatty(file.get()) != 0) {
-    throw std::runtime_error(name + " is a terminal; pipe a trace in, or name its file");
-  }
   try {
-    return import_text([&](char* space, std::size_t size) {
-      ssize_t count = 0;
-      while ((count = ::read(file.get(), space, size)) < 0) {
-        if (errno != EINTR) throw_errno("cannot read " + name);
-      }
-      return static_cast<std::size_t>(count);
-    });
+    return import_text(open_input(path));
   } catch (const BadTrace& error) {
-    throw BadTrace(name + " is not a contprof dump, and as a trace " + error.what());
+    throw BadTrace(input_name(path) + " is not a contprof dump, and as a trace " + error.what());
   }
 }
 
-}  // namespace contprof::kineto
+bool is_head_of_trace(std::string_view bytes) {
+  TextReader decoded([&bytes](char* space, std::size_t size) {
+    const std::size_t copied = bytes.copy(space, size);
+    bytes.remove_prefix(copied);
+    return copied;
+  });
+  const std::string_view text = without_lead(decoded.next());
+  return begins_like_a_trace(text) &&
+         (has_key(text, "\"traceEvents\"") || has_key(text, "\"deviceProperties\"") ||
+          has_key(text, "\"distributedInfo\"") || has_key(text, "\"baseTimeNanoseconds\"") ||
+          (has_key(text, "\"ph\"") && has_key(text, "\"pid\"")));
+}
+
+std::unique_ptr<StoredSource> open_imported(std::shared_ptr<const ImportedProcess> process,
+                                            Period range) {
+  return std::make_unique<ImportedSource>(std::move(process), range);
+}
+
+}  // namespace contprof::chrome_trace

@@ -4,7 +4,7 @@
 #include <array>
 #include <string>
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 namespace {
 
 constexpr auto kEndsWord = [] {
@@ -115,4 +115,4 @@ bool Scanner::loose_string(Value& value, Place place) {
   return false;
 }
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

@@ -1,16 +1,18 @@
-#include "fr_dump/input/chrome_trace/json_values.h"
-
-#include <algorithm>
 #include <charconv>
-#include <cmath>
 #include <limits>
 
 #include "base/text.h"
 #include "dump/json.h"
-#include "fr_dump/input/common/text_reader.h"
+#include "fr_dump/input/chrome_trace/json_scanner.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 namespace {
+
+constexpr bool is_high_surrogate(char32_t unit) { return unit >= 0xd800 && unit < 0xdc00; }
+constexpr bool is_low_surrogate(char32_t unit) { return unit >= 0xdc00 && unit < 0xe000; }
+constexpr char32_t from_surrogates(char32_t high, char32_t low) {
+  return 0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00);
+}
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
@@ -172,4 +174,4 @@ Value member_of(const Value& object, std::string_view key) {
   return found;
 }
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

@@ -1,12 +1,14 @@
-// Finds the ranges that break their thread's nesting, and flags them as overlapping.
+// A Nester finds the ranges that break their thread's nesting, and flags them as overlapping. It
+// and MemoryCounters also add up the trace's allocations.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "fr_dump/input/chrome_trace/record.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 
 // Records come by start, the longer first, and `track` stands for their thread.
 class Nester {
@@ -46,4 +48,24 @@ class Nester {
   std::string args_;
 };
 
-}  // namespace contprof::kineto
+// Turns the profiler's allocations and releases into the counters that the recorder has.
+class MemoryCounters {
+ public:
+  explicit MemoryCounters(RecordVisitor emit) : emit_(std::move(emit)) {}
+
+  // In order of time.
+  void add(const Record& change);
+
+ private:
+  struct Totals {
+    std::uint64_t allocated = 0;
+    std::uint64_t reserved = 0;
+  };
+
+  void emit(const Record& change, std::string_view what, std::uint64_t bytes);
+
+  RecordVisitor emit_;
+  std::map<std::pair<std::uint32_t, std::string>, Totals> totals_;  // by process and device
+};
+
+}  // namespace contprof::chrome_trace

@@ -5,14 +5,13 @@
 #include <cmath>
 #include <utility>
 
-#include "fr_dump/input/chrome_trace/json_values.h"
-#include "fr_dump/input/chrome_trace/stack_bytes.h"
+#include "fr_dump/input/chrome_trace/json_scanner.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 namespace {
 
 constexpr std::size_t kMostFrames = 1024;
-constexpr std::size_t kMostStackBytes = 128 << 10;
+
 constexpr std::array kExportedByName{Category::kCollective, Category::kGap,
                                      Category::kGc,         Category::kCompile,
                                      Category::kTask,       Category::kNativeStack};
@@ -68,8 +67,8 @@ OwnEvents::SampledStack& OwnEvents::stack_at(const Head& head) {
   SampledStack& stack = stacks_[head.track];
   // One that has no length can be inside a frame that ends with it.
   const std::int64_t needed_ns = std::min(head.start_ns + 1, head.end_ns);
-  while (!stack.frames.empty() && stack.frames.back().first < needed_ns) {
-    stack.bytes.resize(stack.frames.back().second);
+  while (!stack.frames.empty() && stack.ends.back() < needed_ns) {
+    stack.ends.pop_back();
     stack.frames.pop_back();
   }
   return stack;
@@ -80,17 +79,17 @@ void OwnEvents::add_frame(const Record& frame) {
   if (stack_bytes_ > most_bytes_) {
     throw BadTrace("its sampled stacks are larger than any that fr-dump writes; export it again");
   }
-  if (stack.frames.size() == kMostFrames || stack.bytes.size() > kMostStackBytes) return;
-  const auto capacity = [&stack] { return stack.bytes.capacity() + 16 * stack.frames.capacity(); };
-  const std::size_t before = capacity();
-  stack.frames.emplace_back(frame.head.end_ns, stack.bytes.size());
-  append_frame(stack.bytes, {text_arg(frame.args, "function"), text_arg(frame.args, "file"),
-                             line_in(frame.args)});
-  stack_bytes_ += capacity() - before;
+  if (stack.frames.size() == kMostFrames) return;
+  const std::size_t before = stack.frames.capacity();
+  stack.ends.push_back(frame.head.end_ns);
+  stack.frames.push_back(table_.frame_id(
+      {text_arg(frame.args, "function"), text_arg(frame.args, "file"), line_in(frame.args)}));
+  stack_bytes_ +=
+      (stack.frames.capacity() - before) * (sizeof stack.frames[0] + sizeof stack.ends[0]);
 }
 
 void OwnEvents::add_sample(Record state) {
-  state.stack = stack_at(state.head).bytes;
+  state.head.stack = table_.stack_id(stack_at(state.head).frames);
   state.name = {};
   state.head.flags &= ~kOverlapping;
   restore(state, Category::kSample);
@@ -107,7 +106,7 @@ bool OwnEvents::add_usage(const Record& counter) {
   if (!tid) return false;
   if (usage_.size() > kMostTracks) usage_.clear();
   Usage& usage = usage_[{counter.head.process, static_cast<std::uint32_t>(*tid)}];
-  Record got{counter.head, {}, {}, {}};
+  Record got{counter.head, {}, {}};
   got.head.start_ns = std::exchange(usage.since_ns, counter.head.start_ns);
   if (got.head.start_ns < got.head.end_ns && usage.cpu_percent + usage.queue_percent > 0) {
     const double us_in_a_percent = static_cast<double>(got.head.end_ns - got.head.start_ns) / 1e5;
@@ -125,17 +124,17 @@ bool OwnEvents::add_usage(const Record& counter) {
 }
 
 void OwnEvents::read_stack(Record& record, std::string_view json) {
-  stack_.clear();
+  std::vector<StackTable::Id> frames;
   Scanner scanner(json, Quotes::kStrict);
   std::string space;
-  std::size_t count = 0;
+
   scanner.list('[', ']', [&] {
     Value label;
     if (scanner.peek() != '"' || !scanner.value(label, Scanner::Place::kItem)) return false;
-    append_frame(stack_, frame_from_label(text_of(label, space)));
-    return ++count < kMostFrames;
+    frames.push_back(table_.frame_id(frame_from_label(text_of(label, space))));
+    return frames.size() < kMostFrames;
   });
-  record.stack = stack_;
+  record.head.stack = table_.stack_id(frames);
 }
 
 void OwnEvents::restore(Record record, Category category) {
@@ -175,4 +174,4 @@ void OwnEvents::restore(Record record, Category category) {
   emit_(record);
 }
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

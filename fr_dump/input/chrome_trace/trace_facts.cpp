@@ -1,12 +1,11 @@
 #include "fr_dump/input/chrome_trace/trace_facts.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/text.h"
-#include "fr_dump/input/chrome_trace/json_values.h"
+#include "fr_dump/input/chrome_trace/json_scanner.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 namespace {
 
 constexpr std::size_t kMostEntries = 256;
@@ -21,90 +20,70 @@ class Members {
     });
   }
 
-  const std::map<std::string, Value>& all() const { return members_; }
   Value operator[](const std::string& key) const {
     const auto found = members_.find(key);
     return found != members_.end() ? found->second : Value();
   }
-  std::string text(const std::string& key) const { return sentence_of((*this)[key]); }
-  std::int64_t count(const std::string& key, std::int64_t most = kLatestNs) const {
-    return std::clamp<std::int64_t>(integer_of((*this)[key]).value_or(0), 0, most);
-  }
-  std::uint32_t id(const std::string& key) const {
-    return static_cast<std::uint32_t>(count(key, INT32_MAX));
-  }
-  double real(const std::string& key) const {
-    const double number = real_of((*this)[key]).value_or(0);
-    return number > 0 ? std::min(number, 1e9) : 0;
-  }
 
-  static std::string sentence_of(const Value& value) {
-    std::string space;
-    return std::string(cut_utf8(text_of(value, space), kLongestSentence));
+  // This serves as the `field` of Fields<T>::each.
+  void operator()(const std::string& key, auto& value, auto... /*if_set*/) const {
+    if (const Value found = (*this)[key]) get(found, value);
   }
 
  private:
+  static void get(const Value& value, std::string& text) {
+    std::string space;
+    text = cut_utf8(text_of(value, space), kLongestSentence);
+  }
+  static void get(const Value& value, bool& flag) { flag = value.raw == "true"; }
+  template <std::integral T>
+  static void get(const Value& value, T& number) {
+    constexpr std::int64_t kMost = sizeof(T) == 8 ? kLatestNs : INT32_MAX;
+    number = static_cast<T>(std::clamp<std::int64_t>(integer_of(value).value_or(0), 0, kMost));
+  }
+  static void get(const Value& value, double& number) {
+    const double given = real_of(value).value_or(0);
+    number = given > 0 ? std::min(given, 1e9) : 0;
+  }
+  static void get(const Value& value, TriggerKind& kind) {
+    kind = TriggerKind::named(label_of(value));
+  }
+  static void get(const Value& value, std::optional<Subject>& subject) {
+    Fields<Subject>::each(subject.emplace(), Members(value));
+    subject->end_ns = std::max(subject->start_ns, subject->end_ns);
+  }
+  static void get(const Value& value, Trigger& trigger) {
+    Fields<Trigger>::each(trigger, Members(value));
+  }
+  static void get(const Value& list, std::vector<std::string>& texts) {
+    for_each_item(list, [&texts](const Value& item) {
+      if (texts.size() < kMostEntries) get(item, texts.emplace_back());
+    });
+  }
+  template <typename T>
+  static void get(const Value& object, std::map<std::string, T>& map) {
+    const Members members(object);
+    for (const auto& [key, value] : members.members_) get(value, map[key]);
+  }
+
   std::map<std::string, Value> members_;
 };
 
 std::optional<RankInfo> rank_in(const Members& members) {
   if (integer_of(members["rank"]).value_or(-1) < 0) return std::nullopt;
-  return RankInfo{members.id("rank"), members.id("world_size")};
+  RankInfo place;
+  members("rank", place.rank);
+  members("world_size", place.world_size);
+  return place;
 }
 
-Trigger trigger_in(const Members& members) {
-  Trigger trigger;
-  trigger.kind = members.text("kind");
-  trigger.reason = members.text("reason");
-  trigger.time_ns = members.count("time_ns");
-  trigger.incident = members.text("incident");
-  trigger.tid = members.id("tid");
-  trigger.recovered = members["recovered"].raw == "true";
-  trigger.merged = members.count("merged");
-  trigger.suppressed = members.count("suppressed");
-  if (!members["subject"]) return trigger;
-  const Members subject(members["subject"]);
-  trigger.subject = {subject.text("category"),
-                     subject.text("name"),
-                     subject.text("args"),
-                     subject.id("tid"),
-                     subject.count("start_ns"),
-                     std::max(subject.count("start_ns"), subject.count("end_ns")),
-                     subject["unfinished"].raw == "true",
-                     subject.real("limit_ms")};
-  return trigger;
-}
-
-// The inverse of dump/recording_info.h.
+// The trace's times are on one clock already, so the rank's offset is left out.
 RecordingInfo recording_in(const Members& members) {
   RecordingInfo info;
-  info.written_by = members.text("written_by");
-  info.host = members.text("host");
-  info.pid = members.id("pid");
-  info.program = members.text("program");
-  info.job = members.text("job");
+  each_plain_field(info, members);
+  members("begin_ns", info.begin_ns);
   info.rank = rank_in(members);
-  info.buffer = members.count("buffer");
-  info.window_s = members.real("window_s");
-  info.begin_ns = members.count("begin_ns");
-  info.end_ns = members.count("end_ns");
-  info.trigger = trigger_in(Members(members["trigger"]));
-  CoverageInfo& coverage = info.coverage;
-  const Members held(members["held_s"]);
-  const Members lost(members["lost"]);
-  const Members sources(members["sources"]);
-  for (const std::string lane : {"overview", "detail"}) coverage.held_s[lane] = held.real(lane);
-  for (const auto& [name, count] : lost.all()) coverage.lost[name] = lost.count(name);
-  for (const auto& [name, status] : sources.all()) info.sources[name] = sources.text(name);
-  coverage.before_window = members.count("before_window");
-  coverage.buffer_for_window = members.count("buffer_for_window");
-  coverage.overview_threshold_ms = members.real("overview_threshold_ms");
-  coverage.threshold_raises = members.count("threshold_raises");
-  coverage.names_moved_to_detail = members.count("names_moved_to_detail");
-  for_each_item(members["left_out"], [&coverage](const Value& sentence) {
-    if (coverage.left_out.size() == kMostEntries) return;
-    coverage.left_out.push_back(Members::sentence_of(sentence));
-  });
+  Fields<CoverageInfo>::each(info.coverage, members);
   return info;
 }
 
@@ -133,11 +112,11 @@ void TraceFacts::add(std::string_view key, const Value& value) {
       if (own.size() == kMostProcesses) return;
       const Members members(recording);
       own.push_back(recording_in(members));
-      own_pids.push_back(members.id(members["trace_pid"] ? "trace_pid" : "pid"));
+      members("trace_pid", own_pids.emplace_back(own.back().pid));
     };
     for_each_item(member_of(value, "processes"), add_own);
     if (own.empty()) add_own(value);
   }
 }
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

@@ -1,4 +1,4 @@
-// What a trace says about itself, outside its events.
+// TraceFacts are what a trace says about itself, outside its events.
 #pragma once
 
 #include <cstdint>
@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "dump/events.h"
+#include "dump/recording_info.h"
 #include "fr_dump/input/chrome_trace/json_scanner.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 
 struct TraceFacts {
   std::int64_t base_ns = 0;
@@ -24,4 +24,4 @@ struct TraceFacts {
   void add(std::string_view key, const Value& value);
 };
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <string>
 
 #include "base/text.h"
-#include "fr_dump/input/chrome_trace/json_values.h"
+#include "fr_dump/input/chrome_trace/json_scanner.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 namespace {
 
 constexpr std::size_t kLookahead = 512;
@@ -68,7 +67,7 @@ bool begins_like_a_trace(std::string_view text) {
   return scanner.take('[') && (scanner.peek() == '{' || scanner.peek() == ']' || scanner.ran_out());
 }
 
-TraceReader::TraceReader(TraceText& text, std::size_t event_bytes)
+TraceReader::TraceReader(TextReader& text, std::size_t event_bytes)
     : text_(text),
       event_bytes_(event_bytes),
       capacity_(3 * std::max(event_bytes, kLookahead)),
@@ -266,4 +265,4 @@ TraceDamage TraceReader::read_trace(TraceVisitor& visitor) {
   return damage_;
 }
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

@@ -1,4 +1,4 @@
-// Goes once through the JSON of a trace, or of several in a row, with a window of fixed size.
+// A TraceReader goes once through the JSON of one or more traces, with a window of fixed size.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +8,9 @@
 
 #include "fr_dump/input/chrome_trace/json_scanner.h"
 #include "fr_dump/input/common/text_reader.h"
+#include "fr_dump/model/recording.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 
 struct RawEvent {
   struct Arg {
@@ -47,7 +48,7 @@ struct TraceDamage {
 
 class TraceReader {
  public:
-  TraceReader(TraceText& text, std::size_t event_bytes);
+  TraceReader(TextReader& text, std::size_t event_bytes);
 
   // The beginning of what is left, after any white space and byte-order mark.
   std::string_view upcoming();
@@ -68,7 +69,7 @@ class TraceReader {
   bool skip_to(char first, Test is_wanted);
   void note_unreadable(std::uint64_t offset);
 
-  TraceText& text_;
+  TextReader& text_;
   std::size_t event_bytes_;
   std::size_t capacity_;
   std::unique_ptr<char[]> buffer_;
@@ -86,4 +87,4 @@ class TraceReader {
 bool begins_like_a_trace(std::string_view text);
 std::string_view without_lead(std::string_view text);
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

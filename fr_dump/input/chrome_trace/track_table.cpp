@@ -4,9 +4,9 @@
 #include <map>
 #include <utility>
 
-#include "fr_dump/input/chrome_trace/json_values.h"
+#include "fr_dump/input/chrome_trace/json_scanner.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 namespace {
 
 constexpr std::size_t kRecentTracks = 8;
@@ -184,4 +184,4 @@ TrackTable::Layout TrackTable::lay_out(const std::vector<std::uint32_t>& own_pid
   return layout;
 }
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

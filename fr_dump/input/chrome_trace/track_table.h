@@ -10,7 +10,7 @@
 #include "dump/events.h"
 #include "fr_dump/input/chrome_trace/json_scanner.h"
 
-namespace contprof::kineto {
+namespace contprof::chrome_trace {
 
 class TrackTable {
  public:
@@ -78,4 +78,4 @@ class TrackTable {
   std::vector<Recent> recent_;
 };
 
-}  // namespace contprof::kineto
+}  // namespace contprof::chrome_trace

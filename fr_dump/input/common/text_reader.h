@@ -1,56 +1,54 @@
-// A trace's bytes as UTF-8, whether they are gzipped, UTF-16 or UTF-32. The content tells which.
+// A TextReader gives the bytes of a trace or a log as UTF-8. They may be gzipped, and may be UTF-16
+// or UTF-32, which RapidJSON tells and decodes.
 #pragma once
 
-#include <cstddef>
+struct z_stream_s;
+
 #include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 
-struct z_stream_s;
+namespace contprof {
 
-namespace contprof::kineto {
+// A ReadBytes fills some of the space, and returns how much. 0 is the end.
+using ReadBytes = std::function<std::size_t(char* space, std::size_t size)>;
 
-constexpr bool is_high_surrogate(char32_t unit) { return unit >= 0xd800 && unit < 0xdc00; }
-constexpr bool is_low_surrogate(char32_t unit) { return unit >= 0xdc00 && unit < 0xe000; }
-constexpr char32_t from_surrogates(char32_t high, char32_t low) {
-  return 0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00);
-}
+// In these two "-" is stdin. What head_of() takes from a pipe is kept for open_input().
+// The head is empty if the file cannot be read, or is a terminal.
+std::string head_of(const std::string& path, std::size_t most_bytes);
+// It and its result throw std::runtime_error, which names the file.
+ReadBytes open_input(const std::string& path);
+inline std::string input_name(const std::string& path) { return path == "-" ? "stdin" : path; }
 
-class TraceText {
+class TextReader {
  public:
-  // Fills some of the space, and returns how much. 0 is the end.
-  using Read = std::function<std::size_t(char* space, std::size_t size)>;
+  explicit TextReader(ReadBytes read);
+  TextReader(const TextReader&) = delete;
+  TextReader& operator=(const TextReader&) = delete;
+  ~TextReader();
 
-  explicit TraceText(Read read);
-  TraceText(const TraceText&) = delete;
-  TraceText& operator=(const TraceText&) = delete;
-  ~TraceText();
-
-  // The next piece, which lasts until the next call. Empty at the end.
+  // The next piece, which lasts until the next call. It is empty at the end.
   std::string_view next();
   // What made the text end early, if anything did.
   const std::string& damage() const { return damage_; }
 
  private:
+  class Decoder;
+
   bool read_more();
   std::string_view next_bytes();
   std::string_view inflate_more();
-  void detect_encoding(std::string_view first);
-  std::string_view transcode(std::string_view bytes);
 
-  Read read_;
+  ReadBytes read_;
   std::string input_;
   std::string_view unread_;
   bool has_ended_ = false;
   std::unique_ptr<z_stream_s> gzip_;
   bool is_between_members_ = false;
   std::string inflated_;
-  std::size_t unit_bytes_ = 0;  // 0 until the first piece
-  bool is_big_endian_ = false;
-  std::string units_;  // not yet transcoded
-  std::string transcoded_;
+  std::unique_ptr<Decoder> decoder_;
   std::string damage_;
 };
 
-}  // namespace contprof::kineto
+}  // namespace contprof

@@ -8,17 +8,17 @@
 #include <charconv>
 
 #include "dump/frd/msgpack_fields.h"
-
-namespace contprof::frd {
+#include "fr_dump/model/wording.h"
 
 template <>
-struct Fields<FilePart> {
+struct contprof::Fields<contprof::frd::FilePart> {
   static void each(auto& value, auto&& field) {
     field("offset", value.offset);
     field("bytes", value.bytes);
   }
 };
 
+namespace contprof::frd {
 namespace {
 
 // Readers of single dumps refuse it by this, where they would take all events for one process's.

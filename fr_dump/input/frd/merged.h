@@ -2,7 +2,6 @@
 // "all.frd#2" names the second, wherever the path of a dump is taken.
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>

@@ -4,15 +4,50 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <deque>
 #include <optional>
 #include <utility>
 
 #include "fr_dump/input/frd/merged.h"
-#include "fr_dump/input/frd/rebuilt_index.h"
 #include "recorder/ring/record.h"
 
 namespace contprof::frd {
 namespace {
+
+// The index of a file without a footer: one that is still being written, or was cut short.
+struct RebuiltIndex {
+  std::vector<IndexEntry> entries;
+  std::optional<Checkpoint> checkpoint;
+  std::uint64_t readable = 0;  // bytes before the first damage
+};
+
+RebuiltIndex index_from_frames(const FrameReader& frames, std::uint64_t offset) {
+  RebuiltIndex index{{}, std::nullopt, offset};
+  std::optional<IndexEntry> open_work;
+  try {
+    for (; offset < frames.size() && index.entries.size() < kMaxBlocks; index.readable = offset) {
+      const std::string content = frames.read(offset);
+      if (content.empty()) continue;
+      if (std::optional<BlockOutline> block = decode_outline(content)) {
+        block->entry.offset = index.readable;
+        if (block->entry.lane == kSectionNames[index_of(Section::kOpen)]) open_work.reset();
+        block->is_provisional ? static_cast<void>(open_work = block->entry)
+                              : index.entries.push_back(block->entry);
+      } else if (Checkpoint news; decode(content, news)) {
+        index.checkpoint ? index.checkpoint->add(news) : static_cast<void>(index.checkpoint = news);
+      }
+    }
+  } catch (const FormatError&) {  // NOLINT(bugprone-empty-catch): `readable` says where
+  }
+  if (open_work) index.entries.push_back(*open_work);
+  if (index.checkpoint) {
+    // Its last round may be there in part.
+    for (const IndexEntry& entry : index.entries) {
+      index.checkpoint->time.end_ns = std::max(index.checkpoint->time.end_ns, entry.end_ns);
+    }
+  }
+  return index;
+}
 
 std::optional<Category> category_named(std::string_view name) {
   for (std::size_t i = 0; i < kCategories.size(); ++i) {
@@ -93,6 +128,23 @@ auto read_file(const std::string& path, Read read) {
     throw std::runtime_error(path + " is not a contprof dump (" + error.what() +
                              "); give a .frd file as contprof wrote it");
   }
+}
+
+// A stream's newest files never have a footer, and one cut opens them half a dozen times.
+RebuiltIndex rebuilt_index(int file, const FrameReader& frames, std::uint64_t offset) {
+  using Key = std::pair<FileIdentity, std::uint64_t>;
+  constexpr std::size_t kMostRemembered = 32;
+  thread_local std::deque<std::pair<Key, RebuiltIndex>> remembered;
+  const Key key{FileIdentity::of(file), frames.size()};
+  for (const auto& [known, index] : remembered) {
+    if (known == key) return index;
+  }
+  RebuiltIndex index = index_from_frames(frames, offset);
+  if (index.checkpoint && !index.checkpoint->stream.empty()) {
+    if (remembered.size() == kMostRemembered) remembered.pop_front();
+    remembered.emplace_back(key, index);
+  }
+  return index;
 }
 
 }  // namespace
@@ -260,6 +312,21 @@ void Damage::report(CoverageInfo& coverage, std::vector<std::string>& warnings) 
     warnings.push_back(std::to_string(unknown) +
                        " events are of kinds that this version does not know; upgrade contprof");
   }
+}
+
+std::string read_attachment(const std::string& path, const std::string& name) {
+  const std::unique_ptr<Reader> reader = open_dump(path);
+  std::map<std::string, std::string> attachments = reader->attachments();
+  if (const auto found = attachments.find(name); found != attachments.end()) {
+    return std::move(found->second);
+  }
+  if (!reader->warnings().empty() || reader->has_attachment(name)) {
+    throw std::runtime_error(path + " is cut short or damaged, so '" + name + "' cannot be read");
+  }
+  std::string names;
+  for (const auto& [other, content] : attachments) names += (names.empty() ? "" : ", ") + other;
+  throw std::runtime_error(path + " has no attachment '" + name + "'; it has " +
+                           (names.empty() ? "none" : names));
 }
 
 }  // namespace contprof::frd

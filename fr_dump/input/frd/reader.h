@@ -1,5 +1,8 @@
+// A Reader gives a dump or a stream file as an event stream. A damaged file gives what is readable,
+// and warnings.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,7 +22,6 @@ struct Damage {
   void report(CoverageInfo& coverage, std::vector<std::string>& warnings) const;
 };
 
-// A file as an event stream. A damaged file gives what is readable, and warnings.
 class Reader final : public StoredSource {
  public:
   using Visitor = std::function<void(const Event&)>;
@@ -65,5 +67,9 @@ class Reader final : public StoredSource {
 // These throw std::runtime_error, which names the file and the mend.
 std::unique_ptr<Reader> open_dump(const std::string& path, std::uint64_t limit = UINT64_MAX);
 RecordingInfo read_header(const std::string& path);
+
+// The content of one of a dump's attachments. Throws std::runtime_error, which names those that
+// there are.
+std::string read_attachment(const std::string& path, const std::string& name);
 
 }  // namespace contprof::frd

@@ -1,11 +1,10 @@
-#include "fr_dump/input/logs/digest_parser.h"
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "base/text.h"
 #include "dump/rank_status/digest_line.h"
+#include "fr_dump/input/logs/logs.h"
 
 namespace contprof {
 namespace {
@@ -103,7 +102,7 @@ RankDigest digest_in(const Parsed& line) {
                   whole(line.at("clock_error_ns"), -1, kLargestTime)};
   digest.host = line.at("host");
   digest.pid = whole(line.at("pid"), 0, UINT32_MAX);
-  digest.trigger = line.at("trigger");
+  digest.trigger = TriggerKind::named(line.at("trigger").get<std::string>());
   digest.reason = line.value("reason", "");
   digest.limit_ms = line.value("limit_ms", 0.0);
   digest.end_ns = whole(line.at("end_ns"), 0, 2 * kLargestTime);

@@ -1,21 +1,10 @@
-#include "fr_dump/input/logs/log_scanner.h"
-
-#include <fcntl.h>
-#include <unistd.h>
-#define ZLIB_CONST
-#include <zlib.h>
-
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstring>
-#include <memory>
-#include <stdexcept>
 
-#include "base/file.h"
-#include "base/text.h"
 #include "dump/rank_status/digest_line.h"
-#include "fr_dump/input/logs/digest_parser.h"
+#include "fr_dump/input/common/text_reader.h"
+#include "fr_dump/input/logs/logs.h"
 
 namespace contprof {
 namespace {
@@ -133,53 +122,23 @@ class LineJoiner {
   std::array<std::string, 2> unfinished_;
 };
 
-// As Windows PowerShell saves output. Characters outside the basic plane are not kept.
-std::string from_utf16(std::string_view bytes, bool is_big_endian) {
-  std::string text;
-  for (std::size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const auto byte = [&](bool second) {
-      return static_cast<unsigned char>(bytes[i + (second ? 1 : 0)]);
-    };
-    const auto code = static_cast<char32_t>(byte(!is_big_endian) << 8 | byte(is_big_endian));
-    append_utf8(text, code >= 0xd800 && code < 0xe000 ? U'\ufffd' : code);
-  }
-  return text;
-}
-
 }  // namespace
 
-void scan_log(const std::string& path, const DigestVisitor& visit) {
-  const int descriptor = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) throw_errno("cannot read " + path);
-  // zlib passes on as it is what is not compressed.
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzdopen(descriptor, "rb"), gzclose);
-  if (file == nullptr) throw std::bad_alloc();
+std::string scan_log(const std::string& path, const DigestVisitor& visit) {
+  TextReader reader(open_input(path));
   LineJoiner joiner(visit);
-  std::string chunk(kReadAtOnce, '\0');
   std::string text;
-  std::string byte_order_mark;
-  for (bool is_first = true;; is_first = false) {
-    const int size = gzread(file.get(), chunk.data(), kReadAtOnce);
-    if (size < 0) {
-      int code = 0;
-      const char* cause = gzerror(file.get(), &code);
-      throw std::runtime_error("cannot read " + path + ": " +
-                               (code == Z_ERRNO ? std::strerror(errno) : cause));
+  for (bool has_ended = false; !has_ended;) {
+    for (const std::size_t before = text.size();
+         !has_ended && text.size() - before < kReadAtOnce;) {
+      const std::string_view piece = reader.next();
+      has_ended = piece.empty();
+      text += has_ended ? "\n" : piece;
     }
-    std::string_view bytes(chunk.data(), size);
-    if (is_first) byte_order_mark = bytes.substr(0, 2);
-    if (is_first && bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
-    if (byte_order_mark == "\xff\xfe" || byte_order_mark == "\xfe\xff") {
-      text += from_utf16(bytes.substr(is_first ? 2 : 0), byte_order_mark == "\xfe\xff");
-    } else {
-      text += bytes;
-    }
-    if (size == 0) text += '\n';
     std::string_view rest = text;
     for (std::size_t end = 0; (end = rest.find('\n')) != kNowhere; rest.remove_prefix(end + 1)) {
       joiner.add(rest.substr(0, end > 0 && rest[end - 1] == '\r' ? end - 1 : end));
     }
-    if (size == 0) return joiner.finish();
     if (rest.size() > kReadAtOnce) {
       // A line with no end, as when all were joined. It is split where no digest is.
       std::size_t split = rest.size() - kTailKept;
@@ -192,6 +151,8 @@ void scan_log(const std::string& path, const DigestVisitor& visit) {
     }
     text.erase(0, text.size() - rest.size());
   }
+  joiner.finish();
+  return reader.damage();
 }
 
 }  // namespace contprof

@@ -40,9 +40,9 @@ void ScratchFile::read(std::uint64_t offset, std::span<char> bytes) const {
   }
 }
 
-void ScratchFile::reserve(std::uint64_t size) {
+void ScratchFile::reserve(std::uint64_t offset, std::uint64_t size) {
   do {
-    errno = posix_fallocate(file_.get(), 0, static_cast<off_t>(size));
+    errno = posix_fallocate(file_.get(), static_cast<off_t>(offset), static_cast<off_t>(size));
   } while (errno == EINTR);
   if (errno != 0) fail();
 }

@@ -1,3 +1,5 @@
+// A ScratchFile has no name, and holds what would not fit in memory. It is in the first of $TMPDIR,
+// /var/tmp and /tmp that takes it, or else in memory after all. Failures throw std::system_error.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +11,6 @@
 
 namespace contprof {
 
-// A file without a name, for what would not fit in memory. It is in the first of $TMPDIR,
-// /var/tmp and /tmp that takes it, or else in memory after all. Failures throw std::system_error.
 class ScratchFile {
  public:
   ScratchFile();
@@ -19,10 +19,11 @@ class ScratchFile {
   void append(std::string_view bytes);
   void read(std::uint64_t offset, std::span<char> bytes) const;
   // Takes the room now, as a mapping could report a full disk only by a signal.
-  void reserve(std::uint64_t size);
-  [[noreturn]] void fail() const;
+  void reserve(std::uint64_t offset, std::uint64_t size);
 
  private:
+  [[noreturn]] void fail() const;
+
   FileDescriptor file_;
   std::string folder_;
 };

@@ -5,24 +5,24 @@
 
 namespace contprof {
 
-TextStore::TextStore() { ends_.push_back(0); }
-
 TextStore::Id TextStore::add(std::string_view text) {
+  constexpr std::size_t kSegment = SpillBuffer::kSegmentBytes;
   if (text.empty()) return 0;
-  if (ends_.size() > std::numeric_limits<Id>::max()) {
-    throw std::length_error("there are too many events; choose a part with --since and --until");
+  if (places_.size() == std::numeric_limits<Id>::max() || text.size() > kSegment) {
+    throw std::length_error("there is too much text; choose a part with --since and --until");
   }
-  const std::uint64_t begin = ends_.back();
-  bytes_.grow_to(begin + text.size());
-  text.copy(bytes_.at(begin), text.size());
-  ends_.push_back(begin + text.size());
-  return static_cast<Id>(ends_.size() - 1);
+  if (size_ % kSegment + text.size() > kSegment) size_ += kSegment - size_ % kSegment;
+  bytes_.grow_to(size_ + text.size());
+  text.copy(bytes_.at(size_), text.size());
+  places_.push_back({size_, text.size()});
+  size_ += text.size();
+  return static_cast<Id>(places_.size());
 }
 
 std::string_view TextStore::operator[](Id id) const {
   if (id == 0) return {};
-  const std::uint64_t begin = ends_[id - 1];
-  return {bytes_.at(begin), ends_[id] - begin};
+  const Place place = places_[id - 1];
+  return {bytes_.at(place.offset), place.size};
 }
 
 }  // namespace contprof

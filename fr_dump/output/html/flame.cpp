@@ -3,38 +3,28 @@
 #include <algorithm>
 #include <numeric>
 
-#include "fr_dump/analysis/stats/covered_time.h"
-#include "fr_dump/model/flame_chart.h"
-#include "fr_dump/output/timeline/tracks.h"
+#include "fr_dump/model/wording.h"
 
-namespace contprof::views {
-namespace {
-
-double ms_shared(const Event& sample, const Period& time) {
-  return in_ms(std::max<std::int64_t>(
-      std::min(sample.end_ns, time.end_ns) - std::max(sample.start_ns, time.begin_ns), 0));
-}
-
-}  // namespace
+namespace contprof::html {
 
 FlameBuilder::FlameBuilder(const RecordingInfo& info, std::optional<ThreadPeriod> slow,
                            std::vector<ThreadPeriod> healthy)
     : info_(info), slow_(slow), healthy_(std::move(healthy)) {
-  constexpr std::size_t kMostPeers = 256;
-  healthy_.resize(std::min(healthy_.size(), kMostPeers));
+  constexpr std::size_t kMostHealthy = 256;
+  healthy_.resize(std::min(healthy_.size(), kMostHealthy));
 }
 
 void FlameBuilder::add(const Event& sample) {
   const std::string thread = thread_name(info_, sample.tid);
-  all_.add(thread, sample.stack, in_ms(sample.end_ns - sample.start_ns), 0);
+  all_.add(thread, sample.stack, time_of(sample).ms(), 0);
   if (!slow_) return;
-  const double slow_ms = ms_shared(sample, slow_->time);
+  const double slow_ms = time_of(sample).within(slow_->time).ms();
   const bool is_own = sample.tid == slow_->tid;
   double own_ms = 0;
   double others_ms = 0;
-  for (const ThreadPeriod& peer : healthy_) {
-    (peer.tid == sample.tid ? own_ms : others_ms) +=
-        ms_shared(sample, peer.time) / static_cast<double>(healthy_.size());
+  for (const ThreadPeriod& usual : healthy_) {
+    (usual.tid == sample.tid ? own_ms : others_ms) +=
+        time_of(sample).within(usual.time).ms() / static_cast<double>(healthy_.size());
   }
   own_.add({}, sample.stack, is_own ? slow_ms : 0, own_ms);
   if ((sample.flags & (kOnCpu | kHoldsGil)) != 0) {
@@ -44,7 +34,7 @@ void FlameBuilder::add(const Event& sample) {
 
 void FlameBuilder::Tree::add(std::string_view thread, std::span<const Frame> stack, double slow_ms,
                              double healthy_ms) {
-  constexpr std::size_t kMostBytes = 16 << 20;
+  constexpr std::size_t kMostNodesKept = 80'000;
   if (slow_ms <= 0 && healthy_ms <= 0) return;
   std::uint32_t at = 0;
   const auto count = [&] {
@@ -52,14 +42,14 @@ void FlameBuilder::Tree::add(std::string_view thread, std::span<const Frame> sta
     nodes[at].healthy_ms += healthy_ms;
   };
   // Once memory is used up, a frame's time stays with its caller.
-  const auto enter = [&](std::string label) {
-    const std::string key = std::to_string(at) + " " + label;
+  const auto enter = [&](const std::string& label) {
+    const StackTable::Id id = labels.frame_id(label);
+    const std::uint64_t key = std::uint64_t{at} << 32 | id;
     auto child = children.find(key);
     if (child == children.end()) {
-      if (bytes > kMostBytes) return false;
-      bytes += 2 * key.size() + 160;
+      if (nodes.size() == kMostNodesKept) return false;
       child = children.emplace(key, static_cast<std::uint32_t>(nodes.size())).first;
-      nodes.push_back({at, std::move(label)});
+      nodes.push_back({at, std::string(labels.frame(id).function)});
     }
     at = child->second;
     count();
@@ -98,4 +88,4 @@ Flames FlameBuilder::finish() {
   return {own_.widest(), others_.widest(), all_.widest(), healthy_.size()};
 }
 
-}  // namespace contprof::views
+}  // namespace contprof::html

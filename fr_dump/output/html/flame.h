@@ -1,13 +1,13 @@
-// Sampled stacks as a tree, with the time of a slow span beside that of its healthy peers.
+// Flames are sampled stacks as trees, with the time of a slow span beside that of its baseline.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "base/string_map.h"
-#include "fr_dump/model/coverage.h"
+#include "fr_dump/model/interval_set.h"
+#include "fr_dump/model/stack_table.h"
 
-namespace contprof::views {
+namespace contprof::html {
 
 struct FlameTree {
   struct Node {
@@ -26,12 +26,7 @@ struct Flames {
   FlameTree own;     // the span's thread
   FlameTree others;  // what other threads ran meanwhile
   FlameTree all;     // of the whole recording, by thread
-  std::size_t peer_count = 0;
-};
-
-struct ThreadPeriod {
-  std::uint32_t tid = 0;
-  Period time;
+  std::size_t baseline_count = 0;
 };
 
 class FlameBuilder {
@@ -45,8 +40,9 @@ class FlameBuilder {
  private:
   struct Tree {
     std::vector<FlameTree::Node> nodes{1};
-    StringMap<std::uint32_t> children;  // by the parent's index and the label
-    std::size_t bytes = 0;
+    StackTable labels{/*longest_text=*/512};
+    std::unordered_map<std::uint64_t, std::uint32_t>
+        children;  // by the parent's index and the label
 
     void add(std::string_view thread, std::span<const Frame> stack, double slow_ms,
              double healthy_ms);
@@ -61,4 +57,4 @@ class FlameBuilder {
   Tree all_;
 };
 
-}  // namespace contprof::views
+}  // namespace contprof::html

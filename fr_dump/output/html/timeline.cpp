@@ -3,12 +3,8 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "fr_dump/analysis/stats/steps.h"
-#include "fr_dump/model/gpu_links.h"
-#include "fr_dump/model/kernel_names.h"
-#include "fr_dump/output/timeline/tracks.h"
 
-namespace contprof::views {
+namespace contprof::html {
 namespace {
 
 using Role = TimelineTrack::Role;
@@ -68,7 +64,7 @@ TimelineTrack TimelineBuilder::track_of(const Event& event) const {
 
 void TimelineBuilder::keep(const Event& event, const TimelineTrack& track) {
   ++timeline_.of;
-  const Period time{event.start_ns + shift_ns_, event.end_ns + shift_ns_};
+  const Period time = time_of(event).shifted(shift_ns_);
   const double length = std::max(focus_.seconds(), 1e-6);
   const double distance = std::max({0.0, Period{time.end_ns, focus_.begin_ns}.seconds(),
                                     Period{focus_.end_ns, time.begin_ns}.seconds()});
@@ -118,4 +114,4 @@ Timeline TimelineBuilder::finish() {
   return std::move(timeline_);
 }
 
-}  // namespace contprof::views
+}  // namespace contprof::html

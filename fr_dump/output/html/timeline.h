@@ -1,4 +1,5 @@
-// As many slices as a page can hold: all of the long ones, and the short ones near the incident.
+// A Timeline has as many slices as a page can hold: all of the long ones, and the short ones near
+// the incident.
 #pragma once
 
 #include <compare>
@@ -6,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "fr_dump/model/coverage.h"
+#include "fr_dump/analysis/stats/stats_json.h"
 #include "fr_dump/model/flame_chart.h"
 
-namespace contprof::views {
+namespace contprof::html {
 
 struct TimelineTrack {
   // In the order in which a thread's are shown.
@@ -77,4 +78,7 @@ class TimelineBuilder {
   Timeline timeline_;
 };
 
-}  // namespace contprof::views
+// Adds the heaviest slices that fit to the open object. Times are in ns after `origin_ns`.
+void add_timeline(stats::BoundedJson& json, const Timeline& timeline, std::int64_t origin_ns);
+
+}  // namespace contprof::html

@@ -1,16 +1,12 @@
-#include "fr_dump/output/html/timeline_json.h"
-
 #include <set>
 #include <tuple>
 #include <utility>
 
 #include "base/string_map.h"
+#include "fr_dump/output/html/timeline.h"
 
 namespace contprof::html {
 namespace {
-
-using views::Timeline;
-using views::TimelineTrack;
 
 constexpr std::size_t kTimelineBytes = 2'400'000;
 constexpr std::size_t kMostTracks = 200;
@@ -39,7 +35,7 @@ struct TextTable {
   }
 };
 
-std::string kind_json(const views::BoundedJson& json, const Timeline::Slice& slice) {
+std::string kind_json(const stats::BoundedJson& json, const Timeline::Slice& slice) {
   std::string text;
   Json kind(text);
   kind.open('[').value(traits(slice.category).name).value(json.shortened(slice.name));
@@ -48,13 +44,13 @@ std::string kind_json(const views::BoundedJson& json, const Timeline::Slice& sli
   return text;
 }
 
-std::string args_json(const views::BoundedJson& json, std::string_view args) {
+std::string args_json(const stats::BoundedJson& json, std::string_view args) {
   std::string text;
   Json(text).value(json.shortened(describe_args(args), 300));
   return text;
 }
 
-void add_track(views::BoundedJson& json, const Timeline& timeline, const TimelineTrack& track,
+void add_track(stats::BoundedJson& json, const Timeline& timeline, const TimelineTrack& track,
                std::vector<PlacedSlice> slices, std::int64_t origin_ns) {
   json.number("process", track.process).number("tid", track.tid).number("device", track.device);
   json.text("role", kRoleNames[index_of(track.role)]);
@@ -76,7 +72,7 @@ void add_track(views::BoundedJson& json, const Timeline& timeline, const Timelin
 
 }  // namespace
 
-void add_timeline(views::BoundedJson& json, const Timeline& timeline, std::int64_t origin_ns) {
+void add_timeline(stats::BoundedJson& json, const Timeline& timeline, std::int64_t origin_ns) {
   constexpr std::size_t kBytesPerSlice = 20;
   TextTable kinds;
   TextTable args;

@@ -1,13 +1,11 @@
-#include "fr_dump/output/profile/folded.h"
-
 #include <algorithm>
 
 #include "base/text.h"
-#include "fr_dump/model/flame_chart.h"
-#include "fr_dump/model/spill/text_cache.h"
+#include "fr_dump/model/spill/text_store.h"
+#include "fr_dump/model/wording.h"
 #include "fr_dump/output/profile/profile.h"
 
-namespace contprof {
+namespace contprof::profile {
 namespace {
 
 // The format has no escapes. flamegraph.pl would take a number at a name's end for a second value.
@@ -33,7 +31,7 @@ std::string folded_process(const RecordingInfo& info) {
 
 }  // namespace
 
-void write_folded(std::span<Process> processes, const ExportOptions& options, Output& output) {
+void write_folded(std::span<Recording> processes, const ExportOptions& options, Output& output) {
   constexpr std::size_t kFlushAt = std::size_t{256} << 10;
   std::string lines;
   bool is_empty = true;
@@ -41,7 +39,7 @@ void write_folded(std::span<Process> processes, const ExportOptions& options, Ou
   const auto put = [&](std::string_view text) {
     lines += names.get(text, [text] { return folded_name(text); });
   };
-  const auto lacks = for_each_profile_entry(processes, [&](const ProfileEntry& entry) {
+  const auto missing = for_each_profile_entry(processes, [&](const ProfileEntry& entry) {
     const std::int64_t value = entry.values.of(options.weight);
     if (value == 0) return;
     is_empty = false;
@@ -60,7 +58,7 @@ void write_folded(std::span<Process> processes, const ExportOptions& options, Ou
   output.write(lines);
   if (is_empty) options.warn(no_time_in_profile(options.weight));
   // The file has no place for them.
-  for (const std::string& lack : lacks) options.warn(lack);
+  for (const std::string& sentence : missing) options.warn(sentence);
 }
 
-}  // namespace contprof
+}  // namespace contprof::profile

@@ -1,16 +1,14 @@
-#include "fr_dump/output/profile/pprof.h"
-
 #include <algorithm>
 #include <array>
 #include <protozero/pbf_writer.hpp>
 
 #include "base/text.h"
 #include "fr_dump/model/job_clock.h"
-#include "fr_dump/model/spill/text_cache.h"
-#include "fr_dump/output/common/gzip_output.h"
+#include "fr_dump/model/spill/text_store.h"
+#include "fr_dump/output/common/exporter.h"
 #include "fr_dump/output/profile/profile.h"
 
-namespace contprof::pprof {
+namespace contprof::profile {
 namespace {
 
 using protozero::pbf_writer;
@@ -75,11 +73,11 @@ class Writer {
     if (buffer_.size() >= kFlushAt) output_->write(std::exchange(buffer_, {}));
   }
 
-  void finish(std::span<const Process> processes, Weight weight,
-              const std::vector<std::string>& lacks) {
+  void finish(std::span<const Recording> processes, Weight weight,
+              const std::vector<std::string>& missing) {
     const JobClock clock(processes);
     std::int64_t end_ns = clock.begin_ns();
-    for (const Process& process : processes) {
+    for (const Recording& process : processes) {
       end_ns = std::max(end_ns, process.info().end_ns + clock.shift_of(process.info()).ns);
     }
     pbf_writer profile(buffer_);
@@ -88,7 +86,7 @@ class Writer {
     add_type(kPeriodType, kWeightNames[index_of(weight)], "nanoseconds");
     profile.add_int64(kPeriod, 1);
     profile.add_int64(kDefaultSampleType, string_id(kWeightNames[index_of(weight)]));
-    for (const std::string& lack : lacks) profile.add_int64(kComment, string_id(lack));
+    for (const std::string& sentence : missing) profile.add_int64(kComment, string_id(sentence));
     {
       // It tells pprof that there is no binary to look for symbols in.
       const std::int64_t program = string_id(processes.front().info().program);
@@ -158,16 +156,16 @@ class Writer {
 };
 
 }  // namespace
-}  // namespace contprof::pprof
 
-void contprof::write_pprof(std::span<Process> processes, const ExportOptions& options,
-                           Output& output) {
-  pprof::Writer writer(output);
+void write_pprof(std::span<Recording> processes, const ExportOptions& options, Output& output) {
+  Writer writer(output);
   bool is_empty = true;
-  const auto lacks = for_each_profile_entry(processes, [&](const ProfileEntry& entry) {
+  const auto missing = for_each_profile_entry(processes, [&](const ProfileEntry& entry) {
     is_empty = is_empty && entry.values.of(options.weight) == 0;
     writer.add(entry);
   });
-  writer.finish(processes, options.weight, lacks);
+  writer.finish(processes, options.weight, missing);
   if (is_empty) options.warn(no_time_in_profile(options.weight));
 }
+
+}  // namespace contprof::profile

@@ -4,15 +4,17 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "dump/output.h"
 #include "fr_dump/model/recording.h"
-#include "fr_dump/output/common/options.h"
+#include "fr_dump/output/common/exporter.h"
 
-namespace contprof {
+namespace contprof::profile {
 
 struct ProfileValues {
   std::int64_t wall_ns = 0;
@@ -36,8 +38,33 @@ struct ProfileEntry {
 // Memory is bounded, so where there are very many stacks, one may come more than once.
 // Returns what the recordings lack, a sentence each.
 std::vector<std::string> for_each_profile_entry(
-    std::span<Process> processes, const std::function<void(const ProfileEntry&)>& visit);
+    std::span<Recording> processes, const std::function<void(const ProfileEntry&)>& visit);
 
 std::string no_time_in_profile(Weight weight);
 
-}  // namespace contprof
+// A line for each stack, as flame graph tools read: "thread;outer;inner NANOSECONDS".
+void write_folded(std::span<Recording> processes, const ExportOptions& options, Output& output);
+
+// pprof's profile.proto, gzipped, with every weight as a sample type.
+void write_pprof(std::span<Recording> processes, const ExportOptions& options, Output& output);
+
+// What a profile's recordings lack. Totals cannot show it, as a timeline does.
+class MissingData {
+ public:
+  // For each process, in this order.
+  void begin(const StoredSource& source);
+  void add_gap(const Event& gap);
+  void end(const RecordingInfo& info);
+
+  std::vector<std::string> sentences() const;
+
+ private:
+  Period window_;
+  double seconds_ = 0;                   // of all processes, as are the others
+  double without_detail_s_ = 0;          // in streams
+  std::map<std::string, double> gap_s_;  // by name and reason
+  std::map<std::string, std::uint64_t> lost_;
+  std::vector<std::string> left_out_;
+};
+
+}  // namespace contprof::profile

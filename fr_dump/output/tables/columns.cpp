@@ -1,13 +1,11 @@
-#include "fr_dump/output/tables/columns.h"
-
 #include <algorithm>
 
 #include "base/string_map.h"
 #include "dump/json.h"
-#include "fr_dump/output/tables/rows.h"
+#include "fr_dump/output/tables/row.h"
+#include "fr_dump/output/tables/writers.h"
 
-namespace contprof {
-namespace tables {
+namespace contprof::tables {
 namespace {
 
 // By Type.
@@ -175,12 +173,12 @@ class ColumnWriter final : public RowSink {
 };
 
 }  // namespace
-}  // namespace tables
 
-void write_columns(std::span<Process> processes, const ExportOptions& /*options*/, Output& output) {
-  tables::ColumnWriter writer(output);
-  tables::read_rows(processes, tables::TableSet().set(), writer);
+void write_columns(std::span<Recording> processes, const ExportOptions& /*options*/,
+                   Output& output) {
+  ColumnWriter writer(output);
+  read_rows(processes, TableSet().set(), writer);
   writer.finish();
 }
 
-}  // namespace contprof
+}  // namespace contprof::tables

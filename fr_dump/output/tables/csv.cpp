@@ -1,11 +1,8 @@
-#include "fr_dump/output/tables/csv.h"
-
 #include "base/text.h"
-#include "fr_dump/output/tables/csv_text.h"
-#include "fr_dump/output/tables/rows.h"
+#include "fr_dump/output/tables/row.h"
+#include "fr_dump/output/tables/writers.h"
 
-namespace contprof {
-namespace tables {
+namespace contprof::tables {
 namespace {
 
 class CsvWriter final : public RowSink {
@@ -67,25 +64,24 @@ class CsvWriter final : public RowSink {
 };
 
 }  // namespace
-}  // namespace tables
 
-void write_csv(std::span<Process> processes, const ExportOptions& options, Output& output) {
-  tables::TableSet of_events;
-  for (const tables::TableSpec& spec : tables::all_tables()) {
+void write_csv(std::span<Recording> processes, const ExportOptions& options, Output& output) {
+  TableSet of_events;
+  for (const TableSpec& spec : all_tables()) {
     of_events[index_of(spec.table)] = holds_events(spec.table);
   }
-  tables::CsvWriter writer(output, options.to_terminal);
-  const bool omits_gaps = tables::read_rows(processes, of_events, writer);
+  CsvWriter writer(output, options.to_terminal);
+  const bool omits_gaps = read_rows(processes, of_events, writer);
   writer.flush();
   if (omits_gaps)
     options.warn(
         "the recording has gaps, in which matches may be missing; --category gap lists them");
 }
 
-void write_csv_for_excel(std::span<Process> processes, const ExportOptions& options,
+void write_csv_for_excel(std::span<Recording> processes, const ExportOptions& options,
                          Output& output) {
   output.write("\ufeff");
   write_csv(processes, options, output);
 }
 
-}  // namespace contprof
+}  // namespace contprof::tables

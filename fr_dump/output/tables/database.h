@@ -1,15 +1,19 @@
-// A SQLite database in a temporary file.
+// A Database is a SQLite database in a temporary file. The functions after it give the tables as
+// SQL.
 #pragma once
 
 #include <sqlite3.h>
 
 #include <memory>
-#include <stdexcept>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/file.h"
 #include "dump/output.h"
+#include "fr_dump/model/recording.h"
+#include "fr_dump/output/tables/schema.h"
 
 namespace contprof::tables {
 
@@ -44,5 +48,22 @@ class Database {
   FileDescriptor file_;
   std::unique_ptr<sqlite3, Close> handle_;
 };
+
+// The tables as SQL statements.
+struct Index {
+  Table table;
+  Column column;
+  std::string name;
+  std::string create;
+};
+
+std::string create_tables_and_views();
+// They are quicker to make once the rows are in.
+std::vector<Index> all_indexes();
+// With a parameter for each of its columns.
+std::string insert_into(const TableSpec& table);
+
+// Inserts the rows of these tables.
+void fill(Database& database, std::span<Recording> processes, TableSet wanted);
 
 }  // namespace contprof::tables

@@ -1,9 +1,7 @@
 #include "fr_dump/output/tables/event_rows.h"
 
-#include "fr_dump/output/common/trace_args.h"
-#include "fr_dump/output/common/trace_names.h"
-#include "fr_dump/output/tables/process_rows.h"
-#include "fr_dump/select/unselected_gap.h"
+#include "fr_dump/model/conventions.h"
+#include "fr_dump/output/common/trace_events.h"
 
 namespace contprof::tables {
 namespace {
@@ -58,6 +56,12 @@ void set_from_args(Row& row, std::string_view args,
   });
 }
 
+void set_frame(Row& row, const Frame& frame) {
+  row.set_text(Column::kFunction, frame.function);
+  row.set_text(Column::kFile, frame.file);
+  row.set(Column::kLine, frame.line);
+}
+
 void set_flag(Row& row, Column column, Flags flags, Flags flag) {
   row.set(column, (flags & flag) != 0 ? 1 : 0);
 }
@@ -67,18 +71,18 @@ void set_flag(Row& row, Column column, Flags flags, Flags flag) {
 EventRows::EventRows(RowSink& sink, TableSet wanted)
     : sink_(sink),
       wanted_(wanted),
-      stacks_(sink, wanted),
+
       flames_([this](const FrameSlice& frame) { write_frame(frame); }) {}
 
-void EventRows::begin_process(const Process& process, Period window, std::int64_t shift_ns,
+void EventRows::begin_process(const Recording& process, std::int64_t shift_ns,
                               const GpuLinks* links) {
   process_ = &process;
-  window_ = window;
-  op_gaps_ = {};
+  gaps_ = {};
   shift_ns_ = shift_ns;
   links_ = links;
   ids_before_ = last_id_;
-  stacks_.forget();
+  stacks_ = StackTable();
+  stacks_before_ = last_stack_id_;
   const RecordingInfo& info = process.info();
   row_.set(Column::kProcessId, ++process_id_);
   row_.set(Column::kPid, info.pid);
@@ -92,12 +96,12 @@ void EventRows::event(const Event& event) {
   if (event.category == Category::kSample && wanted_[index_of(Table::kOtherEvents)]) {
     flames_.add(event);
   }
-  if (views::is_op_gap(event)) op_gaps_.add({event.start_ns, event.end_ns});
+  gaps_.add(event);
   // Its row would count in sums over what was selected.
-  if (selecting::is_unselected_gap(event)) return static_cast<void>(omits_gaps_ = true);
+  if (is_unselected_gap(event)) return static_cast<void>(omits_gaps_ = true);
   const Table table = table_for(event.category);
   // Whatever is wanted, so that stacks have the same ids.
-  stacks_.describe(event, row_);
+  set_stack(event);
   if (!wanted_[index_of(table)]) return;
 
   const std::string_view name = is_on_device(event.category) ? kernel_names_.readable(event.name)
@@ -119,9 +123,10 @@ void EventRows::event(const Event& event) {
 
 void EventRows::end(const RecordingInfo& info) {
   flames_.finish();
-  if (const std::optional<Extent>& extent = process_->extent()) write_missing_parts(*extent);
-  op_gaps_.finish();
-  row_.set_real(Column::kOpsRecordedShare, op_gaps_.recorded_share(window_));
+  const Coverage& coverage = process_->coverage();
+  if (coverage.is_cut) write_missing_parts(coverage);
+  gaps_.normalize();
+  row_.set_real(Column::kOpsRecordedShare, gaps_.of_ops.share_outside(coverage.range));
   write_process_rows(info, shift_ns_, row_, sink_);
 }
 
@@ -160,17 +165,17 @@ void EventRows::set_args(const Event& event) {
 }
 
 void EventRows::set_span(const Event& span) {
-  set_from_args(row_, span.args, {{"id", Column::kRequestId}});
+  request_id_ = RequestIds(span).main();
+  request_id_.empty() ? row_.clear(Column::kRequestId)
+                      : row_.set_text(Column::kRequestId, request_id_);
   row_.set(Column::kStep, static_cast<std::int64_t>(span.number));
   if (span.category != Category::kStep) row_.clear(Column::kStep);
   set_flag(row_, Column::kOverlapping, span.flags, kOverlapping);
 }
 
 void EventRows::set_work(const Event& work) {
-  constexpr std::uint32_t kNoStream = 0xffffffff;
-  const std::int64_t stream = work.tid == kNoStream ? -1 : std::int64_t{work.tid};
-  row_.set(Column::kTid, stream);
-  row_.set(Column::kStream, stream);
+  row_.set(Column::kTid, stream_of(work));
+  row_.set(Column::kStream, stream_of(work));
   row_.set(Column::kDevice, device_of(work));
   row_.set(Column::kCorrelation, static_cast<std::int64_t>(work.number));
   if (work.category != Category::kKernel) {
@@ -209,6 +214,41 @@ void EventRows::set_sample(const Event& sample) {
   set_flag(row_, Column::kWaitsForCpu, sample.flags, kWaitsForCpu);
 }
 
+// It sets stack_id, and function, file and line to the innermost frame's.
+void EventRows::set_stack(const Event& event) {
+  if (event.stack.empty()) {
+    for (const Column column : {Column::kStackId, Column::kFunction, Column::kFile, Column::kLine})
+      row_.clear(column);
+    return;
+  }
+  // A stack that is cut is another than the same frames whole.
+  std::vector<Frame> frames((event.flags & kStackCut) != 0 ? 1 : 0);
+  frames.insert(frames.end(), event.stack.begin(), event.stack.end());
+  const std::int64_t id = stacks_before_ + stacks_.stack_id(frames);
+  row_.set(Column::kStackId, id);
+  if (id > last_stack_id_) write_stack(event);
+  last_stack_id_ = std::max(last_stack_id_, id);
+  set_frame(row_, event.stack.back());
+}
+
+void EventRows::write_stack(const Event& event) {
+  if (wanted_[index_of(Table::kStacks)]) {
+    const auto label = event.category == Category::kNativeStack ? native_frame_label : frame_label;
+    std::string text = (event.flags & kStackCut) != 0 ? "...;" : "";
+    for (const Frame& frame : event.stack) text += label(frame) + ';';
+    text.pop_back();
+    row_.set_text(Column::kStack, text);
+    sink_.add(Table::kStacks, row_);
+  }
+  if (!wanted_[index_of(Table::kFrames)]) return;
+  std::int64_t depth = 0;
+  for (const Frame& frame : event.stack) {
+    set_frame(row_, frame);
+    row_.set(Column::kDepth, depth++);
+    sink_.add(Table::kFrames, row_);
+  }
+}
+
 void EventRows::write_frame(const FrameSlice& frame) {
   made_name_ = frame_label({frame.function, frame.file, frame.line});
   set_common({--last_derived_id_, made_name_, "python_sample", "frame"}, frame.tid,
@@ -223,11 +263,11 @@ void EventRows::write_frame(const FrameSlice& frame) {
 }
 
 // Without these, a time that was not recorded would look idle.
-void EventRows::write_missing_parts(const Extent& extent) {
+void EventRows::write_missing_parts(const Coverage& coverage) {
   row_.clear(Column::kStackId);
   row_.set_json(Column::kArgs, "{}");
-  for (const auto& [time, held] : extent.parts()) {
-    if (held == Extent::Held::kBoth) continue;
+  for (const auto& [time, held] : coverage.parts()) {
+    if (held == Coverage::Held::kBoth) continue;
     set_common({--last_derived_id_, kHeldNames[index_of(held)], "loss", "loss"},
                process_->info().pid, time, 0);
     sink_.add(Table::kOtherEvents, row_);

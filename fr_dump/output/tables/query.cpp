@@ -2,11 +2,9 @@
 
 #include <strings.h>
 
-#include <algorithm>
 #include <set>
 
-#include "fr_dump/output/tables/fill.h"
-#include "fr_dump/output/tables/sql_schema.h"
+#include "fr_dump/output/tables/database.h"
 
 namespace contprof::tables {
 namespace {
@@ -130,7 +128,7 @@ void Query::find_what_it_reads() {
   }
 }
 
-void Query::run(std::span<Process> processes, ResultStyle style, Output& output) {
+void Query::run(std::span<Recording> processes, ResultStyle style, Output& output) {
   if (read_.any()) fill(*database_, processes, read_);
   for (const std::string& create : make_indexes_) database_->execute(create);
 

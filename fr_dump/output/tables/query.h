@@ -1,6 +1,7 @@
-// `fr-dump --sql`.
+// A Query is what `fr-dump --sql` runs, and a ResultWriter shows its result.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <stdexcept>
@@ -9,10 +10,28 @@
 
 #include "dump/output.h"
 #include "fr_dump/model/recording.h"
-#include "fr_dump/output/tables/result_writer.h"
+#include "fr_dump/output/tables/database.h"
 #include "fr_dump/output/tables/schema.h"
 
 namespace contprof::tables {
+
+// Shows the result of a query.
+enum class ResultStyle : std::uint8_t { kAligned, kCsv, kPrintableCsv, kJson };
+
+class ResultWriter {
+ public:
+  ResultWriter() = default;
+  ResultWriter(const ResultWriter&) = delete;
+  ResultWriter& operator=(const ResultWriter&) = delete;
+  virtual ~ResultWriter() = default;
+
+  // The row that the statement is at.
+  virtual void add_row() = 0;
+  virtual void finish() = 0;
+};
+
+std::unique_ptr<ResultWriter> make_result_writer(ResultStyle style, sqlite3_stmt* statement,
+                                                 Output& output);
 
 class Database;
 
@@ -30,7 +49,7 @@ class Query {
   ~Query();
 
   // Once.
-  void run(std::span<Process> processes, ResultStyle style, Output& output);
+  void run(std::span<Recording> processes, ResultStyle style, Output& output);
 
  private:
   void find_what_it_reads();

@@ -1,5 +1,3 @@
-#include "fr_dump/output/tables/result_writer.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,8 +6,9 @@
 
 #include "base/text.h"
 #include "dump/json.h"
-#include "fr_dump/output/tables/csv_text.h"
 #include "fr_dump/output/tables/database.h"
+#include "fr_dump/output/tables/query.h"
+#include "fr_dump/output/tables/row.h"
 
 namespace contprof::tables {
 namespace {

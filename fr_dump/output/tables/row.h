@@ -1,11 +1,14 @@
+// A Row is one line of any table, and a RowSink is where rows go.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
+#include "fr_dump/model/recording.h"
 #include "fr_dump/output/tables/schema.h"
 #include "recorder/event.h"
 
@@ -53,5 +56,15 @@ class RowSink {
   // The row has the table's columns and `dump`, and that of an event all those of `events` too.
   virtual void add(Table table, const Row& row) = 0;
 };
+
+// Gives the rows of the wanted tables, as the events come, with a job's ranks on one clock.
+// Returns whether a filter has left out the row of a gap that could hide a match.
+bool read_rows(std::span<Recording> processes, TableSet wanted, RowSink& sink);
+
+enum class Quotes : std::uint8_t { kIfNeeded, kAlways };
+
+// A field of RFC 4180. Text that a spreadsheet would take for a formula gets a ' in front.
+void append_csv_text(std::string& out, std::string_view text, Quotes quotes);
+void append_decimal(std::string& out, std::int64_t number);
 
 }  // namespace contprof::tables

@@ -1,11 +1,39 @@
-#include "fr_dump/output/tables/rows.h"
-
-#include "fr_dump/analysis/stats/covered_time.h"
+#include "dump/recording_info.h"
 #include "fr_dump/model/job_clock.h"
 #include "fr_dump/output/tables/event_rows.h"
+#include "fr_dump/output/tables/row.h"
+#include "recorder/loss.h"
 
 namespace contprof::tables {
 namespace {
+
+std::optional<double> seconds_held(const CoverageInfo& coverage, const std::string& lane) {
+  const auto found = coverage.held_s.find(lane);
+  return found != coverage.held_s.end() ? std::optional(found->second) : std::nullopt;
+}
+
+void write_description(const RecordingInfo& info, std::int64_t shift_ns, Row& row, RowSink& sink) {
+  const bool knows_world = info.rank && info.rank->world_size != 0;
+  knows_world ? row.set(Column::kWorldSize, info.rank->world_size) : row.clear(Column::kWorldSize);
+  row.set_text(Column::kProgram, info.program);
+  row.set_text(Column::kJob, info.job);
+  row.set(Column::kStart, info.begin_ns + shift_ns);
+  row.set(Column::kEnd, info.end_ns + shift_ns);
+  const std::string kind = info.trigger.kind.name();
+  row.set_text(Column::kTriggerKind, kind);
+  row.set_text(Column::kTriggerReason, info.trigger.reason);
+  row.set(Column::kTriggerTime, info.trigger.time_ns + shift_ns);
+  row.set_text(Column::kIncident, info.trigger.incident);
+  row.set(Column::kClockShift, shift_ns);
+  row.set_real(Column::kOverviewHeld, seconds_held(info.coverage, "overview"));
+  row.set_real(Column::kDetailHeld, seconds_held(info.coverage, "detail"));
+  std::string text;
+  Json json(text);
+  add_fields(json.open('{'), info);
+  json.close('}');
+  row.set_json(Column::kInfo, text);
+  sink.add(Table::kProcesses, row);
+}
 
 bool wants_launches(TableSet wanted) {
   return wanted[index_of(Table::kKernels)] || wanted[index_of(Table::kTransfers)] ||
@@ -26,16 +54,32 @@ class WantedOnly final : public RowSink {
 
 }  // namespace
 
-bool read_rows(std::span<Process> processes, TableSet wanted, RowSink& sink) {
+void write_process_rows(const RecordingInfo& info, std::int64_t shift_ns, Row& row, RowSink& sink) {
+  write_description(info, shift_ns, row, sink);
+  for (const auto& [tid, name] : info.threads) {
+    row.set(Column::kTid, tid);
+    row.set_text(Column::kName, name);
+    sink.add(Table::kThreads, row);
+  }
+  for (const auto& [name, count] : info.coverage.lost) {
+    if (count == 0) continue;
+    row.set_text(Column::kName, name);
+    row.set(Column::kCount, static_cast<std::int64_t>(count));
+    const LossTraits* loss = loss_named(name);
+    loss != nullptr ? row.set_text(Column::kMeaning, loss->meaning) : row.clear(Column::kMeaning);
+    sink.add(Table::kLosses, row);
+  }
+}
+
+bool read_rows(std::span<Recording> processes, TableSet wanted, RowSink& sink) {
   const JobClock clock(processes);
   WantedOnly filtered(wanted, sink);
   EventRows rows(filtered, wanted);
-  for (Process& process : processes) {
+  for (Recording& process : processes) {
     process.with_source([&](StoredSource& source) {
       std::optional<GpuLinks> links;
       if (wants_launches(wanted)) links.emplace(source);
-      rows.begin_process(process, views::CoveredTime::of(source).window,
-                         clock.shift_of(process.info()).ns, links ? &*links : nullptr);
+      rows.begin_process(process, clock.shift_of(process.info()).ns, links ? &*links : nullptr);
       source.read(rows);
     });
   }

@@ -1,4 +1,5 @@
-// The tables that SQLite, CSV and contprof.load() all give. docs/tables.md describes them.
+// These are the tables that SQLite, CSV and contprof.load() all give. docs/tables.md describes
+// them.
 #pragma once
 
 #include <bitset>
@@ -6,6 +7,9 @@
 #include <span>
 #include <string_view>
 #include <vector>
+
+#include "recorder/event.h"
+#include "recorder/loss.h"
 
 namespace contprof::tables {
 

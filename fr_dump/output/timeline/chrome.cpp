@@ -1,16 +1,58 @@
-#include "fr_dump/output/timeline/chrome.h"
-
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "dump/json.h"
-#include "fr_dump/model/spill/text_cache.h"
-#include "fr_dump/output/timeline/chrome_heads.h"
+#include "fr_dump/model/spill/text_store.h"
 #include "fr_dump/output/timeline/trace_layout.h"
 
-namespace contprof {
+namespace contprof::timeline {
 namespace {
+
+// ChromeHeads keeps what comes before an event's time. A few hundred of these make up most traces,
+// and writing them anew would take half of an export's time.
+class ChromeHeads {
+ public:
+  // From the new line to the key of the time. Valid until the next call.
+  std::string_view of(char phase, std::string_view category, std::string_view name,
+                      TraceTrack track);
+
+ private:
+  struct Head {
+    char phase = 0;
+    TraceTrack track;
+    std::string category;
+    std::string name;
+    std::string text;
+  };
+
+  static constexpr std::size_t kKept = 2048;
+
+  std::vector<Head> recent_ = std::vector<Head>(kKept);  // by hash
+  Head long_one_;
+};
+
+std::string_view ChromeHeads::of(char phase, std::string_view category, std::string_view name,
+                                 TraceTrack track) {
+  constexpr std::size_t kLongestKept = 2048;
+  const std::size_t hash =
+      std::hash<std::string_view>{}(name) + std::size_t{31} * track.tid + phase;
+  Head& head = category.size() + name.size() <= kLongestKept ? recent_[hash % kKept] : long_one_;
+  if (head.phase == phase && head.track.tid == track.tid && head.track.pid == track.pid &&
+      head.name == name && head.category == category) {
+    return head.text;
+  }
+  head.phase = phase;
+  head.track = track;
+  head.category = category;
+  head.name = name;
+  head.text.clear();
+  Json json(head.text);
+  json.open_line('{').field("ph", std::string_view(&phase, 1));
+  if (!category.empty()) json.field("cat", category);
+  json.field("name", name).field("pid", track.pid).field("tid", track.tid).key("ts");
+  return head.text;
+}
 
 // One event a line. Times count from the trace's start: viewers parse them as doubles, in which
 // epoch microseconds would lose their fractions.
@@ -191,7 +233,7 @@ class ChromeWriter final : public TraceWriter {
   std::size_t slices_ = 0;
 };
 
-void write_chrome_on(const JobClock& clock, std::span<Process> processes, Output& output) {
+void write_chrome_on(const JobClock& clock, std::span<Recording> processes, Output& output) {
   ChromeWriter out(output);
   const std::string description = lay_out_trace(processes, clock, out);
   out.finish(processes.size() == 1 ? processes.front().info().rank : std::nullopt, clock.begin_ns(),
@@ -200,12 +242,13 @@ void write_chrome_on(const JobClock& clock, std::span<Process> processes, Output
 
 }  // namespace
 
-void write_chrome(std::span<Process> processes, const ExportOptions& /*options*/, Output& output) {
+void write_chrome(std::span<Recording> processes, const ExportOptions& /*options*/,
+                  Output& output) {
   write_chrome_on(JobClock(processes), processes, output);
 }
 
-void write_chrome_of_one(const JobClock& clock, Process& one, Output& output) {
+void write_chrome_of_one(const JobClock& clock, Recording& one, Output& output) {
   write_chrome_on(clock, {&one, 1}, output);
 }
 
-}  // namespace contprof
+}  // namespace contprof::timeline

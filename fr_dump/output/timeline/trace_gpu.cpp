@@ -1,11 +1,11 @@
 #include "fr_dump/output/timeline/trace_gpu.h"
 
-#include "fr_dump/output/common/trace_names.h"
+#include "fr_dump/model/conventions.h"
+#include "fr_dump/model/slice_stream.h"
+#include "fr_dump/output/common/trace_events.h"
 
-namespace contprof {
+namespace contprof::timeline {
 namespace {
-
-constexpr std::uint32_t kNoStream = 0xffffffff;
 
 void add_bandwidth(TraceArgs& args, const Event& transfer) {
   const std::optional<double> bytes = number_arg(transfer.args, "bytes");
@@ -37,9 +37,8 @@ void TraceGpu::write_work(Ordinal ordinal, const Event& event) {
   const GpuLinks::Work* work = links_.work(ordinal);
   if (work == nullptr) return;
   const GpuLinks::Call* launch = links_.launch_of(*work);
-  // Tools such as HolisticTraceAnalysis take any stream but -1 for time in which the GPU is busy.
-  const std::int64_t stream = work->stream == kNoStream ? -1 : std::int64_t{work->stream};
-  args_.of(event.args).add("stream", stream).add("correlation", work->correlation);
+
+  args_.of(event.args).add("stream", stream_of(event)).add("correlation", work->correlation);
   if (launch != nullptr && launch->owner != 0) {
     args_.add("External id", launch->owner).add("launched by", links_.owner_name(*launch));
   }
@@ -86,4 +85,4 @@ TraceTrack TraceGpu::track_for(const GpuLinks::Work& work) {
   return track;
 }
 
-}  // namespace contprof
+}  // namespace contprof::timeline

@@ -1,3 +1,5 @@
+// TraceGpu lays out the GPU's part of a trace. As in torch.profiler's, each device is a process,
+// each stream a thread, and an arrow leads from each launch to its work.
 #pragma once
 
 #include <cstdint>
@@ -5,15 +7,13 @@
 #include <tuple>
 
 #include "fr_dump/model/gpu_links.h"
-#include "fr_dump/model/kernel_names.h"
+#include "fr_dump/model/wording.h"
+#include "fr_dump/output/timeline/trace_layout.h"
 #include "fr_dump/output/timeline/trace_process.h"
-#include "fr_dump/output/timeline/trace_writer.h"
 #include "fr_dump/output/timeline/tracks.h"
 
-namespace contprof {
+namespace contprof::timeline {
 
-// The GPU's part of a trace. As in torch.profiler's, each device is a process, each
-// stream a thread, and an arrow leads from each launch to its work.
 class TraceGpu {
  public:
   TraceGpu(const GpuLinks& links, TraceWriter& out, Tracks& tracks, TraceProcess& process)
@@ -37,4 +37,4 @@ class TraceGpu {
   std::map<std::tuple<std::uint32_t, std::uint32_t, Category, std::uint32_t>, std::uint32_t> rows_;
 };
 
-}  // namespace contprof
+}  // namespace contprof::timeline

@@ -1,29 +1,27 @@
 #include "fr_dump/output/timeline/trace_layout.h"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "dump/recording_info.h"
-#include "fr_dump/model/extent_text.h"
-#include "fr_dump/output/common/trace_names.h"
+#include "fr_dump/model/slice_stream.h"
+#include "fr_dump/output/common/trace_events.h"
 #include "fr_dump/output/timeline/trace_gpu.h"
 #include "fr_dump/output/timeline/trace_samples.h"
 #include "fr_dump/output/timeline/tracks.h"
 
-namespace contprof {
+namespace contprof::timeline {
 namespace {
 
 constexpr std::size_t kMostKeptOpen = 32768;  // more than a ring holds
 
 class TraceLayout final : public EventSink {
  public:
-  TraceLayout(const GpuLinks& links, TraceWriter& out, TraceProcess& process,
-              std::optional<Extent> extent)
+  TraceLayout(const GpuLinks& links, TraceWriter& out, TraceProcess& process, Coverage coverage)
       : links_(links),
         out_(out),
         process_(process),
-        extent_(std::move(extent)),
+        coverage_(std::move(coverage)),
         pid_(process.pid()),
         gpu_(links, out, tracks_, process),
         samples_(out, tracks_, pid_) {}
@@ -60,7 +58,7 @@ class TraceLayout final : public EventSink {
     for (const Event& event : still_open_) write_range(event, ++ordinal_);
     samples_.finish();
     write_trigger(info);
-    extent_ ? write_missing_parts(*extent_) : write_overwritten(info);
+    coverage_.is_cut ? write_missing_parts() : write_overwritten(info);
     std::uint32_t position = 0;
     for (const Track& track : tracks_.in_display_order(info)) {
       out_.name_track({pid_, track.id}, tracks_.name_of(info, track), position++);
@@ -94,8 +92,7 @@ class TraceLayout final : public EventSink {
   }
 
   void write_range(const Event& range, Ordinal ordinal) {
-    const std::string step_name =
-        range.category == Category::kStep ? "ProfilerStep#" + std::to_string(range.number) : "";
+    std::string made;
     args_.of(range.args);
     if (range.category == Category::kImported) args_.hidden_key = "cat";
     if (links_.owns_a_call(ordinal)) args_.add("External id", ordinal);
@@ -106,7 +103,7 @@ class TraceLayout final : public EventSink {
     args_.mark("unfinished", (range.flags & kUnfinished) != 0);
     const SlicePlace place{
         {pid_, track_for(range)}, range.start_ns, range.end_ns, nesting_order(range, ordinal)};
-    out_.slice({trace_category(range), step_name.empty() ? range.name : step_name, place}, args_);
+    out_.slice({trace_category(range), trace_name(range, made), place}, args_);
   }
 
   void write_mark(const Event& mark) {
@@ -119,19 +116,21 @@ class TraceLayout final : public EventSink {
   void write_trigger(const RecordingInfo& info) {
     const Trigger& trigger = info.trigger;
     const Period moment{trigger.time_ns, trigger.time_ns};
-    if (extent_ && (trigger.kind == TriggerKind::kStream || !extent_->range.meets(moment))) return;
+    if (coverage_.is_cut &&
+        (trigger.kind == TriggerKind::kStream || !coverage_.range.meets(moment)))
+      return;
     std::string fields;
     Json json(fields);
     add_fields(json.open('{'), trigger);
     json.close('}');
     args_.of({}).json_object = fields;
-    out_.instant({"trigger", "trigger: " + trigger.kind, {pid_, pid_}, trigger.time_ns},
+    out_.instant({"trigger", "trigger: " + trigger.kind.name(), {pid_, pid_}, trigger.time_ns},
                  process_.is_first() ? TraceScope::kGlobal : TraceScope::kProcess, args_);
   }
 
-  void write_missing_parts(const Extent& extent) {
-    for (const auto& [time, held] : extent.parts()) {
-      if (held == Extent::Held::kBoth) continue;
+  void write_missing_parts() {
+    for (const auto& [time, held] : coverage_.parts()) {
+      if (held == Coverage::Held::kBoth) continue;
       const TraceTrack track{pid_,
                              tracks_.with_room(pid_, TrackRole::kGaps, time.begin_ns, time.end_ns)};
       out_.slice({"loss", kHeldNames[index_of(held)], {track, time.begin_ns, time.end_ns}},
@@ -141,22 +140,16 @@ class TraceLayout final : public EventSink {
 
   // Without this, a stretch whose ops were overwritten would look idle.
   void write_overwritten(const RecordingInfo& info) {
-    const auto held = info.coverage.held_s.find("detail");
-    const auto lost = info.coverage.lost.find("detail_overwritten");
-    if (held == info.coverage.held_s.end() || lost == info.coverage.lost.end()) return;
-    const double held_ns = held->second * 1e9;
-    if (lost->second > 0 && held_ns >= 0 &&
-        held_ns < static_cast<double>(info.end_ns - info.begin_ns)) {
-      const std::int64_t ns = info.end_ns - std::llround(held_ns);
-      out_.instant({"loss", "short ops before here were overwritten", {pid_, pid_}, ns},
-                   process_.is_alone() ? TraceScope::kGlobal : TraceScope::kProcess, args_.of({}));
-    }
+    const std::int64_t ns = coverage_.lane(Lane::kDetail).hull().begin_ns;
+    if (!coverage_.has_lost_detail || ns <= info.begin_ns) return;
+    out_.instant({"loss", "short ops before here were overwritten", {pid_, pid_}, ns},
+                 process_.is_alone() ? TraceScope::kGlobal : TraceScope::kProcess, args_.of({}));
   }
 
   const GpuLinks& links_;
   TraceWriter& out_;
   TraceProcess& process_;
-  std::optional<Extent> extent_;
+  Coverage coverage_;
   std::uint32_t pid_;
   Tracks tracks_;
   TraceArgs args_;
@@ -170,14 +163,14 @@ class TraceLayout final : public EventSink {
 
 }  // namespace
 
-std::string lay_out_trace(std::span<Process> processes, const JobClock& clock, TraceWriter& out) {
+std::string lay_out_trace(std::span<Recording> processes, const JobClock& clock, TraceWriter& out) {
   std::vector<TraceProcess> placed = TraceProcess::place(processes, clock);
   for (std::size_t i = 0; i < processes.size(); ++i) {
     out.count_from(clock.begin_ns() - clock.shift_of(processes[i].info()).ns);
     placed[i].announce(out);
-    processes[i].with_source([&](EventSource& source) {
+    processes[i].with_source([&](StoredSource& source) {
       const GpuLinks links(source);
-      TraceLayout layout(links, out, placed[i], processes[i].extent());
+      TraceLayout layout(links, out, placed[i], processes[i].coverage());
       source.read(layout);
     });
   }
@@ -185,7 +178,8 @@ std::string lay_out_trace(std::span<Process> processes, const JobClock& clock, T
   std::string description;
   Json json(description);
   add_fields(json.open('{'), processes.front().info());
-  if (const auto& extent = processes.front().extent()) add_fields(json, *extent);
+  if (const Coverage& coverage = processes.front().coverage(); coverage.is_cut)
+    add_fields(json, coverage);
   if (processes.size() > 1) {
     json.key("processes").open('[');
     for (std::size_t i = 0; i < processes.size(); ++i) {
@@ -198,4 +192,4 @@ std::string lay_out_trace(std::span<Process> processes, const JobClock& clock, T
   return description;
 }
 
-}  // namespace contprof
+}  // namespace contprof::timeline

@@ -8,17 +8,17 @@
 
 #include "dump/dump_folder.h"
 
-namespace contprof {
+namespace contprof::timeline {
 
-std::vector<TraceProcess> TraceProcess::place(std::span<const Process> processes,
+std::vector<TraceProcess> TraceProcess::place(std::span<const Recording> processes,
                                               const JobClock& clock) {
   std::map<std::pair<std::string, std::uint32_t>, int> recordings_of;
-  for (const Process& process : processes)
+  for (const Recording& process : processes)
     ++recordings_of[{process.info().host, process.info().pid}];
   const auto next_id = std::make_shared<std::uint32_t>(kFirstMadeUpId);
   std::set<std::uint32_t> taken;
   std::vector<TraceProcess> placed;
-  for (const Process& process : processes) {
+  for (const Recording& process : processes) {
     const RecordingInfo& info = process.info();
     TraceProcess& one = placed.emplace_back();
     one.position_ = placed.size() - 1;
@@ -68,4 +68,4 @@ std::uint32_t TraceProcess::device_pid(std::uint32_t device, TraceWriter& out) {
   return pid;
 }
 
-}  // namespace contprof
+}  // namespace contprof::timeline

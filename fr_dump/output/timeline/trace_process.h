@@ -1,3 +1,5 @@
+// A TraceProcess is a recording's place in a trace. Pids repeat between hosts and containers, and
+// device numbers and correlation ids between processes, but in a trace each must be unique.
 #pragma once
 
 #include <cstdint>
@@ -9,18 +11,17 @@
 
 #include "fr_dump/model/job_clock.h"
 #include "fr_dump/model/recording.h"
-#include "fr_dump/output/timeline/trace_writer.h"
+#include "fr_dump/output/timeline/trace_layout.h"
 
-namespace contprof {
+namespace contprof::timeline {
 
 // Beyond any process's or thread's id, and those that Tracks makes up.
 inline constexpr std::uint32_t kFirstMadeUpId = 1'000'000'000;
 
-// A recording's place in a trace. Pids repeat between hosts and containers, and device numbers
-// and correlation ids between processes, but in a trace each must be unique.
 class TraceProcess {
  public:
-  static std::vector<TraceProcess> place(std::span<const Process> processes, const JobClock& clock);
+  static std::vector<TraceProcess> place(std::span<const Recording> processes,
+                                         const JobClock& clock);
 
   std::uint32_t pid() const { return pid_; }
   bool is_first() const { return position_ == 0; }
@@ -43,4 +44,4 @@ class TraceProcess {
   std::map<std::uint32_t, std::uint32_t> device_pids_;
 };
 
-}  // namespace contprof
+}  // namespace contprof::timeline

@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "dump/json.h"
-#include "fr_dump/model/clipper.h"
 #include "fr_dump/model/conventions.h"
-#include "fr_dump/output/common/trace_names.h"
+#include "fr_dump/model/wording.h"
+#include "fr_dump/output/common/trace_events.h"
 
-namespace contprof {
+namespace contprof::timeline {
 
 std::string stack_as_json(std::span<const Frame> stack, std::string (*label)(const Frame&)) {
   std::string text;
@@ -21,10 +21,8 @@ std::string stack_as_json(std::span<const Frame> stack, std::string (*label)(con
 
 // The state goes below the innermost frame, so it is written once that frame has been.
 void TraceSamples::add_sample(const Event& sample) {
-  for_each_arg(sample.args, [&](std::string_view key, const ArgValue& /*value*/) {
-    if (key == kClippedStart) clipped_starts_[sample.tid] = sample.start_ns;
-    if (key == kClippedEnd) clipped_ends_[sample.tid] = sample.end_ns;
-  });
+  if (has_arg(sample, kClippedStart)) clipped_starts_[sample.tid] = sample.start_ns;
+  if (has_arg(sample, kClippedEnd)) clipped_ends_[sample.tid] = sample.end_ns;
   flames_.add(sample);
   const State state{sample, stride_of(sample)};
   const auto [last, is_first] = last_samples_.try_emplace(sample.tid, state);
@@ -59,12 +57,12 @@ void TraceSamples::add_task(const Event& task) {
   out_.slice({"task", name, {track, task.start_ns, task.end_ns}}, args_);
 }
 
-void TraceSamples::add_native_stack(const Event& look) {
-  const std::string stack = stack_as_json(look.stack, native_frame_label);
-  args_.of(look.args).mark("outer_frames_missing", (look.flags & kStackCut) != 0);
+void TraceSamples::add_native_stack(const Event& capture) {
+  const std::string stack = stack_as_json(capture.stack, native_frame_label);
+  args_.of(capture.args).mark("outer_frames_missing", (capture.flags & kStackCut) != 0);
   args_.json_object = stack;
-  const TraceTrack track{pid_, tracks_.single(look.tid, TrackRole::kThread)};
-  out_.instant({"native_stack", "native stack", track, look.end_ns}, TraceScope::kTrack, args_);
+  const TraceTrack track{pid_, tracks_.single(capture.tid, TrackRole::kThread)};
+  out_.instant({"native_stack", "native stack", track, capture.end_ns}, TraceScope::kTrack, args_);
 }
 
 void TraceSamples::finish() {
@@ -114,4 +112,4 @@ void TraceSamples::write_usage(std::uint32_t tid, std::int64_t ns, double cpu_pe
   out_.counter({"usage", name, {pid_, pid_}, ns}, args_);
 }
 
-}  // namespace contprof
+}  // namespace contprof::timeline

@@ -1,3 +1,4 @@
+// TraceSamples lays out what comes from sampling threads: their stacks, states, tasks and usage.
 #pragma once
 
 #include <cstdint>
@@ -5,17 +6,16 @@
 #include <span>
 #include <string>
 
-#include "fr_dump/model/coverage.h"
 #include "fr_dump/model/flame_chart.h"
-#include "fr_dump/output/timeline/trace_writer.h"
+#include "fr_dump/output/timeline/trace_layout.h"
 #include "fr_dump/output/timeline/tracks.h"
 
-namespace contprof {
+namespace contprof::timeline {
 
 // {"stack": [...]}, outermost first.
 std::string stack_as_json(std::span<const Frame> stack, std::string (*label)(const Frame&));
 
-// The part of a trace that comes from looking at threads: their stacks, states, tasks and usage.
+// The part of a trace that comes from sampling threads: their stacks, states, tasks and usage.
 class TraceSamples {
  public:
   TraceSamples(TraceWriter& out, Tracks& tracks, std::uint32_t pid)
@@ -28,7 +28,7 @@ class TraceSamples {
   void add_sample(const Event& sample);
   void add_usage(const Event& usage);
   void add_task(const Event& task);
-  void add_native_stack(const Event& look);
+  void add_native_stack(const Event& capture);
   void finish();
 
  private:
@@ -57,4 +57,4 @@ class TraceSamples {
   std::map<std::uint32_t, std::int64_t> usage_ends_;
 };
 
-}  // namespace contprof
+}  // namespace contprof::timeline

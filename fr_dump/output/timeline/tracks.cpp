@@ -4,7 +4,9 @@
 #include <array>
 #include <tuple>
 
-namespace contprof {
+#include "fr_dump/model/wording.h"
+
+namespace contprof::timeline {
 namespace {
 
 // Linux keeps thread ids below 2^22.
@@ -57,12 +59,6 @@ std::vector<Track> Tracks::in_display_order(const RecordingInfo& info) const {
   return sorted;
 }
 
-std::string thread_name(const RecordingInfo& info, std::uint32_t tid) {
-  const auto known = info.threads.find(tid);
-  const bool has_name = known != info.threads.end() && !known->second.empty();
-  return has_name ? known->second : "thread " + std::to_string(tid);
-}
-
 std::string Tracks::name_of(const RecordingInfo& info, const Track& track) const {
   if (track.role == TrackRole::kCollectives) return "group " + group_names_[track.tid];
   if (track.role == TrackRole::kGaps) return "gaps in the recording";
@@ -71,4 +67,4 @@ std::string Tracks::name_of(const RecordingInfo& info, const Track& track) const
   return thread_name(info, track.tid) + kSuffixes[index_of(track.role)];
 }
 
-}  // namespace contprof
+}  // namespace contprof::timeline

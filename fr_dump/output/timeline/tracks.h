@@ -1,4 +1,4 @@
-// Viewers need the slices of a track to nest. This finds each slice a track where they do.
+// Viewers need the slices of a track to nest. Tracks finds each slice a track where they do.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 #include "base/string_map.h"
 #include "dump/events.h"
 
-namespace contprof {
+namespace contprof::timeline {
 
 // In the order in which they are shown.
 enum class TrackRole : std::uint8_t {
@@ -56,6 +56,4 @@ class Tracks {
   StringMap<std::uint32_t> group_indices_;
 };
 
-std::string thread_name(const RecordingInfo& info, std::uint32_t tid);
-
-}  // namespace contprof
+}  // namespace contprof::timeline

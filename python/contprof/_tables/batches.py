@@ -1,4 +1,4 @@
-"""Reads what `fr-dump --columns` wrote. fr_dump/output/tables/columns.h describes it."""
+"""Reads what `fr-dump --columns` wrote. fr_dump/output/tables/writers.h describes it."""
 
 from __future__ import annotations
 

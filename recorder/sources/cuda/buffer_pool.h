@@ -1,3 +1,6 @@
+// A BufferPool holds the buffers that CUPTI fills. CUPTI asks for them under its own lock, on the
+// program's threads, so the pool takes no lock. It is never freed, as CUPTI may hold on to any of
+// them.
 #pragma once
 
 #include <array>
@@ -10,8 +13,6 @@
 
 namespace contprof::cuda {
 
-// The buffers that CUPTI fills. CUPTI asks for them under its own lock, on the program's
-// threads, so the pool takes no lock. It is never freed, as CUPTI may hold on to any of them.
 class BufferPool {
  public:
   static constexpr std::size_t kBufferBytes = std::size_t{256} << 10;

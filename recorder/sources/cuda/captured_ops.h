@@ -1,3 +1,5 @@
+// CapturedOps remembers which op or span each CUDA graph node was captured in. It is a cache of
+// fixed size, with no lock: a node that has been displaced has no op, never a wrong one.
 #pragma once
 
 #include <atomic>
@@ -9,8 +11,6 @@
 
 namespace contprof::cuda {
 
-// Which op or span each CUDA graph node was captured in. A cache of fixed size, with no lock:
-// a node that has been displaced has no op, never a wrong one.
 class CapturedOps {
  public:
   // The name's id and vocabulary, in the ring that was current. 0 for none.

@@ -1,3 +1,6 @@
+// A ClockMap turns CUPTI's times into ticks, by interpolating between readings of both clocks.
+// CUPTI's is the wall clock, or whichever the last profiler registered, in a unit that it does not
+// tell.
 #pragma once
 
 #include <cstdint>
@@ -7,8 +10,6 @@
 
 namespace contprof::cuda {
 
-// Turns CUPTI's times into ticks, by interpolating between readings of both clocks. CUPTI's is
-// the wall clock, or whichever the last profiler registered, in a unit that it does not tell.
 class ClockMap {
  public:
   // CUPTI's clock showed `theirs` at some time from `before` to `after`.

@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "recorder/ring/current.h"
-#include "recorder/ring/own_stack.h"
 #include "recorder/ring/span.h"
+#include "recorder/ring/writer.h"
 
 namespace contprof::cuda {
 namespace {

@@ -1,3 +1,10 @@
+// The Collector holds our use of CUPTI: the subscription, the buffers and the kinds of activity.
+//
+//   idle --subscribe--> subscribed --claim--> claimed <--collect--> collecting
+//     ^--------------------------- release ---------------------------'
+//
+// There is at most one in a process, and it is never destroyed, since CUPTI keeps its
+// callbacks. One thread at a time calls its methods, and any of them can block in CUPTI.
 #pragma once
 
 #include <atomic>
@@ -14,13 +21,6 @@
 
 namespace contprof::cuda {
 
-// Our use of CUPTI: the subscription, the buffers and the kinds of activity.
-//
-//   idle --subscribe--> subscribed --claim--> claimed <--collect--> collecting
-//     ^--------------------------- release ---------------------------'
-//
-// There is at most one in a process, and it is never destroyed, since CUPTI keeps its
-// callbacks. One thread at a time calls its methods, and any of them can block in CUPTI.
 class Collector {
  public:
   // `on_driver_ready` runs inside the driver, once it is initialised and at each new context.

@@ -1,12 +1,13 @@
 #include "recorder/sources/cuda/controller.h"
 
-#include "base/exit_handler.h"
+#include <cstdlib>
+
+#include "base/dynamic_library.h"
+#include "base/environment.h"
 #include "base/log.h"
-#include "recorder/budget/gap.h"
 #include "recorder/event_names.h"
 #include "recorder/sources/cuda/collector.h"
 #include "recorder/sources/torch/abi.h"
-#include "recorder/tool_variables.h"
 
 namespace contprof::cuda {
 namespace {
@@ -19,6 +20,31 @@ constexpr Ticks kDumpPatience = ticks_from_ms(50);
 // These outlive a recording, as CUPTI's own state does.
 Collector* collector = nullptr;
 bool stops_first_at_exit = false;
+
+// The tool that owns CUPTI in this process, going by the environment. Empty if none.
+std::string other_gpu_tool(const HostHints& hints) {
+  if (!variable_text("NSYS_PROFILING_SESSION_ID").empty()) return "nsys";
+  if (!variable_text("NV_COMPUTE_PROFILER_PERFWORKS_DIR").empty()) return "ncu";
+  // It starts traces from outside, with no call that we could step aside for.
+  if (std::getenv("KINETO_USE_DAEMON") != nullptr) return "Kineto's daemon (KINETO_USE_DAEMON)";
+  const std::string injected = variable_text("CUDA_INJECTION64_PATH");
+  const bool is_other = !hints.injected && !injected.empty() && injected != "none";
+  return is_other ? injected + " (CUDA_INJECTION64_PATH)" : "";
+}
+
+// Where to look for CUPTI, in order. An empty name stands for the loader's own search.
+std::vector<std::string> cupti_folders(const GpuSettings& settings, const HostHints& hints) {
+  if (!settings.cupti_dir.empty()) return {settings.cupti_dir};
+  std::vector<std::string> folders{""};
+  folders.insert(folders.end(), hints.cupti_folders.begin(), hints.cupti_folders.end());
+  for (const std::string& toolkit :
+       {variable_text("CUDA_HOME"), variable_text("CUDA_PATH"), std::string("/usr/local/cuda")}) {
+    if (toolkit.empty()) continue;
+    for (const char* folder : {"/lib64", "/lib", "/extras/CUPTI/lib64"})
+      folders.push_back(toolkit + folder);
+  }
+  return folders;
+}
 
 }  // namespace
 
@@ -43,33 +69,33 @@ Controller::Controller(const GpuSettings& settings, const HostHints& hints, Sign
       duty_(settings, now()),
       driver_ready_(hints.injected) {}
 
-void Controller::reconcile(const Wishes& wishes) {
+void Controller::reconcile(const DesiredState& desired) {
   if (failed_) return;
   last_round_ = now();
-  driver_ready_ = driver_ready_ || wishes.driver_ready || driver_.is_initialised();
+  driver_ready_ = driver_ready_ || desired.driver_ready || driver_.is_initialised();
   if (driver_ready_) Driver::note_initialised();
   if (collector != nullptr && collector->has_shut_down()) {
     count_loss(Loss::kGpuDropped);  // how many records it held is unknown
     return fail("CUPTI met a fatal error and shut itself down");
   }
-  if (!wishes.other_user.name.empty()) {
-    set_gap("CUPTI is left to " + wishes.other_user.name);
+  if (!desired.other_user.name.empty()) {
+    set_gap("CUPTI is left to " + desired.other_user.name);
     status_ = "off: " + gap_reason_;
     is_collecting_ = false;
     // Other tools may bring a CUPTI of their own, which cannot attach while this one is attached.
-    if (collector != nullptr) collector->release(/*insists=*/wishes.other_user.is_for_good);
+    if (collector != nullptr) collector->release(/*insists=*/desired.other_user.is_for_good);
     shares_with_kineto_ = false;
     return;
   }
   if (driver_ready_ || may_subscribe_early()) {
-    const std::string trouble = attach(wishes.has_stepped_aside);
+    const std::string trouble = attach(desired.has_stepped_aside);
     if (!trouble.empty() && driver_ready_) return fail(trouble);
     // No warning for a program that may never use the GPU, or a machine that has only a driver.
     has_failed_early_ = !trouble.empty();
     if (has_failed_early_ && collector == nullptr) reason_to_wait_ = trouble;
   }
   // Collecting sooner might initialise the driver, after which the program could not fork.
-  if (driver_ready_) return collect(wishes);
+  if (driver_ready_) return collect(desired);
   set_gap({});
   status_ = "off: " + reason_to_wait_;
 }
@@ -78,9 +104,8 @@ void Controller::reconcile(const Wishes& wishes) {
 // workers is better without. With torch we are told in time for the first context.
 bool Controller::may_subscribe_early() const {
   if (has_failed_early_) return false;
-  return !hints_.await_torch ||
-         (!torch_is_coming.load() && torch_abi::loaded_library() == nullptr &&
-          Cupti::loaded_library() != nullptr);
+  return !hints_.await_torch || (!torch_is_coming.load() && torch::loaded_libtorch() == nullptr &&
+                                 Cupti::loaded_library() != nullptr);
 }
 
 std::string Controller::attach(bool has_stepped_aside) try {
@@ -107,17 +132,17 @@ std::string Controller::attach(bool has_stepped_aside) try {
   return error.what();
 }
 
-void Controller::collect(const Wishes& wishes) {
+void Controller::collect(const DesiredState& desired) {
   const Ticks time = last_round_;
   CUptiResult result = collector->claim();
   std::string pause;
-  if (wishes.is_paused) {
+  if (desired.is_paused) {
     pause = kPauseReason;
   } else if (collector->is_out_of_buffers()) {
     pause = "CUPTI holds every buffer";
-  } else if (!wishes.detail && collector->cupti().is_safe_to_switch()) {
+  } else if (!desired.detail && collector->cupti().is_safe_to_switch()) {
     pause = kBudgetReason;
-  } else if (!duty_.is_on(time, wishes.steps)) {
+  } else if (!duty_.is_on(time, desired.steps)) {
     pause = "gpu_fraction";
   }
   if (!pause.empty()) set_gap(pause);
@@ -131,7 +156,7 @@ void Controller::collect(const Wishes& wishes) {
   is_collecting_ = true;
   const std::string fault(faults_.fault());
   set_gap(pause.empty() ? fault : pause);
-  status_ = wishes.is_paused   ? "off: paused"
+  status_ = desired.is_paused  ? "off: paused"
             : !fault.empty()   ? "on, but " + fault
             : must_trace_nodes ? "on, with graphs node by node, as this CUPTI cannot be reset"
                                : "on";

@@ -1,4 +1,5 @@
-// CUPTI, loaded at run time. One build serves every version from 12.4 to 13.x.
+// Cupti holds CUPTI's functions, which are loaded at run time. One build serves every version from
+// 12.4 to 13.x.
 #pragma once
 
 #include <cupti_activity.h>

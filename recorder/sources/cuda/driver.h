@@ -1,4 +1,4 @@
-// The CUDA driver, as far as it can be asked without initialising it. Doing that would stop
+// A Driver asks the CUDA driver what can be asked without initialising it. Doing that would stop
 // the program from forking, and could create a context.
 #pragma once
 

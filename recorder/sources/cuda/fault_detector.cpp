@@ -14,20 +14,20 @@ constexpr int kLeastRounds = 4;
 }  // namespace
 
 std::uint64_t FaultDetector::update(const RecordCounts& counts) {
-  unjudged_.timed_work += counts.timed_work;
-  unjudged_.untimed_work += counts.untimed_work;
-  if (unjudged_.timed_work + unjudged_.untimed_work >= kLeastWork) {
-    gives_no_times_ = unjudged_.untimed_work > unjudged_.timed_work;
-    unjudged_.timed_work = unjudged_.untimed_work = 0;
+  unchecked_.timed_work += counts.timed_work;
+  unchecked_.untimed_work += counts.untimed_work;
+  if (unchecked_.timed_work + unchecked_.untimed_work >= kLeastWork) {
+    gives_no_times_ = unchecked_.untimed_work > unchecked_.timed_work;
+    unchecked_.timed_work = unchecked_.untimed_work = 0;
   }
 
-  unjudged_.graph_launches += counts.graph_launches;
+  unchecked_.graph_launches += counts.graph_launches;
   if (counts.graph_work != 0) {
     rounds_without_graph_work_ = 0;
-    unjudged_.graph_launches = unanswered_launches_ = 0;
-  } else if (unjudged_.graph_launches >= kLeastLaunches) {
+    unchecked_.graph_launches = unanswered_launches_ = 0;
+  } else if (unchecked_.graph_launches >= kLeastLaunches) {
     rounds_without_graph_work_ = std::min(rounds_without_graph_work_ + 1, kLeastRounds);
-    unanswered_launches_ += std::exchange(unjudged_.graph_launches, 0);
+    unanswered_launches_ += std::exchange(unchecked_.graph_launches, 0);
   }
   return rounds_without_graph_work_ == kLeastRounds ? std::exchange(unanswered_launches_, 0) : 0;
 }

@@ -1,3 +1,5 @@
+// A FaultDetector notices the two ways in which CUPTI is known to stop giving GPU work with no
+// error.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +15,6 @@ struct RecordCounts {
   std::uint64_t graph_work = 0;
 };
 
-// Notices the two ways in which CUPTI is known to stop giving GPU work with no error.
 class FaultDetector {
  public:
   // Takes what has come since the last call, twice a second. Returns how many more graph
@@ -23,7 +24,7 @@ class FaultDetector {
   std::string_view fault() const;
 
  private:
-  RecordCounts unjudged_;  // too few to tell by, so far
+  RecordCounts unchecked_;  // too few to tell by, so far
   bool gives_no_times_ = false;
   int rounds_without_graph_work_ = 0;
   std::uint64_t unanswered_launches_ = 0;

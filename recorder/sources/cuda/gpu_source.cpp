@@ -6,7 +6,6 @@
 
 #include "base/log.h"
 #include "recorder/ring/span.h"
-#include "recorder/ring/writer.h"
 
 namespace contprof::cuda {
 namespace {
@@ -23,7 +22,7 @@ GpuSource& GpuSource::instance() {
 }
 
 void GpuSource::start() {
-  if (paused_.exchange(false) && running_.load()) return look_again();
+  if (paused_.exchange(false) && running_.load()) return reconcile_now();
   if (settings_.mode == GpuMode::kOff) return status_.set("off: gpu=off");
   if (!thread_.stop_by(now())) return status_.set("off: a call into CUPTI never returned");
   std::string why_not;
@@ -61,14 +60,14 @@ void GpuSource::run(Controller& controller) {
 
 void GpuSource::reconcile(Controller& controller) {
   const std::uint64_t round = rounds_begun_.fetch_add(1) + 1;
-  Wishes wishes{
+  DesiredState desired{
       {},           has_stepped_aside_.load(), driver_ready_.load(), detail_.load(), paused_.load(),
       steps_.load()};
   {
     const std::lock_guard lock(mutex_);
-    wishes.other_user = other_user_;
+    desired.other_user = other_user_;
   }
-  controller.reconcile(wishes);
+  controller.reconcile(desired);
   status_.set(controller.status());
   awaits_driver_.store(controller.awaits_driver());
   has_budget_gaps_.store(controller.has_budget_gaps());
@@ -100,7 +99,7 @@ void GpuSource::step_aside(const OtherUser& user) {
   }
 }
 
-void GpuSource::look_again() { settle(kHandOverTime); }
+void GpuSource::reconcile_now() { settle(kHandOverTime); }
 
 void GpuSource::on_driver_ready(bool has_context) {
   GpuSource& self = instance();

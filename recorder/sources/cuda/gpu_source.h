@@ -1,3 +1,5 @@
+// The GpuSource records the GPU through CUPTI. Any call into CUPTI can block, so after start() they
+// are all made by one thread of ours, and everyone else waits for that thread only for a while.
 #pragma once
 
 #include <atomic>
@@ -7,22 +9,17 @@
 #include <string>
 
 #include "base/background.h"
-#include "recorder/flush_request.h"
 #include "recorder/source.h"
 #include "recorder/sources/cuda/controller.h"
 #include "recorder/sources/cuda/settings.h"
-#include "recorder/sources/cuda/surroundings.h"
-#include "recorder/status_text.h"
 
 namespace contprof::cuda {
 
-// Records the GPU through CUPTI. Any call into CUPTI can block, so after start() they are all
-// made by one thread of ours, and everyone else waits for that thread only for a while.
 class GpuSource final : public Source {
  public:
   static GpuSource& instance();
 
-  // For the next start.
+  // It applies from the next start.
   void configure(const GpuSettings& settings) { settings_ = settings; }
   void set_hints(HostHints hints) { hints_ = std::move(hints); }
 
@@ -30,7 +27,7 @@ class GpuSource final : public Source {
   // Leaves CUPTI to `user` until it is called with nobody.
   void step_aside(const OtherUser& user);
   // torch has initialised CUDA, and is about to create its first context.
-  void look_again();
+  void reconcile_now();
 
   std::string_view name() const override { return "gpu"; }
   std::string status() const override { return status_.get(); }

@@ -1,3 +1,4 @@
+// These are the options of the GPU source. They need no CUDA header.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The GcSource records the interpreter's garbage collections, of which its callback tells it.
 #pragma once
 
 #include <atomic>
@@ -7,7 +8,6 @@
 
 namespace contprof {
 
-// Records the interpreter's garbage collections, of which its callback tells it.
 class GcSource final : public Source {
  public:
   enum class Callback : std::uint8_t { kNone, kInstalled, kRemoved };

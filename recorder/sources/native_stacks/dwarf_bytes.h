@@ -1,3 +1,4 @@
+// DwarfBytes decodes DWARF's numbers. Past the end it gives zeros, and failed() is true.
 #pragma once
 
 #include <cstdint>
@@ -6,9 +7,8 @@
 
 #include "recorder/sources/native_stacks/process.h"
 
-namespace contprof::native {
+namespace contprof::native_stacks {
 
-// Decodes DWARF's numbers. Past the end it gives zeros, and failed() is true.
 class DwarfBytes {
  public:
   explicit DwarfBytes(std::string_view bytes, Word address = 0)
@@ -89,4 +89,4 @@ class DwarfBytes {
   bool failed_ = false;
 };
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

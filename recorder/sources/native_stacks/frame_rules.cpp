@@ -4,7 +4,7 @@
 
 #include "recorder/sources/native_stacks/dwarf_bytes.h"
 
-namespace contprof::native {
+namespace contprof::native_stacks {
 namespace {
 
 // The address of the last FDE that starts at or before `pc`, or 0.
@@ -250,4 +250,4 @@ std::optional<FrameRules> find_frame_rules(const Module& module, Word pc) {
   return rules;
 }
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

@@ -1,5 +1,6 @@
-// Reads .eh_frame: how to find the caller's registers from one place in a function.
-// The terms are those of DWARF 5, section 6.4. The CFA is the caller's stack pointer.
+// FrameRules, which are read from .eh_frame, say how to find the caller's registers from one place
+// in a function. The terms are those of DWARF 5, section 6.4. The CFA is the caller's stack
+// pointer.
 #pragma once
 
 #include <array>
@@ -8,7 +9,7 @@
 
 #include "recorder/sources/native_stacks/machine.h"
 
-namespace contprof::native {
+namespace contprof::native_stacks {
 
 struct RegisterRule {
   enum Kind : std::uint8_t {
@@ -40,4 +41,4 @@ struct FrameRules {
 // Nothing if the module has no rules for `pc`, or any that are not understood.
 std::optional<FrameRules> find_frame_rules(const Module& module, Word pc);
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

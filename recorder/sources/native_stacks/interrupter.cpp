@@ -11,7 +11,7 @@
 
 #include "recorder/ring/thread_names.h"
 
-namespace contprof::native {
+namespace contprof::native_stacks {
 namespace {
 
 constexpr int kSignal = SIGURG;
@@ -24,7 +24,7 @@ constexpr std::int64_t kCopying = -1;
 constexpr std::int64_t kCopied = -2;
 
 // Never freed, since a handler may run at any later time.
-struct Mailbox {
+struct CopyBuffer {
   std::atomic<std::int64_t> turn{kIdle};
   pid_t pid = 0;
   Registers registers{};
@@ -32,7 +32,7 @@ struct Mailbox {
   std::size_t stack_size = 0;
   std::array<char, 256 << 10> stack{};
 };
-constinit Mailbox mailbox;
+constinit CopyBuffer copy_buffer;
 
 // The program's handler is in one of the two, so that a signal never sees half of a change.
 std::atomic<void (*)(int)> programs_plain_handler{nullptr};
@@ -41,24 +41,24 @@ struct sigaction programs_action {};
 
 void copy_own_thread(const ucontext_t& context) {
   std::int64_t expected = this_thread_id();
-  if (!mailbox.turn.compare_exchange_strong(expected, kCopying)) return;
-  mailbox.registers = registers_of(context);
-  mailbox.stack_at = mailbox.registers[kStackPointer].value_or(0) - kRedZone;
+  if (!copy_buffer.turn.compare_exchange_strong(expected, kCopying)) return;
+  copy_buffer.registers = registers_of(context);
+  copy_buffer.stack_at = copy_buffer.registers[kStackPointer].value_or(0) - kRedZone;
   // Through the kernel, which stops where the stack does.
-  mailbox.stack_size =
-      copy_from_process(getpid(), mailbox.stack_at, mailbox.stack.data(), mailbox.stack.size());
-  mailbox.turn.store(kCopied);
+  copy_buffer.stack_size = copy_from_process(getpid(), copy_buffer.stack_at,
+                                             copy_buffer.stack.data(), copy_buffer.stack.size());
+  copy_buffer.turn.store(kCopied);
 }
 
 void on_stack_signal(int number, siginfo_t* info, void* context) {
   if (info == nullptr) return;
-  if (info->si_code == SI_QUEUE && info->si_value.sival_ptr == &mailbox) {
+  if (info->si_code == SI_QUEUE && info->si_value.sival_ptr == &copy_buffer) {
     const int saved = errno;
     copy_own_thread(*static_cast<const ucontext_t*>(context));
     errno = saved;
     return;
   }
-  // A handler that was installed during an earlier look may pass the signal back to this one.
+  // A handler that was installed during an earlier capture may pass the signal back to this one.
   constexpr int kPassedOn = 0x636f6e74;
   if (std::exchange(info->si_errno, kPassedOn) == kPassedOn) return;
   if (const auto handler = programs_handler.load()) return handler(number, info, context);
@@ -75,13 +75,13 @@ bool send_stack_signal(std::uint32_t tid) {
   info.si_code = SI_QUEUE;
   info.si_pid = getpid();
   info.si_uid = getuid();
-  info.si_value.sival_ptr = &mailbox;
+  info.si_value.sival_ptr = &copy_buffer;
   return syscall(SYS_rt_tgsigqueueinfo, getpid(), tid, kSignal, &info) == 0;
 }
 
 }  // namespace
 
-std::optional<Word> ThreadCopy::read(Word address) const {
+std::optional<Word> StackCopy::read(Word address) const {
   Word value = 0;
   if (stack.size() < sizeof value || address - stack_at > stack.size() - sizeof value)
     return std::nullopt;
@@ -91,7 +91,7 @@ std::optional<Word> ThreadCopy::read(Word address) const {
 
 Interrupter::Interrupter() {
   // A fork may have left behind the thread that was copying.
-  if (std::exchange(mailbox.pid, getpid()) != getpid()) mailbox.turn.store(kIdle);
+  if (std::exchange(copy_buffer.pid, getpid()) != getpid()) copy_buffer.turn.store(kIdle);
   struct sigaction action {};
   sigaction(kSignal, nullptr, &action);
   if (action.sa_sigaction == on_stack_signal) return;
@@ -105,24 +105,24 @@ Interrupter::Interrupter() {
 }
 
 Interrupter::~Interrupter() {
-  // The program's handler must not get a signal of ours, so ours stays until the next look.
+  // The program's handler must not get a signal of ours, so ours stays until the next capture.
   if (left_one_pending_ && has_handler(programs_action)) return;
   struct sigaction action {};
   sigaction(kSignal, nullptr, &action);
   if (action.sa_sigaction == on_stack_signal) sigaction(kSignal, &programs_action, nullptr);
 }
 
-std::optional<ThreadCopy> Interrupter::copy(const ThreadStatus& thread, Ticks deadline) {
-  if ((thread.blocked_signals >> (kSignal - 1) & 1) != 0 || mailbox.turn.load() == kCopying)
+std::optional<StackCopy> Interrupter::copy(const ThreadStatus& thread, Ticks deadline) {
+  if ((thread.blocked_signals >> (kSignal - 1) & 1) != 0 || copy_buffer.turn.load() == kCopying)
     return std::nullopt;
-  mailbox.turn.store(thread.tid);
+  copy_buffer.turn.store(thread.tid);
   const bool sent = send_stack_signal(thread.tid);
-  while (sent && mailbox.turn.load() != kCopied && now() < deadline) usleep(100);
+  while (sent && copy_buffer.turn.load() != kCopied && now() < deadline) usleep(100);
   std::int64_t turn = thread.tid;
-  if (mailbox.turn.compare_exchange_strong(turn, kIdle)) left_one_pending_ |= sent;
+  if (copy_buffer.turn.compare_exchange_strong(turn, kIdle)) left_one_pending_ |= sent;
   if (turn != kCopied) return std::nullopt;
-  return ThreadCopy{mailbox.registers, mailbox.stack_at,
-                    std::span(mailbox.stack).first(mailbox.stack_size)};
+  return StackCopy{copy_buffer.registers, copy_buffer.stack_at,
+                   std::span(copy_buffer.stack).first(copy_buffer.stack_size)};
 }
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

@@ -1,5 +1,6 @@
-// Gets the registers and stack of a running thread of this process, by a signal. The handler
-// only copies them. The signal is SIGURG, which does nothing if it arrives after we have left.
+// An Interrupter gets the registers and stack of a running thread of this process, by a signal. The
+// handler only copies them. The signal is SIGURG, which does nothing if it arrives after we have
+// left.
 #pragma once
 
 #include <cstdint>
@@ -9,9 +10,9 @@
 #include "base/clock.h"
 #include "recorder/sources/native_stacks/machine.h"
 
-namespace contprof::native {
+namespace contprof::native_stacks {
 
-struct ThreadCopy {
+struct StackCopy {
   Registers registers;
   Word stack_at = 0;
   std::span<const char> stack;  // valid until the next copy
@@ -28,10 +29,10 @@ class Interrupter {
   ~Interrupter();
 
   // Nothing if the thread blocks the signal, or has not answered by `deadline`.
-  std::optional<ThreadCopy> copy(const ThreadStatus& thread, Ticks deadline);
+  std::optional<StackCopy> copy(const ThreadStatus& thread, Ticks deadline);
 
  private:
   bool left_one_pending_ = false;
 };
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

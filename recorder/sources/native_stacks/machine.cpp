@@ -5,7 +5,7 @@
 #include "recorder/sources/native_stacks/dwarf_bytes.h"
 #include "recorder/sources/native_stacks/frame_rules.h"
 
-namespace contprof::native {
+namespace contprof::native_stacks {
 namespace {
 
 // Matches bytes, not instructions, so it errs only towards yes.
@@ -85,4 +85,4 @@ bool follows_a_call(const Module& module, Word address) {
          });
 }
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

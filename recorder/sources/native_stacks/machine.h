@@ -1,5 +1,5 @@
-// All that depends on the processor. Only x86-64 is unwound: elsewhere a stack is its
-// innermost frame, marked as cut.
+// This is all of the unwinder that depends on the processor. Only x86-64 is unwound: elsewhere a
+// stack is its innermost frame, marked as cut.
 #pragma once
 
 #include <ucontext.h>
@@ -9,7 +9,7 @@
 
 #include "recorder/sources/native_stacks/module.h"
 
-namespace contprof::native {
+namespace contprof::native_stacks {
 
 #if defined(__x86_64__)
 inline constexpr bool kCanUnwind = true;
@@ -30,7 +30,7 @@ constexpr bool survives_calls(Word number) {
   return number == 3 || number == kFramePointer || (number >= 12 && number <= 15);
 }
 
-// Safe in a signal handler.
+// It is safe in a signal handler.
 Registers registers_of(const ucontext_t& context);
 
 struct FrameRules;
@@ -41,4 +41,4 @@ std::optional<Word> frame_pointer_from_prologue(const Module& module, const Fram
                                                 Word pc, Word sp);
 bool follows_a_call(const Module& module, Word address);
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

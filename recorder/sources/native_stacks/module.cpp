@@ -8,9 +8,9 @@
 #include <array>
 #include <cstring>
 
-namespace contprof::native {
+namespace contprof::native_stacks {
 
-Module::Module(const Process& process, Mapping mapping)
+Module::Module(const TargetProcess& process, Mapping mapping)
     : process_(process), mapping_(std::move(mapping)), bias_(mapping_.start - mapping_.offset) {
   constexpr std::size_t kMaxSegments = 256;
   if (mapping_.header_at == 0) return;
@@ -87,7 +87,7 @@ std::vector<Elf64_Shdr> Module::sections() const {
 }
 
 // A line is "START-END PERMISSIONS OFFSET DEVICE INODE PATH".
-Modules::Modules(const Process& process) : process_(process) {
+Modules::Modules(const TargetProcess& process) : process_(process) {
   const std::string maps = read_proc_file(process.folder() + "/maps");
   std::string_view header_path;
   Word header_at = 0;
@@ -120,4 +120,4 @@ const Module* Modules::find(Word address) {
   return &*entry->module;
 }
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

@@ -1,4 +1,4 @@
-// A loaded ELF file. It is read from disk where that still holds the same file, because
+// A Module is a loaded ELF file. It is read from disk where that still holds the same file, because
 // reading its tables from memory would make them resident in the process.
 #pragma once
 
@@ -10,9 +10,9 @@
 
 #include "recorder/sources/native_stacks/process.h"
 
-namespace contprof::native {
+namespace contprof::native_stacks {
 
-// Executable memory.
+// A Mapping is a range of executable memory.
 struct Mapping {
   Word start = 0;
   Word end = 0;
@@ -23,7 +23,7 @@ struct Mapping {
 
 class Module {
  public:
-  Module(const Process& process, Mapping mapping);
+  Module(const TargetProcess& process, Mapping mapping);
 
   const std::string& path() const { return mapping_.path; }
   // Addresses in the process less those in the file.
@@ -41,7 +41,7 @@ class Module {
   void open_file();
   bool read_header_bytes(Word offset, void* to, std::size_t size) const;
 
-  const Process& process_;
+  const TargetProcess& process_;
   Mapping mapping_;
   FileDescriptor file_;
   Elf64_Ehdr header_{};
@@ -53,7 +53,7 @@ class Module {
 // Finds modules without the dynamic loader, whose lock a hung thread may hold.
 class Modules {
  public:
-  explicit Modules(const Process& process);
+  explicit Modules(const TargetProcess& process);
 
   // Null unless `address` is executable.
   const Module* find(Word address);
@@ -64,8 +64,8 @@ class Modules {
     std::optional<Module> module;  // opened at first use
   };
 
-  const Process& process_;
+  const TargetProcess& process_;
   std::vector<Entry> entries_;  // by address
 };
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

@@ -14,10 +14,9 @@
 
 #include "base/background.h"
 #include "base/file.h"
-#include "base/futex.h"
 #include "recorder/ring/thread_names.h"
 
-namespace contprof::native {
+namespace contprof::native_stacks {
 namespace {
 namespace parking {
 
@@ -119,4 +118,4 @@ void forget_parking_after_fork() {
   }
 }
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

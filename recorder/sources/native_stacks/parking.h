@@ -1,12 +1,13 @@
-// Holds the program's threads still while a fatal signal waits for its dump. Without us they would
-// be dead by then, so they must not commit work, exit or call exec. Safe in a signal handler.
+// Parking holds the program's threads still while a fatal signal waits for its dump. Without us
+// they would be dead by then, so they must not commit work, exit or call exec. All of this is safe
+// in a signal handler.
 #pragma once
 
 #include <cstdint>
 
 #include "base/clock.h"
 
-namespace contprof::native {
+namespace contprof::native_stacks {
 
 // All but the caller and the recorder's own, until unpark_threads() or `deadline`. The caller is
 // in the handler of `signal`, and callers take turns.
@@ -16,4 +17,4 @@ void unpark_threads();
 bool is_parked(std::uint32_t tid);
 void forget_parking_after_fork();
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

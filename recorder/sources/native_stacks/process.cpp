@@ -13,15 +13,10 @@
 #include <memory>
 #include <system_error>
 
-namespace contprof::native {
-namespace {
+#include "base/process.h"
 
-template <typename T>
-T parse_decimal(std::string_view digits) {
-  T value = 0;
-  std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  return value;
-}
+namespace contprof::native_stacks {
+namespace {
 
 // The value in "\nKey:\tvalue\n".
 std::string_view status_field(std::string_view status, std::string_view key) {
@@ -66,7 +61,7 @@ std::size_t copy_from_process(pid_t pid, Word from, void* to, std::size_t size) 
       std::max(0L, syscall(SYS_process_vm_readv, pid, &local, 1UL, &remote, 1UL, 0UL)));
 }
 
-Process::Process(pid_t pid)
+TargetProcess::TargetProcess(pid_t pid)
     : pid_(pid != 0 ? pid : getpid()),
       folder_(pid != 0 ? "/proc/" + std::to_string(pid) : "/proc/self") {
   // Some sandboxes lack the system call. Where it works, address 0 is a fault.
@@ -76,22 +71,22 @@ Process::Process(pid_t pid)
   }
 }
 
-std::string Process::task_file(std::uint32_t task, std::string_view name) const {
+std::string TargetProcess::task_file(std::uint32_t task, std::string_view name) const {
   return (folder_ + "/task/" + std::to_string(task) + "/").append(name);
 }
 
-std::vector<std::uint32_t> Process::tasks() const {
+std::vector<std::uint32_t> TargetProcess::tasks() const {
   const std::string path = folder_ + "/task";
   const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(path.c_str()), closedir);
   if (listing == nullptr) throw_errno(path);
   std::vector<std::uint32_t> tasks;
   while (const dirent* entry = readdir(listing.get())) {
-    if (const auto task = parse_decimal<std::uint32_t>(entry->d_name)) tasks.push_back(task);
+    if (const auto task = number_in<std::uint32_t>(entry->d_name)) tasks.push_back(task);
   }
   return tasks;
 }
 
-std::optional<ThreadStatus> Process::status(std::uint32_t task) const {
+std::optional<ThreadStatus> TargetProcess::status(std::uint32_t task) const {
   std::string text;
   try {
     text = read_proc_file(task_file(task, "status"));
@@ -103,26 +98,26 @@ std::optional<ThreadStatus> Process::status(std::uint32_t task) const {
   std::string_view state = status_field(text, "\nState:\t");
   state = state.substr(state.find('(') + 1);
   return ThreadStatus{
-      .tid = ids.empty() ? task : parse_decimal<std::uint32_t>(ids.substr(ids.rfind('\t') + 1)),
+      .tid = ids.empty() ? task : number_in<std::uint32_t>(ids.substr(ids.rfind('\t') + 1)),
       .name = std::string(status_field(text, "Name:\t")),
       .state = std::string(state.substr(0, state.find(')'))),
-      .switches = parse_decimal<Word>(status_field(text, "\nvoluntary_ctxt_switches:\t")) +
-                  parse_decimal<Word>(status_field(text, "\nnonvoluntary_ctxt_switches:\t")),
+      .switches = number_in<Word>(status_field(text, "\nvoluntary_ctxt_switches:\t")) +
+                  number_in<Word>(status_field(text, "\nnonvoluntary_ctxt_switches:\t")),
       .blocked_signals = parse_hex(status_field(text, "\nSigBlk:\t"))};
 }
 
 // The file has "running", "-1 SP PC", or the call's number, six arguments, SP and PC.
-std::optional<Blocked> Process::blocked(std::uint32_t task) const {
+std::optional<Blocked> TargetProcess::blocked(std::uint32_t task) const {
   const std::string text = read_proc_file(task_file(task, "syscall"));
   std::string_view rest = text;
   const std::string_view first = take_word(rest);
   if (first == "running") return std::nullopt;
-  Blocked blocked{parse_decimal<long>(first)};
+  Blocked blocked{number_in<long>(first)};
   while (!rest.empty()) blocked.sp = std::exchange(blocked.pc, parse_hex(take_word(rest)));
   return blocked;
 }
 
-std::size_t Process::read_some(Word from, void* to, std::size_t size) const {
+std::size_t TargetProcess::read_some(Word from, void* to, std::size_t size) const {
   if (!memory_) return copy_from_process(pid_, from, to, size);
   return static_cast<std::size_t>(
       std::max<ssize_t>(0, pread(memory_.get(), to, size, static_cast<off_t>(from))));
@@ -155,4 +150,4 @@ std::string syscall_name(long number) {
   return "syscall " + std::to_string(number);
 }
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

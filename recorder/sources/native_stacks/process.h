@@ -1,4 +1,5 @@
-// What the kernel tells of a process. Nothing here can fault, or disturb that process.
+// A TargetProcess gives what the kernel tells of a process. Nothing here can fault, or disturb that
+// process.
 #pragma once
 
 #include <sys/types.h>
@@ -11,7 +12,7 @@
 
 #include "base/file.h"
 
-namespace contprof::native {
+namespace contprof::native_stacks {
 
 using Word = std::uint64_t;
 
@@ -34,10 +35,10 @@ struct Blocked {
   bool operator==(const Blocked&) const = default;
 };
 
-class Process {
+class TargetProcess {
  public:
   // 0 for this process.
-  explicit Process(pid_t pid);
+  explicit TargetProcess(pid_t pid);
 
   const std::string& folder() const { return folder_; }
   // The ids that the next two take.
@@ -61,7 +62,7 @@ class Process {
   FileDescriptor memory_;  // only if process_vm_readv fails
 };
 
-// Safe in a signal handler.
+// It is safe in a signal handler.
 std::size_t copy_from_process(pid_t pid, Word from, void* to, std::size_t size);
 // The whole of a file in /proc. Throws std::system_error.
 std::string read_proc_file(const std::string& path);
@@ -70,4 +71,4 @@ std::string_view take_word(std::string_view& text);
 Word parse_hex(std::string_view digits);
 std::string syscall_name(long number);
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

@@ -1,9 +1,13 @@
-// One look at the native stacks of a process's threads. docs/stacks.md says how it is taken.
+// These capture the native stacks of a process's threads. docs/stacks.md says how.
 #pragma once
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,8 +15,9 @@
 #include "base/clock.h"
 #include "recorder/event.h"
 #include "recorder/event_names.h"
+#include "recorder/sources/native_stacks/unwinder.h"
 
-namespace contprof {
+namespace contprof::native_stacks {
 
 struct NativeFrame {
   std::string function;  // demangled, or "libc.so.6+0x8f1d3"
@@ -43,4 +48,45 @@ void record_native_stacks(Ticks asked_at, bool running_too);
 // The blocked and stopped threads of another process, which notices nothing.
 NativeStackSet read_native_stacks(pid_t pid);
 
-}  // namespace contprof
+struct CaptureRequest {
+  pid_t pid = 0;  // 0 for this process
+  bool running_too = false;
+  // Threads that go first, in case not all are reached.
+  std::function<bool(std::uint32_t tid)> matters{};
+};
+
+struct CapturedThread {
+  std::uint32_t tid = 0;
+  Flags flags = 0;
+  std::string args;
+  Ticks time = 0;
+  std::vector<Word> addresses;  // outermost first
+};
+
+struct CapturedStacks {
+  std::vector<CapturedThread> threads;
+  std::map<Word, NativeFrame> frames;  // by address, as most threads share most of them
+  std::uint64_t missed = 0;
+  std::string why_missed;
+};
+
+CapturedStacks capture_stacks(const CaptureRequest& request);
+
+enum class CaptureMode : std::uint8_t { kOff, kBlocked, kAll };
+
+// Takes native stacks while trouble is under way. Asking is instant; taking is not.
+class NativeStackCapture {
+ public:
+  void set_mode(CaptureMode mode) { mode_.store(mode); }
+  void ask(Ticks time) { asked_at_.store(time); }
+  // Returns once what has been asked for is in the ring, whichever thread took it.
+  void serve();
+
+ private:
+  std::atomic<CaptureMode> mode_{CaptureMode::kOff};
+  std::atomic<Ticks> asked_at_{0};
+  std::mutex mutex_;
+  Ticks last_ = -kNever;
+};
+
+}  // namespace contprof::native_stacks

@@ -5,14 +5,13 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <memory>
 #include <span>
 
 #include "base/text.h"
 #include "recorder/sources/native_stacks/unwinder.h"
 
-namespace contprof::native {
+namespace contprof::native_stacks {
 namespace {
 
 struct Wanted {
@@ -122,4 +121,4 @@ void name_frames(Modules& modules, std::map<Word, NativeFrame>& frames) {
   for (auto& [module, wanted] : by_module) name_module_frames(*module, wanted);
 }
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

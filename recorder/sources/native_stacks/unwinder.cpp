@@ -2,7 +2,7 @@
 
 #include "recorder/sources/native_stacks/dwarf_bytes.h"
 
-namespace contprof::native {
+namespace contprof::native_stacks {
 namespace {
 
 constexpr std::size_t kMaxNativeFrames = 256;
@@ -173,4 +173,4 @@ Backtrace Unwinder::unwind(Registers registers, const ReadStack& read) {
   return trace;
 }
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

@@ -1,3 +1,4 @@
+// An Unwinder follows a thread's stack from its registers to its first function.
 #pragma once
 
 #include <functional>
@@ -7,7 +8,7 @@
 
 #include "recorder/sources/native_stacks/frame_rules.h"
 
-namespace contprof::native {
+namespace contprof::native_stacks {
 
 // A word of the thread's stack, or nothing.
 using ReadStack = std::function<std::optional<Word>(Word address)>;
@@ -36,4 +37,4 @@ class Unwinder {
   std::unordered_map<Word, std::optional<FrameRules>> rules_;
 };
 
-}  // namespace contprof::native
+}  // namespace contprof::native_stacks

@@ -1,6 +1,6 @@
-// As much of NCCL's profiler interface as the plugin needs. NCCL installs no header for it.
-// Versions 5 (NCCL 2.28) to 7 (2.31) agree on the fields that are read here. Earlier ones do not
-// say when a call is captured in a graph, after which their reports cannot be trusted.
+// This restates as much of NCCL's profiler interface as the plugin needs. NCCL installs no header
+// for it. Versions 5 (NCCL 2.28) to 7 (2.31) agree on the fields that are read here. Earlier ones
+// do not say when a call is captured in a graph, after which their reports cannot be trusted.
 #pragma once
 
 #include <cstddef>

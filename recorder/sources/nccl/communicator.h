@@ -1,3 +1,9 @@
+// A Communicator follows the calls in flight on one communicator, and later on whichever takes its
+// place.
+//
+// NCCL reports a channel long after it has stopped the call's own event, on another thread, and
+// perhaps after the communicator is gone. So it is given tickets, never addresses. None is given
+// twice, and one that has expired is ignored.
 #pragma once
 
 #include <array>
@@ -17,11 +23,6 @@ struct Membership {
   int rank = 0;
 };
 
-// The calls in flight on one communicator, and later on whichever takes its place.
-//
-// NCCL reports a channel long after it has stopped the call's own event, on another thread, and
-// perhaps after the communicator is gone. So it is given tickets, never addresses. None is given
-// twice, and one that has expired is ignored.
 class Communicator {
  public:
   using Ticket = std::uint64_t;  // never 0

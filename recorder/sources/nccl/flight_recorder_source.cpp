@@ -22,7 +22,7 @@ struct TorchRecorder {
 // The names fix the arguments and the layout of strings, so another torch's are simply not found.
 std::vector<TorchRecorder> find_torch_recorders() {
   std::vector<TorchRecorder> recorders;
-  void* cpu = torch_abi::loaded_library();
+  void* cpu = torch::loaded_libtorch();
   if (cpu == nullptr) return recorders;
   std::string (*of_backend)(bool, bool, const std::string&) = nullptr;
   std::string (*of_one)(bool, bool) = nullptr;
@@ -116,7 +116,7 @@ void FlightRecorderSource::start() {
   is_on_.store(wanted_ && !find_torch_recorders().empty());
   status_.set(is_on_.load() ? "on"
               : !wanted_    ? "off: collectives=off"
-              : torch_abi::loaded_library() == nullptr
+              : torch::loaded_libtorch() == nullptr
                   ? "off: torch is not loaded"
                   : "off: this torch has none that contprof knows");
 }

@@ -1,21 +1,20 @@
+// The FlightRecorderSource attaches the entries of torch's own flight recorders to dumps.
+//
+// Torch may ask CUDA about them, which can block for ever. So one thread, made on first use and
+// never ended, does the asking, and dumps go on without it while it is stuck.
 #pragma once
 
 #include <atomic>
 
 #include "recorder/source.h"
-#include "recorder/status_text.h"
 
 namespace contprof::nccl {
 
-// Attaches the entries of torch's own flight recorders to dumps.
-//
-// Torch may ask CUDA about them, which can block for ever. So one thread, made on first use and
-// never ended, does the asking, and dumps go on without it while it is stuck.
 class FlightRecorderSource final : public Source {
  public:
   static FlightRecorderSource& instance();
 
-  // For the next start.
+  // It applies from the next start.
   void set_wanted(bool wanted) { wanted_ = wanted; }
 
   std::string_view name() const override { return "torch_flight_recorder"; }

@@ -1,18 +1,18 @@
+// The WatchdogSource has a dump written when torch's NCCL watchdog finds a timeout or an error, and
+// holds that thread back from aborting until it is. Nothing here needs the GIL.
+//
+// The older ProcessGroupNCCL has no hook, but starts a wait counter around its own dump. Its
+// successor, nccl2, has no such counter, but runs abort hooks.
 #pragma once
 
 #include <future>
 #include <mutex>
+#include <typeinfo>
 
 #include "recorder/source.h"
-#include "recorder/status_text.h"
 
 namespace contprof::nccl {
 
-// Has a dump written when torch's NCCL watchdog finds a timeout or an error, and holds that
-// thread back from aborting until it is. Nothing here needs the GIL.
-//
-// The older ProcessGroupNCCL has no hook, but starts a wait counter around its own dump. Its
-// successor, nccl2, has no such counter, but runs abort hooks.
 class WatchdogSource final : public Source {
  public:
   using Dump = std::shared_future<std::string>;
@@ -26,7 +26,7 @@ class WatchdogSource final : public Source {
 
   static WatchdogSource& instance();
 
-  // For the next start.
+  // It applies from the next start.
   void configure(const Settings& settings) { settings_ = settings; }
   void set_torch_known() { is_torch_known_ = true; }
 
@@ -55,5 +55,18 @@ class WatchdogSource final : public Source {
   Alarm alarm_;
   StatusText status_{"off: stopped"};
 };
+
+// These are the two ways into torch's watchdog, restated so that the build needs nothing of
+// torch's. Both report to WatchdogSource, and neither can be undone.
+
+// A counter picks its listeners at its first use, which for this one is the failure. False if
+// torch has no wait counters.
+bool listen_to_wait_counter();
+
+bool has_abort_hooks();
+// That of c10d::Backend. Null unless has_abort_hooks().
+const std::type_info* backend_type();
+// `backend` is of that type, and says that it supports abort hooks.
+void add_abort_hook(void* backend);
 
 }  // namespace contprof::nccl

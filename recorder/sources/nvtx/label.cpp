@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "recorder/args.h"
 #include "recorder/ring/span.h"
-#include "recorder/sources/nvtx/string_table.h"
 
 namespace contprof::nvtx {
 namespace {

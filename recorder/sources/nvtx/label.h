@@ -1,10 +1,10 @@
-// Turns the forms in which NVTX passes a message and a domain into a name and arguments.
+// A Label turns the forms in which NVTX passes a message and a domain into a name and arguments.
 #pragma once
 
 #define NVTX_NO_IMPL  // we are the tool, and make no NVTX calls
 #include <nvtx3/nvToolsExt.h>
 
-#include "recorder/sources/nvtx/short_text.h"
+#include "recorder/sources/nvtx/string_table.h"
 
 namespace contprof::nvtx {
 

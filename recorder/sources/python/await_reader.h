@@ -1,4 +1,5 @@
-// Follows a suspended task's coroutines, each to the one that it awaits, without the GIL.
+// An AwaitReader follows a suspended task's coroutines, each to the one that it awaits, without the
+// GIL.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// A CodeCache copies the names and line tables of code objects, and notices when one is replaced.
 #pragma once
 
 #include <cstdint>
@@ -5,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -49,13 +51,13 @@ class CodeCache {
   bool resolve(std::span<const Address> addresses, std::vector<std::shared_ptr<const Code>>& codes);
 
  private:
-  using Header = StructCopy<208>;
+  using CodeHeader = StructCopy<208>;
 
   std::size_t header_size() const;
   bool confirm_known(std::span<const Address> addresses,
                      std::vector<std::shared_ptr<const Code>>& codes);
   bool read_headers(std::span<const Address> addresses);
-  Code::Identity identity_of(const Header& header) const;
+  Code::Identity identity_of(const CodeHeader& header) const;
   std::shared_ptr<const Code> load(const Code::Identity& identity, std::int64_t name_hash) const;
   std::optional<std::string> read_string(Address address) const;
   std::optional<std::string> read_bytes(Address address) const;
@@ -65,11 +67,16 @@ class CodeCache {
   std::unordered_map<Address, std::shared_ptr<const Code>> known_;
   std::size_t known_bytes_ = 0;
   // Reused between calls.
-  std::vector<Header> headers_;
+  std::vector<CodeHeader> headers_;
   std::vector<std::int64_t> name_hashes_;
   std::vector<OwnMemory::Piece> pieces_;
   std::vector<OwnMemory::Place> places_;
   std::string gathered_;
 };
+
+// The source line of the instruction at `index`, counted in two-byte units. An instruction
+// with no line of its own gets that of the one before. It is safe on any bytes.
+std::uint32_t line_of(int python_minor, std::string_view table, std::int32_t first_line,
+                      std::int64_t index);
 
 }  // namespace contprof

@@ -1,4 +1,4 @@
-// Finds loops in a function's bytecode.
+// This finds loops in a function's bytecode.
 #pragma once
 
 #include <array>

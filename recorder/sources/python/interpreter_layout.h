@@ -1,5 +1,5 @@
-// Where the sampler finds things in one version of CPython. Plain C, because it is filled in
-// from CPython's internal headers, which are not valid C++.
+// An InterpreterLayout says where the sampler finds things in one version of CPython. It is plain
+// C, because it is filled in from CPython's internal headers, which are not valid C++.
 #pragma once
 
 #include <stddef.h>  // NOLINT(modernize-deprecated-headers)

@@ -1,13 +1,10 @@
 #include "recorder/sources/python/interpreter_reader.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 
 #include "base/background.h"
 #include "recorder/ring/shared_bytes.h"
 #include "recorder/ring/thread_names.h"
-#include "recorder/sources/python/line_table.h"
 
 namespace contprof {
 namespace {

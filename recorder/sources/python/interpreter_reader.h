@@ -1,5 +1,5 @@
-// Reads a running interpreter's threads and stacks without the GIL. Everything is copied
-// through OwnMemory and checked, because any of it can be freed at any moment.
+// An InterpreterReader reads a running interpreter's threads and stacks without the GIL. Everything
+// is copied through OwnMemory and checked, because any of it can be freed at any moment.
 #pragma once
 
 #include <pthread.h>

@@ -1,12 +1,12 @@
 #include "recorder/sources/python/kernel_thread.h"
 
-#include <charconv>
 #include <string>
 #include <utility>
 
 #include "base/background.h"
 #include "base/file.h"
 #include "base/own_cpu.h"
+#include "base/process.h"
 
 namespace contprof {
 namespace {
@@ -16,36 +16,27 @@ std::string read_own_task_file(std::uint32_t tid, const char* name) {
   return read_small_file("/proc/self/task/" + std::to_string(tid) + "/" + name);
 }
 
-std::optional<std::uint64_t> number_after(std::string_view text, std::string_view mark, int base) {
-  const std::size_t at = text.find(mark);
-  if (at == std::string_view::npos) return std::nullopt;
-  std::uint64_t value = 0;
-  const auto result =
-      std::from_chars(text.data() + at + mark.size(), text.data() + text.size(), value, base);
-  return result.ec == std::errc() ? std::optional(value) : std::nullopt;
-}
-
 }  // namespace
 
 std::optional<Ticks> KernelThread::read_queued() const {
   const std::string text = read_own_task_file(tid_, "schedstat");
-  const auto ns = number_after(text, " ", 10);
+  const auto ns = number_after(text, " ");
   // A kernel that has the file and does not count gives zeros.
   if (!ns || text.starts_with("0 0 0")) return std::nullopt;
   return static_cast<Ticks>(*ns / kTickNs);
 }
 
-std::optional<Progress> KernelThread::look(Ticks time) {
+std::optional<CpuProgress> KernelThread::sample(Ticks time) {
   const std::optional<std::int64_t> cpu_ns = cpu_ns_of(tid_);
   if (!cpu_ns) return std::nullopt;
-  const Ticks before = std::exchange(looked_at_, time);
+  const Ticks before = std::exchange(sampled_at_, time);
   const std::int64_t cpu_ns_before = std::exchange(cpu_ns_, *cpu_ns);
   // A clock that goes back is a new thread's, which has been given an old id.
   if (before == 0 || *cpu_ns < cpu_ns_before) {
     queued_ = read_queued();
-    return Progress{.has_run = true};
+    return CpuProgress{.has_run = true};
   }
-  Progress progress{*cpu_ns != cpu_ns_before, *cpu_ns / kTickNs - cpu_ns_before / kTickNs};
+  CpuProgress progress{*cpu_ns != cpu_ns_before, *cpu_ns / kTickNs - cpu_ns_before / kTickNs};
   off_cpu_ += std::max<Ticks>(time - before - progress.cpu, 0);
   if (!progress.has_run) return progress;
 
@@ -73,7 +64,7 @@ KernelState KernelThread::state(const Gil& gil) const {
   if (call.starts_with("running")) return {ThreadState::kRunnable};
   if (const auto argument = number_after(call, " 0x", 16)) {
     if (gil.contains(*argument)) return {ThreadState::kAsleepOnGil};
-    const auto number = number_after(call, "", 10);
+    const auto number = number_after(call, "");
     return {ThreadState::kAsleepElsewhere, number ? static_cast<long>(*number) : -1};
   }
   // Some sandboxes lack that file, and a process that has changed its user may not read it.

@@ -1,4 +1,4 @@
-// What the kernel knows of one of this process's threads.
+// A KernelThread gives what the kernel knows of one of this process's threads.
 #pragma once
 
 #include <cstdint>
@@ -9,11 +9,12 @@
 
 namespace contprof {
 
-// What a thread got between two looks.
-struct Progress {
+// What a thread got between two samples.
+struct CpuProgress {
   bool has_run = false;
   Ticks cpu = 0;
-  // The kernel counts a wait for a CPU when it ends, so this can reach back before the first look.
+  // The kernel counts a wait for a CPU when it ends, so this can reach back before the first
+  // sample.
   Ticks queued = 0;
 };
 
@@ -34,9 +35,9 @@ class KernelThread {
  public:
   explicit KernelThread(std::uint32_t tid) : tid_(tid) {}
 
-  // Nothing if the thread has gone. The first look only takes the starting values.
-  std::optional<Progress> look(Ticks time);
-  // Right after a look.
+  // Nothing if the thread has gone. The first sample only takes the starting values.
+  std::optional<CpuProgress> sample(Ticks time);
+  // Call it right after sample().
   KernelState state(const Gil& gil) const;
 
   bool knows_run_queue() const { return queued_.has_value(); }
@@ -46,7 +47,7 @@ class KernelThread {
   std::optional<Ticks> read_queued() const;
 
   std::uint32_t tid_;
-  Ticks looked_at_ = 0;
+  Ticks sampled_at_ = 0;
   std::int64_t cpu_ns_ = 0;
   std::optional<Ticks> queued_;
   Ticks off_cpu_ = 0;  // since `queued_` was read

@@ -1,4 +1,4 @@
-// Reads this process's memory through the kernel, so that a stale pointer gives an error
+// OwnMemory reads this process's memory through the kernel, so that a stale pointer gives an error
 // instead of a crash, with no signal handler for other libraries to displace.
 #pragma once
 

@@ -7,9 +7,8 @@
 #include <system_error>
 
 #include "base/log.h"
-#include "recorder/budget/sample_stride.h"
+#include "recorder/budget/allowance.h"
 #include "recorder/ring/current.h"
-#include "recorder/ring/own_stack.h"
 #include "recorder/sources/python/stack_writer.h"
 #include "recorder/sources/python/task_watcher.h"
 #include "recorder/sources/python/thread_list.h"
@@ -63,7 +62,7 @@ void PythonSource::run(Ticks period) {
       writer->ring().count(Loss::kSampleLate, (round.time - previous) / period - stride);
     }
     previous = round.time;
-    threads->sample(round, /*look_at_all=*/flush);
+    threads->sample(round, /*sample_all=*/flush);
     if (flush) threads->flush();
     tasks->sample(round, /*for_dump=*/flush && dump_is_near_.exchange(false));
   };

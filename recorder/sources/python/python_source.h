@@ -1,3 +1,8 @@
+// The PythonSource samples the stacks of all Python threads, from a thread that never takes the
+// GIL.
+//
+// The Python layer gives it a reader that has passed its self-test, or the
+// reason why there is none.
 #pragma once
 
 #include <atomic>
@@ -6,18 +11,12 @@
 #include <string>
 
 #include "base/background.h"
-#include "recorder/flush_request.h"
 #include "recorder/ring/writer.h"
 #include "recorder/source.h"
 #include "recorder/sources/python/interpreter_reader.h"
-#include "recorder/status_text.h"
 
 namespace contprof {
 
-// Samples the stacks of all Python threads, from a thread that never takes the GIL.
-//
-// The Python layer gives it a reader that has passed its self-test, or the
-// reason why there is none.
 class PythonSource final : public Source {
  public:
   static PythonSource& instance();

@@ -1,3 +1,6 @@
+// A StackWriter leaves out of a record the frames that it shares with the one before. Readers keep
+// one stack for each tid in a chunk, so all of one Writer's stacks with one tid must go through one
+// of these.
 #pragma once
 
 #include <cstdint>
@@ -11,8 +14,6 @@ namespace contprof {
 // They may refer to the stack's text.
 std::vector<RecordFrame> record_frames(const PythonStack& stack, const Writer& writer);
 
-// Leaves out of a record the frames that it shares with the one before. Readers keep one stack
-// for each tid in a chunk, so all of one Writer's stacks with one tid must go through one of these.
 class StackWriter {
  public:
   static constexpr std::size_t kUsualRecordBytes = 18;

@@ -1,4 +1,5 @@
-// The asyncio tasks that have an open span. The Python layer fills it, and the sampler reads it.
+// The TaskTable lists the asyncio tasks that have an open span. The Python layer fills it, and the
+// sampler reads it.
 #pragma once
 
 #include <array>

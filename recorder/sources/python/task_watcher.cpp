@@ -9,7 +9,7 @@
 namespace contprof {
 namespace {
 
-constexpr Ticks kAgeAtFirstLook = ticks_from_ms(10);
+constexpr Ticks kAgeAtFirstSample = ticks_from_ms(10);
 constexpr Ticks kAgeWorthWriting = ticks_from_ms(20);
 constexpr Ticks kLongAwait = ticks_from_ms(100);
 // In system calls, of about 2 us each.
@@ -18,7 +18,7 @@ constexpr double kReadsInBurst = 3000;
 constexpr std::size_t kReadsPerRound = 400;
 constexpr std::size_t kReadsWhenLow = 50;  // more than a round earns, so some rounds do nothing
 constexpr std::size_t kReadsPerDump = 30'000;
-constexpr std::size_t kLooksPerRound = 64;
+constexpr std::size_t kSamplesPerRound = 64;
 constexpr std::size_t kMostLoops = 64;
 
 }  // namespace
@@ -29,7 +29,7 @@ TaskWatcher::TaskWatcher(InterpreterReader& reader, const ThreadList& threads, R
       threads_(threads),
       ring_(ring),
       reads_(kReadsPerSecond, kReadsInBurst),
-      bytes_(Allowance::of_overview(ring.view(), 1.0 / 8)) {}
+      bytes_(TokenBucket::of_overview(ring.view(), 1.0 / 8)) {}
 
 TaskWatcher::~TaskWatcher() {
   if (writer_ != nullptr) ring_.give_back(*writer_);
@@ -43,9 +43,9 @@ void TaskWatcher::sample(const Round& round, bool for_dump) {
   follow_table();
   if (watched_ == 0) return;
   find_running(round);
-  look_at_due(round, for_dump);
+  sample_due(round, for_dump);
   if (!for_dump) return;
-  for (Place& place : places_) {
+  for (TaskSlot& place : places_) {
     if (place.watch) write(*place.watch);
   }
 }
@@ -53,7 +53,7 @@ void TaskWatcher::sample(const Round& round, bool for_dump) {
 void TaskWatcher::follow_table() {
   places_.resize(task_table.places_ever_used.load(std::memory_order_acquire));
   for (std::size_t i = 0; i < places_.size(); ++i) {
-    Place& place = places_[i];
+    TaskSlot& place = places_[i];
     const Ticks since = task_table.since[i].load(std::memory_order_acquire);
     if (since == place.since) continue;
     if (place.watch) {
@@ -69,8 +69,8 @@ void TaskWatcher::follow_table() {
     place.since = since;
     if (task->epoch != attached_epoch()) continue;
     place.context = task->context;
-    place.due = since + kAgeAtFirstLook;
-    place.watch = std::make_unique<Watch>(Watch{*task, {}, nullptr, 0, since, since});
+    place.due = since + kAgeAtFirstSample;
+    place.watch = std::make_unique<WatchedTask>(WatchedTask{*task, {}, nullptr, 0, since, since});
     ++tasks_by_thread_state_[task->thread_state];
     ++watched_;
   }
@@ -90,11 +90,11 @@ void TaskWatcher::find_running(const Round& round) {
   }
 }
 
-void TaskWatcher::look_at_due(const Round& round, bool for_dump) {
+void TaskWatcher::sample_due(const Round& round, bool for_dump) {
   if (reads_.is_spent() && !for_dump) return;
   // New tasks of each age share one claim, so that a slow request is found both among a crowd of
   // young ones and among thousands of idle connections.
-  const auto cohort_of = [&round](const Place& place) {
+  const auto cohort_of = [&round](const TaskSlot& place) {
     const std::uint64_t ms =
         std::clamp<Ticks>((round.time - place.since) / ticks_from_ms(1), 0, 1 << 20);
     return static_cast<std::size_t>(std::bit_width(ms * ms * ms));
@@ -102,7 +102,7 @@ void TaskWatcher::look_at_due(const Round& round, bool for_dump) {
   std::array<float, 64> cohorts{};
   known_due_.clear();
   new_due_.clear();
-  for (Place& place : places_) {
+  for (TaskSlot& place : places_) {
     if (!place.watch || (place.due > round.time && !for_dump)) continue;
     const auto leeway = static_cast<float>(place.due - round.time);
     if (place.patience != 0) {
@@ -114,28 +114,28 @@ void TaskWatcher::look_at_due(const Round& round, bool for_dump) {
   }
   for (auto& [leeway, place] : new_due_) leeway /= cohorts[cohort_of(*place)];
 
-  const std::size_t looks = for_dump ? places_.size() : kLooksPerRound;
+  const std::size_t samples = for_dump ? places_.size() : kSamplesPerRound;
   const std::size_t most =
       for_dump ? kReadsPerDump : (reads_.is_low() ? kReadsWhenLow : kReadsPerRound);
-  std::size_t reads = look_at_first(round, known_due_, looks, new_due_.empty() ? most : most / 2);
-  reads += look_at_first(round, new_due_, looks, most - std::min(reads, most / 2));
+  std::size_t reads = sample_first(round, known_due_, samples, new_due_.empty() ? most : most / 2);
+  reads += sample_first(round, new_due_, samples, most - std::min(reads, most / 2));
   if (!for_dump) reads_.spend(reads);
 }
 
-std::size_t TaskWatcher::look_at_first(const Round& round, Queue& queue, std::size_t most_looks,
-                                       std::size_t most_reads) {
-  const auto last = queue.begin() + std::min(queue.size(), most_looks);
+std::size_t TaskWatcher::sample_first(const Round& round, Queue& queue, std::size_t most_samples,
+                                      std::size_t most_reads) {
+  const auto last = queue.begin() + std::min(queue.size(), most_samples);
   std::nth_element(queue.begin(), last, queue.end());
   std::sort(queue.begin(), last);
   std::size_t reads = 0;
   for (auto it = queue.begin(); it != last; ++it) {
-    reads += look(round, *it->second, /*may_read=*/reads < most_reads);
+    reads += sample_task(round, *it->second, /*may_read=*/reads < most_reads);
   }
   return reads;
 }
 
-std::size_t TaskWatcher::look(const Round& round, Place& place, bool may_read) {
-  Watch& watch = *place.watch;
+std::size_t TaskWatcher::sample_task(const Round& round, TaskSlot& place, bool may_read) {
+  WatchedTask& watch = *place.watch;
   if (watch.end >= round.time) return 0;
   const auto tid = static_cast<std::uint32_t>(watch.task.tid);
   const bool loop_slept = !watch.chain.links.empty() && threads_.last_ran(tid) <= watch.end;
@@ -160,8 +160,8 @@ std::size_t TaskWatcher::look(const Round& round, Place& place, bool may_read) {
   return cost;
 }
 
-void TaskWatcher::note(const Round& round, Place& place, const SharedStack& stack) {
-  Watch& watch = *place.watch;
+void TaskWatcher::note(const Round& round, TaskSlot& place, const SharedStack& stack) {
+  WatchedTask& watch = *place.watch;
   // Every round finds the task that runs, so that it ran says nothing of earlier rounds.
   const Ticks start =
       stack != nullptr ? round.start_after(watch.end) : std::max(watch.end, round_start_);
@@ -176,7 +176,8 @@ void TaskWatcher::note(const Round& round, Place& place, const SharedStack& stac
   watch.end = round.time;
   if (stack == nullptr) watch.chain.links.clear();
 
-  // A late look loses less, the longer a task has stayed put and the more tasks wait at that place.
+  // A late sample loses less, the longer a task has stayed put and the more tasks wait at that
+  // place.
   const Ticks age = watch.end - watch.state_since;
   const Ticks company = std::max<Ticks>(watch.stack.use_count(), 1);
   place.due = round.time + age / std::max<Ticks>(4096 / company, 2);
@@ -200,7 +201,7 @@ TaskWatcher::SharedStack TaskWatcher::share(PythonStack&& stack) {
   return recent_stacks_.emplace_front(std::make_shared<const PythonStack>(std::move(stack)));
 }
 
-void TaskWatcher::end_run(Watch& watch) {
+void TaskWatcher::end_run(WatchedTask& watch) {
   const bool is_long = watch.end - watch.state_since >= kLongAwait;
   const bool has_room = is_long ? !bytes_.is_spent() : !bytes_.is_low();
   const bool matters = watch.stack == nullptr || watch.end - watch.task.since >= kAgeWorthWriting;
@@ -208,7 +209,7 @@ void TaskWatcher::end_run(Watch& watch) {
   has_room ? write(watch) : ring_.count(Loss::kTaskUnseen);
 }
 
-void TaskWatcher::write(Watch& watch) {
+void TaskWatcher::write(WatchedTask& watch) {
   if (watch.start == watch.end) return;
   const Record record{.category = Category::kTask,
                       .flags = watch.stack == nullptr ? kOnCpu : Flags{0},

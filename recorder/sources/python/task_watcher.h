@@ -1,3 +1,5 @@
+// A TaskWatcher writes `task` events for the tasks in the TaskTable. Its time and its room in the
+// ring are bounded, however many there are: with too many, each is sampled less often.
 #pragma once
 
 #include <cstdint>
@@ -6,14 +8,12 @@
 #include <memory>
 #include <vector>
 
-#include "recorder/sources/python/allowance.h"
 #include "recorder/sources/python/await_reader.h"
+#include "recorder/sources/python/pacing.h"
 #include "recorder/sources/python/thread_list.h"
 
 namespace contprof {
 
-// Writes `task` events for the tasks in the TaskTable. Its time and its room in the ring are
-// bounded, however many there are: with too many, each is looked at less often.
 class TaskWatcher {
  public:
   TaskWatcher(InterpreterReader& reader, const ThreadList& threads, Ring& ring);
@@ -21,13 +21,13 @@ class TaskWatcher {
   TaskWatcher& operator=(const TaskWatcher&) = delete;
   ~TaskWatcher();
 
-  // After the threads' round. For a dump, it looks at all and holds nothing back.
+  // After the threads' round. For a dump, it samples all and holds nothing back.
   void sample(const Round& round, bool for_dump);
 
  private:
   using SharedStack = std::shared_ptr<const PythonStack>;
 
-  struct Watch {
+  struct WatchedTask {
     TaskFacts task;
     AwaitChain chain;
     SharedStack stack;  // null while it runs
@@ -37,26 +37,26 @@ class TaskWatcher {
     Ticks end = 0;
   };
   // What each round goes through, kept small.
-  struct Place {
+  struct TaskSlot {
     Ticks since = 0;
     Address context = 0;
     Ticks due = 0;
-    float patience = 0;  // with a late look; 0 before the first
-    std::unique_ptr<Watch> watch;
+    float patience = 0;  // with a late sample; 0 before the first
+    std::unique_ptr<WatchedTask> watch;
   };
-  using Queue = std::vector<std::pair<float, Place*>>;  // the lowest is the most urgent
+  using Queue = std::vector<std::pair<float, TaskSlot*>>;  // the lowest is the most urgent
 
   void follow_table();
   void find_running(const Round& round);
-  void look_at_due(const Round& round, bool for_dump);
+  void sample_due(const Round& round, bool for_dump);
   // These two return about how many system calls they took.
-  std::size_t look_at_first(const Round& round, Queue& queue, std::size_t most_looks,
-                            std::size_t most_reads);
-  std::size_t look(const Round& round, Place& place, bool may_read);
-  void note(const Round& round, Place& place, const SharedStack& stack);
+  std::size_t sample_first(const Round& round, Queue& queue, std::size_t most_samples,
+                           std::size_t most_reads);
+  std::size_t sample_task(const Round& round, TaskSlot& place, bool may_read);
+  void note(const Round& round, TaskSlot& place, const SharedStack& stack);
   SharedStack share(PythonStack&& stack);
-  void end_run(Watch& watch);
-  void write(Watch& watch);
+  void end_run(WatchedTask& watch);
+  void write(WatchedTask& watch);
 
   InterpreterReader& reader_;
   AwaitReader awaits_;
@@ -65,14 +65,14 @@ class TaskWatcher {
   // One of its own, or samples and tasks of one thread would undo each other's shared frames.
   Writer* writer_ = nullptr;
   std::map<std::uint32_t, StackWriter> stacks_;
-  std::vector<Place> places_;
+  std::vector<TaskSlot> places_;
   std::map<Address, std::size_t> tasks_by_thread_state_;
   std::size_t watched_ = 0;
   std::deque<SharedStack> recent_stacks_;
   Queue known_due_;
   Queue new_due_;
-  Allowance reads_;
-  Allowance bytes_;
+  TokenBucket reads_;
+  TokenBucket bytes_;
   Ticks round_start_ = 0;
   Ticks last_round_ = 0;
 };

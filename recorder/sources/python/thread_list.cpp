@@ -8,7 +8,7 @@ namespace contprof {
 ThreadList::ThreadList(InterpreterReader& reader, Writer& writer)
     : reader_(reader),
       writer_(writer),
-      usage_bytes_(Allowance::of_overview(writer.ring().view(), 1.0 / 16)) {}
+      usage_bytes_(TokenBucket::of_overview(writer.ring().view(), 1.0 / 16)) {}
 
 // Walking the interpreter's list costs system calls for each thread, so it is done only while
 // threads come and go, and now and then.
@@ -26,11 +26,9 @@ bool ThreadList::is_refresh_due() {
 }
 
 std::vector<std::uint32_t> ThreadList::recording_threads() const {
-  const RingView& view = writer_.ring().view();
-  const std::size_t slots =
-      std::min(view.header().slots_ever_used.load(), view.geometry().slot_count);
   std::vector<std::uint32_t> tids;
-  for (const Slot& slot : view.slots().first(slots)) tids.push_back(slot.tid.load(kRelaxed));
+  for (const Slot& slot : writer_.ring().view().used_slots())
+    tids.push_back(slot.tid.load(kRelaxed));
   return tids;
 }
 
@@ -51,7 +49,7 @@ void ThreadList::refresh() {
   for (const std::uint32_t tid : recording_) current.try_emplace(tid);
   current.erase(0);
 
-  for (Turn& turn : turns_) catch_up(turn, last_round_.time);
+  for (ThreadTurn& turn : turns_) catch_up(turn, last_round_.time);
   turns_.clear();
   for (auto it = threads_.begin(); it != threads_.end();) {
     const bool has_gone = !current.contains(it->first);
@@ -81,15 +79,15 @@ void ThreadList::match_states(Followed& thread, const std::vector<PythonThread>&
   thread.states = std::move(kept);
 }
 
-void ThreadList::sample(Round& round, bool look_at_all) {
+void ThreadList::sample(Round& round, bool sample_all) {
   constexpr Ticks kLongestOversight = ticks_from_ms(50);
   if (is_refresh_due()) refresh();
   usage_bytes_.grow(round.time - last_round_.time);
   UsageOutput usage{writer_, usage_bytes_};
   if (usage_bytes_.is_spent()) {
-    const std::size_t active = std::count_if(turns_.begin(), turns_.end(), [&](const Turn& turn) {
-      return round.time - turn.thread->ran_at < kTicksPerSecond;
-    });
+    const std::size_t active = std::count_if(
+        turns_.begin(), turns_.end(),
+        [&](const ThreadTurn& turn) { return round.time - turn.thread->ran_at < kTicksPerSecond; });
     usage.shortest = usage_bytes_.time_to_earn(active * UsageOutput::kEventBytes);
   }
 
@@ -98,10 +96,10 @@ void ThreadList::sample(Round& round, bool look_at_all) {
   const Round before = std::exchange(last_round_, round);
   const bool has_trace = round.gil != before.gil || round.is_long_after(before.time);
   const bool is_due = round.time - all_seen_at_ + round.period / 2 >= kLongestOversight;
-  look_at_all |= has_trace || is_due;
-  if (look_at_all) all_seen_at_ = round.time;
-  for (Turn& turn : turns_) {
-    if (turn.rests && !look_at_all && turn.state != round.gil.last_holder) {
+  sample_all |= has_trace || is_due;
+  if (sample_all) all_seen_at_ = round.time;
+  for (ThreadTurn& turn : turns_) {
+    if (turn.rests && !sample_all && turn.state != round.gil.last_holder) {
       turn.passed_over += round.weight;
       continue;
     }
@@ -113,17 +111,17 @@ void ThreadList::sample(Round& round, bool look_at_all) {
   }
 }
 
-void ThreadList::catch_up(Turn& turn, Ticks time) {
+void ThreadList::catch_up(ThreadTurn& turn, Ticks time) {
   const std::uint32_t rounds = std::exchange(turn.passed_over, 0);
   if (rounds == 0 || time <= turn.thread->sampled_at) return;
   for (SampledThread& state : turn.thread->states) state.rest_until(time, rounds);
   turn.thread->sampled_at = time;
 }
 
-void ThreadList::sample(const Round& round, Turn& turn, UsageOutput& usage) {
+void ThreadList::sample(const Round& round, ThreadTurn& turn, UsageOutput& usage) {
   constexpr Ticks kLongRest = kTicksPerSecond / 4;
   Followed& thread = *turn.thread;
-  const std::optional<Progress> progress = thread.kernel.look(round.time);
+  const std::optional<CpuProgress> progress = thread.kernel.sample(round.time);
   turn.rests = false;
   if (!progress) {
     is_unsettled_ = true;

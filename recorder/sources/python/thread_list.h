@@ -1,3 +1,5 @@
+// A ThreadList has the threads that the sampler follows: the interpreter's, and others that have
+// recorded something.
 #pragma once
 
 #include <cstdint>
@@ -9,13 +11,12 @@
 
 namespace contprof {
 
-// The threads that the sampler follows: the interpreter's, and others that have recorded something.
 class ThreadList {
  public:
   ThreadList(InterpreterReader& reader, Writer& writer);
 
   // `round` is brought up to date if the sampler is held up half-way.
-  void sample(Round& round, bool look_at_all);
+  void sample(Round& round, bool sample_all);
   void flush();
   // The last round that found that the thread had run, or kNever if it is not followed.
   Ticks last_ran(std::uint32_t tid) const;
@@ -34,7 +35,7 @@ class ThreadList {
   };
 
   // What each round goes through. It is small because the sampler wakes to a cold cache.
-  struct Turn {
+  struct ThreadTurn {
     Followed* thread;
     Address state = 0;
     bool rests = false;
@@ -45,17 +46,17 @@ class ThreadList {
   void refresh();
   void match_states(Followed& thread, const std::vector<PythonThread>& states);
   std::vector<std::uint32_t> recording_threads() const;
-  void catch_up(Turn& turn, Ticks time);
-  void sample(const Round& round, Turn& turn, UsageOutput& usage);
+  void catch_up(ThreadTurn& turn, Ticks time);
+  void sample(const Round& round, ThreadTurn& turn, UsageOutput& usage);
   void flush(Followed& thread);
 
   InterpreterReader& reader_;
   Writer& writer_;
   std::map<std::uint32_t, Followed> threads_;
-  std::vector<Turn> turns_;
+  std::vector<ThreadTurn> turns_;
   std::vector<std::uint32_t> recording_;
   bool is_unsettled_ = false;  // a thread is starting or has gone
-  Allowance usage_bytes_;
+  TokenBucket usage_bytes_;
   Round last_round_;
   Ticks all_seen_at_ = 0;
   std::uint64_t newest_serial_ = 0;

@@ -20,14 +20,15 @@ void UsageMeter::Stretch::extend(const Stretch& next) {
   queued += next.queued;
 }
 
-void UsageMeter::add(const Round& round, Ticks since, const Progress& progress,
+void UsageMeter::add(const Round& round, Ticks since, const CpuProgress& progress,
                      bool knows_run_queue, UsageOutput& output) {
   knows_run_queue_ = knows_run_queue;
   if (since == 0) {
     written_until_ = ran_at_ = round.time;
   } else if (progress.has_run) {
     Ticks start = std::min(since, round.time - progress.cpu - progress.queued);
-    // The wait may have ended as early as the last look, and so begun where the last stretch ends.
+    // The wait may have ended as early as the last sample, and so begun where the last stretch
+    // ends.
     if (since - progress.queued <= ran_at_) start = std::min(start, ran_at_);
     ran_at_ = round.time;
     append({start, round.time, progress.cpu, progress.queued,
@@ -44,7 +45,7 @@ void UsageMeter::append(Stretch next, UsageOutput& output) {
     open_ = next;
     return;
   }
-  // A wait that was under way at the last look belongs to `next`, and so does its time.
+  // A wait that was under way at the last sample belongs to `next`, and so does its time.
   Stretch& last = lull_ ? *lull_ : *open_;
   last.end = std::min(last.end, std::max(next.start, last.start + last.cpu + last.queued));
   next.start = std::max(next.start, last.end);

@@ -1,12 +1,13 @@
+// A UsageMeter gathers one thread's progress into `usage` events: long ones while all is well, and
+// short ones around a wait for a CPU or a hole in the samples.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 
 #include "recorder/ring/writer.h"
-#include "recorder/sources/python/allowance.h"
 #include "recorder/sources/python/kernel_thread.h"
-#include "recorder/sources/python/round.h"
+#include "recorder/sources/python/pacing.h"
 
 namespace contprof {
 
@@ -15,19 +16,17 @@ struct UsageOutput {
   static constexpr std::size_t kEventBytes = 44;
 
   Writer& writer;
-  Allowance& allowance;
+  TokenBucket& allowance;
   // While the allowance is spent, the length at which the events of all threads fit in it.
   Ticks shortest = 0;
 };
 
-// Gathers one thread's progress into `usage` events: long ones while all is well, and short ones
-// around a wait for a CPU or a hole in the samples.
 class UsageMeter {
  public:
   explicit UsageMeter(std::uint32_t tid) : tid_(tid) {}
 
-  // `since` is the time of the look before.
-  void add(const Round& round, Ticks since, const Progress& progress, bool knows_run_queue,
+  // `since` is the time of the sample before.
+  void add(const Round& round, Ticks since, const CpuProgress& progress, bool knows_run_queue,
            UsageOutput& output);
   void flush(UsageOutput& output);
 

@@ -2,21 +2,66 @@
 
 #include <sys/resource.h>
 
+#include <algorithm>
+#include <cmath>
 #include <map>
 #include <system_error>
 
-#include "recorder/flush_request.h"
+#include "base/process.h"
+#include "recorder/args.h"
 #include "recorder/ring/current.h"
-#include "recorder/sources/system/gauge.h"
 #include "recorder/sources/system/throttle_meter.h"
-#include "recorder/sources/torch/gpu_allocator.h"
+#include "recorder/sources/torch/allocators.h"
 #include "recorder/sources/torch/torch_source.h"
 
 namespace contprof {
+namespace {
+
+constexpr double kGaugeRecordBytes = 26;
+constexpr Ticks kGaugeBurst = 40;  // records
+
+}  // namespace
+
+Gauge::Gauge(std::string name, double step, double share, const Ring& ring)
+    : name_(std::move(name)), step_(step) {
+  const Ticks window = ring.view().header().window;
+  const auto lane = ring.view().geometry().lanes[index_of(Lane::kOverview)].bytes();
+  const double records = share * static_cast<double>(lane) / kGaugeRecordBytes;
+  cost_ = ticks_from_seconds(to_seconds(window) / records);
+  longest_silence_ = std::max(window / 4, kTicksPerSecond);
+}
+
+bool Gauge::is_news(double value) const { return std::abs(value - written_.value) >= step_; }
+
+void Gauge::note(Writer& writer, Ticks time, double value, bool at_once) {
+  const Reading before = std::exchange(seen_, {time, value});
+  const bool can_pay = paid_at_ - time < kGaugeBurst * cost_;
+  const bool is_due = at_once || time - written_.time >= longest_silence_;
+  if (!is_due && !(is_news(value) && can_pay)) return;
+  // The last reading of a quiet stretch shows how late the change began.
+  if (is_news(value) && before.time > written_.time && !is_news(before.value)) {
+    write(writer, before);
+  }
+  write(writer, seen_);
+}
+
+void Gauge::write(Writer& writer, const Reading& reading) {
+  written_ = reading;
+  // Dumps are not paid for, however many there are.
+  paid_at_ =
+      std::min(std::max(paid_at_, reading.time) + cost_, reading.time + (kGaugeBurst + 2) * cost_);
+  ArgsBuilder args;
+  writer.add({.category = Category::kCounter,
+              .start = reading.time,
+              .end = reading.time,
+              .name = writer.intern(Category::kCounter, name_),
+              .args = {0, args.add("value", reading.value).bytes()}});
+}
+
 namespace counting {
 
 constexpr Ticks kPeriod = ticks_from_ms(100);
-constexpr Ticks kBetweenCgroupLooks = kTicksPerSecond;
+constexpr Ticks kBetweenCgroupScans = kTicksPerSecond;
 constexpr Ticks kTimeToStop = kTicksPerSecond;
 constexpr Ticks kTimeToFlush = ticks_from_ms(100);
 constexpr double kMiB = 1 << 20;
@@ -49,12 +94,12 @@ class Meters {
     };
     const std::optional<double> throttled_ms = throttle_.throttled_ms();
     if (throttled_ms) note(throttled_, *throttled_ms);
-    if (const auto pages = decimal_after(memory_.read(), " ")) note(rss_, *pages * getpagesize());
+    if (const auto pages = number_after(memory_.read(), " ")) note(rss_, *pages * getpagesize());
     if (rusage usage{}; getrusage(RUSAGE_SELF, &usage) == 0) {
       note(minor_faults_, usage.ru_minflt);
       note(major_faults_, usage.ru_majflt);
     }
-    for (const GpuMemory& gpu : read_gpu_allocator()) {
+    for (const torch::GpuMemory& gpu : torch::read_gpu_allocator()) {
       GpuGauges& gauges =
           gpus_.try_emplace(gpu.device, "GPU " + std::to_string(gpu.device), writer.ring())
               .first->second;
@@ -62,9 +107,9 @@ class Meters {
       note(gauges.reserved, gpu.reserved_bytes);
       if (gpu.retries) note(gauges.retries, *gpu.retries);
     }
-    if (time - looked_at_ >= kBetweenCgroupLooks) {
-      throttle_.look_again();
-      looked_at_ = time;
+    if (time - scanned_at_ >= kBetweenCgroupScans) {
+      throttle_.rescan();
+      scanned_at_ = time;
     }
     return throttled_ms.has_value();
   }
@@ -72,7 +117,7 @@ class Meters {
  private:
   KeptFile memory_{"/proc/self/statm"};
   ThrottleMeter throttle_;
-  Ticks looked_at_ = now();
+  Ticks scanned_at_ = now();
   Gauge rss_;
   Gauge minor_faults_;
   Gauge major_faults_;
@@ -92,7 +137,7 @@ CounterSource& CounterSource::instance() {
   return *source;
 }
 
-void CounterSource::set_wanted(bool wanted) { is_gpu_memory_wanted = wanted_ = wanted; }
+void CounterSource::set_wanted(bool wanted) { torch::is_gpu_memory_wanted = wanted_ = wanted; }
 
 void CounterSource::start() {
   if (!wanted_) return status_.set("off: counters=off");
@@ -100,7 +145,7 @@ void CounterSource::start() {
   if (worker_ == nullptr) worker_ = new Worker;
   if (!worker_->thread.stop_by(now())) return status_.set("off: a read of /proc never returned");
   // If torch comes later, its source does this.
-  if (TorchSource::instance().status().starts_with("on")) listen_to_gpu_allocator();
+  if (torch::TorchSource::instance().status().starts_with("on")) torch::listen_to_gpu_allocator();
   status_.set("on");
   try {
     worker_->thread.start("contprof-count", [this](BackgroundThread&) { run(*worker_); });
@@ -142,7 +187,7 @@ void CounterSource::flush(Ticks deadline, Unfinished /*unfinished*/) {
 }
 
 void CounterSource::after_fork() {
-  forget_gpu_allocator();
+  torch::forget_gpu_allocator();
   new (this) CounterSource;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/process.h"
+
 namespace contprof {
 namespace {
 namespace cgroup {
@@ -89,12 +91,12 @@ std::vector<std::string> folders_of(const Place& place, std::string_view mounts)
 bool has_quota(const std::string& folder) {
   const std::string quota =
       read_small_file(folder + "/cpu.max") + read_small_file(folder + "/cpu.cfs_quota_us");
-  return decimal_after(quota, "").has_value();  // else "max" or -1
+  return number_after(quota, "").has_value();  // else "max" or -1
 }
 
 std::optional<double> throttled_ms_in(std::string_view statistics) {
-  if (const auto us = decimal_after(statistics, "throttled_usec ")) return *us / 1e3;
-  if (const auto ns = decimal_after(statistics, "throttled_time ")) return *ns / 1e6;
+  if (const auto us = number_after(statistics, "throttled_usec ")) return *us / 1e3;
+  if (const auto ns = number_after(statistics, "throttled_time ")) return *ns / 1e6;
   return std::nullopt;
 }
 
@@ -103,10 +105,10 @@ std::optional<double> throttled_ms_in(std::string_view statistics) {
 
 ThrottleMeter::ThrottleMeter(std::string process_folder)
     : process_folder_(std::move(process_folder)), membership_file_(process_folder_ + "/cgroup") {
-  look_again();
+  rescan();
 }
 
-void ThrottleMeter::look_again() {
+void ThrottleMeter::rescan() {
   const std::string_view membership = membership_file_.read();
   if (membership == membership_ && has_local_file_) return;
   if (membership != membership_ && !membership.empty()) {

@@ -1,3 +1,5 @@
+// A ThrottleMeter tells how long CPU quotas have held the process's cgroup back, in cgroups v1 and
+// v2.
 #pragma once
 
 #include <list>
@@ -5,17 +7,16 @@
 #include <string>
 #include <vector>
 
-#include "recorder/sources/system/kept_file.h"
+#include "base/own_files.h"
 
 namespace contprof {
 
-// How long CPU quotas have held the process's cgroup back, in cgroups v1 and v2.
 class ThrottleMeter {
  public:
   explicit ThrottleMeter(std::string process_folder = "/proc/self");
 
   // Follows the process into another cgroup, and notices new quotas.
-  void look_again();
+  void rescan();
   // A sum over CPUs, which never falls. Nothing if the cgroup is not to be seen.
   std::optional<double> throttled_ms();
 

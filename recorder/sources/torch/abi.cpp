@@ -2,14 +2,12 @@
 
 #include <dlfcn.h>
 
-#include "base/dynamic_library.h"
+namespace contprof::torch {
 
-namespace contprof::torch_abi {
+void* loaded_libtorch() { return dlopen(kLibrary, RTLD_LAZY | RTLD_NOLOAD); }
 
-void* loaded_library() { return dlopen(kLibrary, RTLD_LAZY | RTLD_NOLOAD); }
-
-std::optional<Api> find_api(void* library) {
-  Api api{};
+std::optional<RecordFunctionApi> find_api(void* library) {
+  RecordFunctionApi api{};
   const bool complete =
       find_symbol(library, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE",
                   api.add_global_callback) &&
@@ -22,4 +20,4 @@ std::optional<Api> find_api(void* library) {
   return complete ? std::optional(api) : std::nullopt;
 }
 
-}  // namespace contprof::torch_abi
+}  // namespace contprof::torch

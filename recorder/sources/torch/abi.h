@@ -1,6 +1,6 @@
-// As much of ATen/record_function.h as an observer needs, restated so that neither torch's
-// headers nor its libraries are needed at build time. Nothing here relies on the offsets
-// of a RecordFunction's fields, which vary with the version and the string ABI.
+// This restates as much of ATen/record_function.h as an observer needs, so that neither torch's
+// headers nor its libraries are needed at build time. Nothing here relies on the offsets of a
+// RecordFunction's fields, which vary with the version and the string ABI.
 #pragma once
 
 #include <array>
@@ -8,7 +8,9 @@
 #include <memory>
 #include <optional>
 
-namespace contprof::torch_abi {
+#include "base/dynamic_library.h"
+
+namespace contprof::torch {
 
 struct RecordFunction;
 // A RecordFunction is longer than this, and has its name or its schema within it.
@@ -31,7 +33,7 @@ using ContextPointer = std::unique_ptr<ObserverContext, KeepContext>;
 inline constexpr std::size_t kScopeCount = 10;
 inline constexpr std::size_t kUserScope = 7;
 
-struct Callback {
+struct RecordFunctionCallback {
   ContextPointer (*start)(const RecordFunction&) = nullptr;
   void (*end)(const RecordFunction&, ObserverContext*) = nullptr;
   double sampling_probability = 1;
@@ -43,8 +45,8 @@ struct Callback {
 
 using CallbackHandle = std::uint64_t;
 
-struct Api {
-  CallbackHandle (*add_global_callback)(Callback);
+struct RecordFunctionApi {
+  CallbackHandle (*add_global_callback)(RecordFunctionCallback);
   void (*remove_callback)(CallbackHandle);
   void (*disable_callback)(CallbackHandle);
   void (*reenable_callback)(CallbackHandle);
@@ -56,7 +58,15 @@ struct Api {
 inline constexpr const char* kLibrary = "libtorch_cpu.so";
 
 // The libtorch_cpu that the process has loaded, or null. Never loads one.
-void* loaded_library();
-std::optional<Api> find_api(void* library);
+void* loaded_libtorch();
+std::optional<RecordFunctionApi> find_api(void* library);
 
-}  // namespace contprof::torch_abi
+// Finds a function of the CUDA driver, without loading that. A backend that uses the GPU has
+// loaded it by its first call.
+template <typename Function>
+bool find_in_loaded_driver(const char* name, Function*& function) {
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  return driver != nullptr && find_symbol(driver, name, function);
+}
+
+}  // namespace contprof::torch

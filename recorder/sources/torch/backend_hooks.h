@@ -1,5 +1,5 @@
-// Follows the calls of a process group at its backends, which every caller goes through: Python,
-// DDP's reducer, functional collectives and compiled graphs. No other op pays for it.
+// These hooks follow the calls of a process group at its backends, which every caller goes through:
+// Python, DDP's reducer, functional collectives and compiled graphs. No other op pays for it.
 #pragma once
 
 #include <atomic>
@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-namespace contprof {
+namespace contprof::torch {
 
 // Calls are counted even while they are not recorded, so that ranks keep agreeing.
 struct HookedGroup {
@@ -35,4 +35,4 @@ void hook_backend(void* backend, BackendKind kind, std::shared_ptr<HookedGroup> 
 // By torch's own count.
 std::uint64_t calls_made_by(void* backend);
 
-}  // namespace contprof
+}  // namespace contprof::torch

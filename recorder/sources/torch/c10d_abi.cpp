@@ -1,17 +1,117 @@
 #include "recorder/sources/torch/c10d_abi.h"
 
 #include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <exception>
+#include <memory>
+#include <mutex>
 #include <span>
+#include <typeinfo>
 #include <vector>
 
 #include "base/dynamic_library.h"
+#include "base/log.h"
 #include "recorder/sources/torch/abi.h"
-#include "recorder/sources/torch/future_abi.h"
-#include "recorder/sources/torch/loaded_driver.h"
 #include "recorder/sources/torch/overlay.h"
 
-namespace contprof::c10d_abi {
+namespace contprof::torch {
 namespace {
+
+// Future restates the start of c10::ivalue::Future, whose addCallback() is inline and so cannot be
+// called.
+struct Future;
+
+struct FutureCallback {
+  std::function<void(const Future&)> function;
+  bool uses_future = false;  // if true, torch first switches CUDA streams
+};
+
+struct Future {
+  void* const* virtuals;
+  std::atomic<std::uint32_t> references;  // in later versions, the low half of a 64-bit word
+  std::uint32_t weak_references;
+  std::mutex mutex;
+  std::atomic<std::uint8_t> completed;
+  std::condition_variable finished;
+  std::int64_t value;  // if it is an integer
+  std::uint64_t value_tag;
+  std::array<void*, 2> type;
+  // A std::vector.
+  FutureCallback* callbacks_begin;
+  FutureCallback* callbacks_end;
+  FutureCallback* callbacks_limit;
+  std::exception_ptr error;
+};
+
+// Torch frees the list of callbacks, and the program may have replaced its allocator.
+void* (*torch_new)(std::size_t) = nullptr;
+void (*torch_delete)(void*) = nullptr;
+
+bool is_future(const Future& future) {
+  const auto* type = static_cast<const std::type_info*>(future.virtuals[-1]);
+  return std::string_view(type->name()) == "N3c106ivalue6FutureE" && future.completed.load() <= 1 &&
+         future.references.load() != 0 && future.type[0] != nullptr;
+}
+
+// The caller holds the future's lock.
+bool has_list(const Future& future) {
+  constexpr std::uintptr_t kMostBytes = sizeof(FutureCallback) << 10;
+  const auto bytes_to = [&](const FutureCallback* place) {
+    return reinterpret_cast<std::uintptr_t>(place) -
+           reinterpret_cast<std::uintptr_t>(future.callbacks_begin);
+  };
+  const std::uintptr_t used = bytes_to(future.callbacks_end);
+  const std::uintptr_t room = bytes_to(future.callbacks_limit);
+  return used <= room && room <= kMostBytes && used % sizeof(FutureCallback) == 0 &&
+         room % sizeof(FutureCallback) == 0;
+}
+
+// First in line, so that a dump of a failure comes before the program's own callbacks.
+void prepend(Future& future, FutureCallback callback) {
+  const std::size_t count = future.callbacks_end - future.callbacks_begin + 1;
+  auto* list = static_cast<FutureCallback*>(torch_new(count * sizeof(FutureCallback)));
+  std::construct_at(list, std::move(callback));
+  std::uninitialized_move(future.callbacks_begin, future.callbacks_end, list + 1);
+  std::destroy(future.callbacks_begin, future.callbacks_end);
+  torch_delete(future.callbacks_begin);
+  future.callbacks_begin = list;
+  future.callbacks_end = future.callbacks_limit = list + count;
+}
+
+// False if the allocator that `library` uses cannot be found.
+bool find_torch_allocator(void* library) {
+  const auto find_in = [](void* scope) {
+    return find_symbol(scope, "_Znwm", torch_new) && find_symbol(scope, "_ZdlPv", torch_delete);
+  };
+  return find_in(RTLD_DEFAULT) || find_in(library);
+}
+
+// Takes over one reference to `future`. Calls `function` at once if it is complete. False if it
+// is null, does not look like a Future, or has no other owner who could complete it.
+bool add_future_callback(void* future, std::function<void(const Future&)> function) {
+  if (future == nullptr) return false;
+  Future& known = *static_cast<Future*>(future);
+  const auto refuse = [] {
+    say_once("the ends of collectives are not recorded: this torch's futures are new to contprof");
+    return false;
+  };
+  if (!is_future(known)) return refuse();
+  // The caller has the work, whose own reference keeps the future alive from here on.
+  if (known.references.fetch_sub(1) == 1) {
+    reinterpret_cast<void (*)(void*)>(known.virtuals[1])(future);
+    return false;
+  }
+  std::unique_lock lock(known.mutex);
+  if (known.completed.load() != 0) {
+    lock.unlock();
+    function(known);
+    return true;
+  }
+  if (!has_list(known)) return refuse();
+  prepend(known, {std::move(function)});
+  return true;
+}
 
 struct TensorType {
   std::string_view name;
@@ -44,9 +144,9 @@ constexpr auto kTensorTypes = [] {
   return types;
 }();
 
-// Set once, by load().
+// Set once, by load_c10d().
 struct {
-  Slots slots;
+  VirtualSlots slots;
   const void* gloo_get_future;
   const void* default_get_future_result;
   int (*get_numel)(const void* tensor, std::int64_t* numel);
@@ -80,7 +180,7 @@ void find_slots(void* cpu, void* cuda) {
     if (const std::size_t at = deeper.find("ES3_RK"); at != std::string::npos) deeper[at + 2] = '4';
     return slot_in(cuda, "5nccl216ProcessGroupNCCL", deeper);
   };
-  Slots& slots = loaded.slots;
+  VirtualSlots& slots = loaded.slots;
   for (std::size_t i = 0; i < kMethods.size(); ++i) {
     for (const char* name : kMethods[i].names) {
       if (name == nullptr || slots.methods[i] != 0) continue;
@@ -111,7 +211,7 @@ const DriverCalls& driver_calls() {
   return found;
 }
 
-void add_size(Size& size, Payload payload, const void* argument) {
+void add_size(PayloadSize& size, Payload payload, const void* argument) {
   using Tensor = const void*;
   if (payload == Payload::kListOfLists) {
     for (const auto& list : *static_cast<const std::vector<std::vector<Tensor>>*>(argument)) {
@@ -133,16 +233,16 @@ void add_size(Size& size, Payload payload, const void* argument) {
   }
 }
 
-bool follow_future(void* work, std::size_t slot, bool holds_result, const OnDone& on_done) {
+bool follow_future(void* work, std::size_t slot, bool holds_result, const OnWorkDone& on_done) {
   Reference future;
   try {
     future = reinterpret_cast<Reference (*)(void*)>(virtuals_of(work)[slot])(work);
   } catch (const std::exception&) {
     return false;
   }
-  return future_abi::add_callback(future.target, [=](const future_abi::Future& done) {
+  return add_future_callback(future.target, [=](const Future& done) {
     constexpr std::int64_t kTimedOut = 1;  // c10d::WorkResult
-    Result result;
+    WorkResult result;
     try {
       if (done.error) std::rethrow_exception(done.error);
     } catch (const std::exception& error) {
@@ -159,8 +259,8 @@ bool follow_future(void* work, std::size_t slot, bool holds_result, const OnDone
 
 }  // namespace
 
-std::string load() {
-  void* cpu = torch_abi::loaded_library();
+std::string load_c10d() {
+  void* cpu = loaded_libtorch();
   if (cpu == nullptr) return "torch is not loaded";
   void* cuda = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
   find_slots(cpu, cuda);
@@ -169,7 +269,7 @@ std::string load() {
   if (cuda != nullptr) {
     find_symbol(cuda, "aoti_torch_get_current_cuda_stream", loaded.get_cuda_stream);
   }
-  const Slots& slots = loaded.slots;
+  const VirtualSlots& slots = loaded.slots;
   // The last is a newcomer. Without any other, ranks would count different calls.
   const bool complete =
       std::find(slots.methods.begin(), slots.methods.end() - 1, 0) == slots.methods.end() - 1 &&
@@ -177,19 +277,19 @@ std::string load() {
       std::max({slots.wait, slots.get_future, slots.get_future_result}) < kWorkSlots &&
       find_symbol(cpu, "aoti_torch_get_numel", loaded.get_numel) &&
       find_symbol(cpu, "aoti_torch_get_device_index", loaded.get_device) &&
-      find_symbol(cpu, "aoti_torch_get_dtype", loaded.get_dtype) && future_abi::load(cpu);
+      find_symbol(cpu, "aoti_torch_get_dtype", loaded.get_dtype) && find_torch_allocator(cpu);
   return complete ? "" : "this torch has no process group interface that contprof knows";
 }
 
-const Slots& slots() { return loaded.slots; }
+const VirtualSlots& virtual_slots() { return loaded.slots; }
 
-Size size_of(Payload payload, const void* argument) {
-  Size size;
+PayloadSize size_of(Payload payload, const void* argument) {
+  PayloadSize size;
   add_size(size, payload, argument);
   return size;
 }
 
-std::optional<Stream> current_stream(int device) {
+std::optional<CudaStream> current_stream(int device) {
   // torch would take -1 too, but may then create a context on a device that is not in use.
   auto* const device_of_context = driver_calls().device_of_context;
   if (device < 0 && (device_of_context == nullptr || device_of_context(&device) != 0))
@@ -197,10 +297,10 @@ std::optional<Stream> current_stream(int device) {
   void* stream = nullptr;
   if (loaded.get_cuda_stream == nullptr || loaded.get_cuda_stream(device, &stream) != 0)
     return std::nullopt;
-  return Stream{device, stream};
+  return CudaStream{device, stream};
 }
 
-bool Stream::may_be_capturing() const {
+bool CudaStream::may_be_capturing() const {
   auto* const is_capturing = driver_calls().is_capturing;
   int status = 0;
   return is_capturing == nullptr || is_capturing(handle, &status) != 0 || status != 0;
@@ -209,11 +309,11 @@ bool Stream::may_be_capturing() const {
 bool may_be_capturing(int device) {
   static const bool has_other_gpu = dlopen("libtorch_hip.so", RTLD_LAZY | RTLD_NOLOAD) != nullptr;
   if (driver_calls().is_capturing == nullptr) return has_other_gpu;
-  const std::optional<Stream> stream = current_stream(device);
+  const std::optional<CudaStream> stream = current_stream(device);
   return !stream || stream->may_be_capturing();
 }
 
-Result result_of(const std::exception& error) {
+WorkResult result_of(const std::exception& error) {
   std::string_view text = error.what();
   const bool is_timeout =
       std::string_view(typeid(error).name()) == "N4gloo11IoExceptionE" ||
@@ -227,16 +327,16 @@ Result result_of(const std::exception& error) {
   return {true, is_timeout, std::string(text.substr(0, std::min(text.find('\n'), 200UL)))};
 }
 
-bool when_gloo_is_done(void* work, const OnDone& on_done) {
+bool when_gloo_is_done(void* work, const OnWorkDone& on_done) {
   const std::size_t slot = loaded.slots.get_future;
   return virtuals_of(work)[slot] == loaded.gloo_get_future &&
          follow_future(work, slot, /*holds_result=*/false, on_done);
 }
 
-bool when_result_is_known(void* work, const OnDone& on_done) {
+bool when_result_is_known(void* work, const OnWorkDone& on_done) {
   const std::size_t slot = loaded.slots.get_future_result;
   return slot != 0 && virtuals_of(work)[slot] != loaded.default_get_future_result &&
          follow_future(work, slot, /*holds_result=*/true, on_done);
 }
 
-}  // namespace contprof::c10d_abi
+}  // namespace contprof::torch

@@ -8,7 +8,7 @@
 #include "recorder/sources/torch/c10d_abi.h"
 #include "recorder/sources/torch/stream_watcher.h"
 
-namespace contprof {
+namespace contprof::torch {
 
 CollectiveSource& CollectiveSource::instance() {
   static auto* const source = new CollectiveSource;
@@ -48,7 +48,7 @@ void CollectiveSource::add_unowned_group(const std::string& name, Group group) {
 
 std::string CollectiveSource::objection_to(const Group& group) {
   if (!group.objection.empty()) return group.objection;
-  if (!state_->missing) state_->missing = c10d_abi::load();
+  if (!state_->missing) state_->missing = load_c10d();
   if (!state_->missing->empty()) return *state_->missing;
   for (const auto& [kind, backend] : group.backends) {
     if (!can_hook_backend(backend)) return "a group's backend is not one that contprof knows";
@@ -115,4 +115,4 @@ void CollectiveSource::after_fork() {
   record_hooked_calls.store(false);
 }
 
-}  // namespace contprof
+}  // namespace contprof::torch

@@ -1,3 +1,5 @@
+// The CollectiveSource records the calls of torch.distributed's process groups, of which Python
+// tells it.
 #pragma once
 
 #include <map>
@@ -10,9 +12,8 @@
 #include "recorder/source.h"
 #include "recorder/sources/torch/backend_hooks.h"
 
-namespace contprof {
+namespace contprof::torch {
 
-// Records the calls of torch.distributed's process groups, of which Python tells it.
 class CollectiveSource final : public Source {
  public:
   struct Group {
@@ -60,4 +61,4 @@ class CollectiveSource final : public Source {
   State* state_ = new State;
 };
 
-}  // namespace contprof
+}  // namespace contprof::torch

@@ -8,7 +8,7 @@
 #include "base/background.h"
 #include "base/dynamic_library.h"
 
-namespace contprof::torch_abi {
+namespace contprof::torch {
 namespace {
 namespace layout_trial {
 
@@ -21,7 +21,7 @@ using Tensor = const void**;  // what it points to is the TensorImpl's address
 
 // From the C interface that torch keeps stable for compiled models.
 struct Functions {
-  CallbackHandle (*add_thread_callback)(Callback);
+  CallbackHandle (*add_thread_callback)(RecordFunctionCallback);
   std::int32_t (*empty)(std::int64_t dimensions, const std::int64_t* sizes,
                         const std::int64_t* strides, std::int32_t type, std::int32_t device_type,
                         std::int32_t device_index, Tensor* result);
@@ -30,8 +30,8 @@ struct Functions {
 };
 
 struct Trial {
-  Api api{};
-  Functions torch{};
+  RecordFunctionApi api{};
+  Functions functions{};
   const void* stack_top = nullptr;
   const void* tensor = nullptr;
   InputLayout found;
@@ -61,12 +61,12 @@ std::size_t find_inputs(const RecordFunction& function) {
   const auto is_on_stack = [](const void* address) {
     return std::less<const void*>()(__builtin_frame_address(0), address) &&
            std::less<const void*>()(address, current->stack_top) &&
-           reinterpret_cast<std::uintptr_t>(address) % alignof(Value) == 0;
+           reinterpret_cast<std::uintptr_t>(address) % alignof(IValue) == 0;
   };
   for (InputLayout guess{8}; guess.inputs_at < 512; guess.inputs_at += 8) {
-    const std::span<const Value> inputs = guess.inputs(function);
+    const std::span<const IValue> inputs = guess.inputs(function);
     if (inputs.size() == 2 && is_on_stack(inputs.data()) && inputs[0].payload == current->tensor &&
-        inputs[0].tag == Value::kTensor && inputs[1].tag == Value::kNone) {
+        inputs[0].tag == IValue::kTensor && inputs[1].tag == IValue::kNone) {
       return guess.inputs_at;
     }
   }
@@ -74,16 +74,16 @@ std::size_t find_inputs(const RecordFunction& function) {
 }
 
 // Of empty_strided(sizes, strides, type, ...).
-std::uint32_t find_list_tag(std::span<const Value> inputs) {
+std::uint32_t find_list_tag(std::span<const IValue> inputs) {
   if (inputs.size() < 3 || inputs[0].tag != inputs[1].tag || inputs[0].tag <= inputs[2].tag)
     return 0;
-  const auto holds = [](const Value& item, std::int64_t number) {
+  const auto holds = [](const IValue& item, std::int64_t number) {
     return field_at<std::int64_t>(&item, 0) == number;
   };
   return std::ranges::equal(InputLayout::items(inputs[0]), kSizes, holds) ? inputs[0].tag : 0;
 }
 
-ContextPointer look(const RecordFunction& function) {
+ContextPointer inspect_op(const RecordFunction& function) {
   InputLayout& found = current->found;
   const std::string_view name = current->api.name(&function);
   if (name == "aten::clone" && found.inputs_at == 0) found.inputs_at = find_inputs(function);
@@ -97,35 +97,35 @@ void run(Trial& trial) {
   current = &trial;
   trial.stack_top = __builtin_frame_address(0);
   const auto make = [&trial](Tensor& tensor) {
-    return trial.torch.empty(kSizes.size(), kSizes.data(), kStrides.data(), kDouble, 0, 0,
-                             &tensor) == 0;
+    return trial.functions.empty(kSizes.size(), kSizes.data(), kStrides.data(), kDouble, 0, 0,
+                                 &tensor) == 0;
   };
   std::array<Tensor, 3> tensors{};
   if (!make(tensors[0])) return;
   trial.tensor = *tensors[0];
   trial.found.tensor_fields_at = find_tensor_fields(trial.tensor);
-  Callback callback{look};
+  RecordFunctionCallback callback{inspect_op};
   callback.scopes.fill(true);
   callback.needs_inputs = true;
-  trial.torch.add_thread_callback(callback);
-  if (trial.torch.clone(tensors[0], &tensors[1]) == 0) make(tensors[2]);
+  trial.functions.add_thread_callback(callback);
+  if (trial.functions.clone(tensors[0], &tensors[1]) == 0) make(tensors[2]);
   for (Tensor tensor : tensors) {
-    if (tensor != nullptr) trial.torch.destroy(tensor);
+    if (tensor != nullptr) trial.functions.destroy(tensor);
   }
 }
 
 }  // namespace layout_trial
 }  // namespace
 
-std::optional<InputLayout> find_input_layout(void* library, const Api& api) {
+std::optional<InputLayout> find_input_layout(void* library, const RecordFunctionApi& api) {
   auto trial = std::make_unique<layout_trial::Trial>();
   trial->api = api;
-  layout_trial::Functions& torch = trial->torch;
+  layout_trial::Functions& functions = trial->functions;
   if (!find_symbol(library, "_ZN2at22addThreadLocalCallbackENS_22RecordFunctionCallbackE",
-                   torch.add_thread_callback) ||
-      !find_symbol(library, "aoti_torch_empty_strided", torch.empty) ||
-      !find_symbol(library, "aoti_torch_clone", torch.clone) ||
-      !find_symbol(library, "aoti_torch_delete_tensor_object", torch.destroy)) {
+                   functions.add_thread_callback) ||
+      !find_symbol(library, "aoti_torch_empty_strided", functions.empty) ||
+      !find_symbol(library, "aoti_torch_clone", functions.clone) ||
+      !find_symbol(library, "aoti_torch_delete_tensor_object", functions.destroy)) {
     return std::nullopt;
   }
   try {
@@ -145,4 +145,4 @@ std::optional<InputLayout> find_input_layout(void* library, const Api& api) {
   return is_whole ? std::optional(found) : std::nullopt;
 }
 
-}  // namespace contprof::torch_abi
+}  // namespace contprof::torch

@@ -1,5 +1,6 @@
-// Where an op's inputs, and their sizes and types, are in torch's objects. torch gives them only
-// through inline functions, or through ones that throw for nested and symbolic tensors.
+// An InputLayout says where an op's inputs, and their sizes and types, are in torch's objects.
+// torch gives them only through inline functions, or through ones that throw for nested and
+// symbolic tensors.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +11,7 @@
 
 #include "recorder/sources/torch/abi.h"
 
-namespace contprof::torch_abi {
+namespace contprof::torch {
 
 template <typename T>
 T field_at(const void* object, std::size_t offset) {
@@ -21,7 +22,7 @@ T field_at(const void* object, std::size_t offset) {
 }
 
 // c10::IValue.
-struct Value {
+struct IValue {
   static constexpr std::uint32_t kNone = 0;
   static constexpr std::uint32_t kTensor = 1;
   static constexpr std::uint32_t kFirstScalar = 3;
@@ -62,26 +63,26 @@ struct InputLayout {
   std::uint32_t list_tag = 0;
 
   // Only in a start callback that asked for inputs.
-  std::span<const Value> inputs(const RecordFunction& function) const {
-    return {field_at<const Value*>(&function, inputs_at),
+  std::span<const IValue> inputs(const RecordFunction& function) const {
+    return {field_at<const IValue*>(&function, inputs_at),
             field_at<std::size_t>(&function, inputs_at + sizeof(void*))};
   }
-  const TensorFields& tensor(const Value& value) const {
+  const TensorFields& tensor(const IValue& value) const {
     return *reinterpret_cast<const TensorFields*>(static_cast<const char*>(value.payload) +
                                                   tensor_fields_at);
   }
   // A vector follows the list's virtual table and reference counts.
-  static std::span<const Value> items(const Value& list) {
-    return {field_at<const Value*>(list.payload, 16), field_at<const Value*>(list.payload, 24)};
+  static std::span<const IValue> items(const IValue& list) {
+    return {field_at<const IValue*>(list.payload, 16), field_at<const IValue*>(list.payload, 24)};
   }
   // Tuples, strings and blobs come between the scalars and lists.
-  bool is_scalar(const Value& value) const {
-    return value.tag >= Value::kFirstScalar && value.tag + 3 < list_tag;
+  bool is_scalar(const IValue& value) const {
+    return value.tag >= IValue::kFirstScalar && value.tag + 3 < list_tag;
   }
 };
 
 // Runs two small ops on a thread of its own, and looks for their known inputs. Nothing unless
 // every field is found to hold what it should.
-std::optional<InputLayout> find_input_layout(void* library, const Api& api);
+std::optional<InputLayout> find_input_layout(void* library, const RecordFunctionApi& api);
 
-}  // namespace contprof::torch_abi
+}  // namespace contprof::torch

@@ -5,15 +5,11 @@
 
 #include "recorder/ring/current.h"
 
-namespace contprof::observer {
+namespace contprof::torch {
 namespace {
 
-using torch_abi::ContextPointer;
-using torch_abi::ObserverContext;
-using torch_abi::RecordFunction;
-
-decltype(torch_abi::Api::name) name_of = nullptr;
-decltype(torch_abi::Api::is_async) is_async = nullptr;
+decltype(RecordFunctionApi::name) name_of = nullptr;
+decltype(RecordFunctionApi::is_async) is_async = nullptr;
 // A context's position here is the index of the range's OpenEntry. That finds the range even
 // if it ends on another thread. They are never freed: torch may end a range after stop().
 // An op that took the short way has no context, which spares torch a virtual call.
@@ -61,7 +57,7 @@ template <bool with_notes>
   if (!ref) return;
   const bool has_id = ring->open()[ref.index].name_id.load(kRelaxed) != 0;
   end_range(*ring, ref, has_id ? std::string_view() : name_of(&function),
-            with_notes ? op_notes::end(ref.index) : std::string_view());
+            with_notes ? end_op_notes(ref.index) : std::string_view());
 }
 
 // Torch's own ops are registered for good, and so is the name in their schema. Any other name
@@ -69,7 +65,7 @@ template <bool with_notes>
 bool has_lasting_name(const RecordFunction& function, const char* text) {
   constexpr std::string_view kPrefix = "aten::";
   if (std::strncmp(text, kPrefix.data(), kPrefix.size()) != 0) return false;
-  std::array<const char*, torch_abi::kBytesThatHoldTheName / sizeof text> words{};
+  std::array<const char*, kBytesThatHoldTheName / sizeof text> words{};
   std::memcpy(words.data(), &function, sizeof words);
   return std::ranges::count(words, text) == 0;
 }
@@ -110,9 +106,9 @@ template <bool with_shapes>
 ContextPointer begin_noted_op(const RecordFunction& function) noexcept {
   Writer* writer = current_writer();
   ArgsBuilder args;
-  if (with_shapes && writer != nullptr) op_notes::describe_inputs(args, function);
+  if (with_shapes && writer != nullptr) describe_inputs(args, function);
   const std::uint32_t index = begin_range(writer, Category::kOp, function, args.bytes());
-  if (index != kNotRecorded) op_notes::begin(index, args.bytes());
+  if (index != kNotRecorded) begin_op_notes(index, args.bytes());
   return ContextPointer(&contexts[index]);
 }
 
@@ -135,27 +131,27 @@ void end_annotation(const RecordFunction& function, ObserverContext* context) no
 
 }  // namespace
 
-void prepare(const torch_abi::Api& found) {
+void prepare_observer(const RecordFunctionApi& found) {
   name_of = found.name;
   is_async = found.is_async;
   contexts = new ObserverContext[kNotRecorded + 1];
 }
 
-torch_abi::Callback for_ops(op_notes::Kinds notes) {
-  torch_abi::Callback ops{begin_op, end_op};
+RecordFunctionCallback op_observer(OpNoteKinds notes) {
+  RecordFunctionCallback ops{begin_op, end_op};
   if (notes.any()) {
     ops = {notes.shapes ? begin_noted_op<true> : begin_noted_op<false>, end_any<true>};
   }
   ops.needs_inputs = notes.shapes;
   ops.scopes.fill(true);
-  ops.scopes[torch_abi::kUserScope] = false;
+  ops.scopes[kUserScope] = false;
   return ops;
 }
 
-torch_abi::Callback for_user_scopes() {
-  torch_abi::Callback user{begin_annotation, end_annotation};
-  user.scopes[torch_abi::kUserScope] = true;
+RecordFunctionCallback user_scope_observer() {
+  RecordFunctionCallback user{begin_annotation, end_annotation};
+  user.scopes[kUserScope] = true;
   return user;
 }
 
-}  // namespace contprof::observer
+}  // namespace contprof::torch

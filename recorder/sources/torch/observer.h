@@ -1,16 +1,16 @@
-// The callbacks that torch makes at the start and the end of each range.
+// The observer is the pair of callbacks that torch makes at the start and the end of each range.
 #pragma once
 
 #include "recorder/sources/torch/abi.h"
 #include "recorder/sources/torch/op_notes.h"
 
-namespace contprof::observer {
+namespace contprof::torch {
 
-// Once, before either callback is registered.
-void prepare(const torch_abi::Api& found);
+// Call it once, before either callback is registered.
+void prepare_observer(const RecordFunctionApi& found);
 
-// All scopes but the user's.
-torch_abi::Callback for_ops(op_notes::Kinds notes);
-torch_abi::Callback for_user_scopes();
+// This one observes all scopes but the user's.
+RecordFunctionCallback op_observer(OpNoteKinds notes);
+RecordFunctionCallback user_scope_observer();
 
-}  // namespace contprof::observer
+}  // namespace contprof::torch

@@ -1,5 +1,5 @@
-// What `shapes` and `memory_by_op` add to an op. An OpenEntry has too little room, so it is kept
-// here, by the entry's index, until the op ends.
+// An op's notes are what `shapes` and `memory_by_op` add to it. An OpenEntry has too little room,
+// so they are kept here, by the entry's index, until the op ends.
 #pragma once
 
 #include <cstdint>
@@ -8,24 +8,24 @@
 #include "recorder/args.h"
 #include "recorder/sources/torch/abi.h"
 
-namespace contprof::op_notes {
+namespace contprof::torch {
 
-struct Kinds {
+struct OpNoteKinds {
   bool shapes = false;
   bool memory = false;
 
   bool any() const { return shapes || memory; }
-  bool operator==(const Kinds&) const = default;
+  bool operator==(const OpNoteKinds&) const = default;
 };
 
 // Returns those that this torch allows. Callers of these two take turns.
-Kinds turn_on(Kinds wanted, void* library, const torch_abi::Api& api);
-void turn_off();
+OpNoteKinds turn_on_op_notes(OpNoteKinds wanted, void* library, const RecordFunctionApi& api);
+void turn_off_op_notes();
 
 // In a start callback that asked for inputs.
-void describe_inputs(ArgsBuilder& args, const torch_abi::RecordFunction& function);
-void begin(std::uint32_t entry, std::string_view args);
+void describe_inputs(ArgsBuilder& args, const RecordFunction& function);
+void begin_op_notes(std::uint32_t entry, std::string_view args);
 // All of the op's arguments. They last until the entry is used again.
-std::string_view end(std::uint32_t entry);
+std::string_view end_op_notes(std::uint32_t entry);
 
-}  // namespace contprof::op_notes
+}  // namespace contprof::torch

@@ -7,19 +7,40 @@
 #include <mutex>
 #include <utility>
 
-#include "base/exit_handler.h"
+#include "base/dynamic_library.h"
 #include "recorder/ring/current.h"
-#include "recorder/sources/torch/callback_lock.h"
+#include "recorder/sources/torch/redirect.h"
 
-namespace contprof::op_switch {
+namespace contprof::torch {
 namespace {
+
+constinit thread_local pthread_mutex_t* last_locked = nullptr;
+
+int note_and_lock(pthread_mutex_t* mutex) {
+  last_locked = mutex;
+  return pthread_mutex_lock(mutex);
+}
+
+// The lock on torch's list of callbacks, or null if it cannot be found. Callers take turns.
+// It has no symbol, so this watches which lock torch takes to answer a question about the list.
+pthread_mutex_t* find_callback_lock(const RecordFunctionApi& api) {
+  constexpr const char* kFunction = "pthread_mutex_lock";
+  std::atomic<void*> original{nullptr};
+  if (!redirect_calls(kLibrary, kFunction, reinterpret_cast<void*>(note_and_lock), original)) {
+    return nullptr;
+  }
+  last_locked = nullptr;
+  api.has_global_callbacks();
+  restore_calls(kLibrary, kFunction, original);
+  return last_locked;
+}
 
 struct Switch {
   std::mutex mutex;
   pthread_mutex_t* torchs_lock = nullptr;
-  torch_abi::Api api{};
-  torch_abi::CallbackHandle observer = 0;
-  torch_abi::CallbackHandle counter = 0;  // registered at the first need
+  RecordFunctionApi api{};
+  CallbackHandle observer = 0;
+  CallbackHandle counter = 0;  // registered at the first need
   bool is_on = true;
 };
 constinit Switch the_switch;
@@ -34,7 +55,7 @@ std::array<ThreadCount, 1024> thread_counts;
 std::atomic<std::uint64_t> all_counts{0};
 std::atomic<std::uint32_t> latest_tid{0};
 
-torch_abi::ContextPointer count_op(const torch_abi::RecordFunction& /*function*/) noexcept {
+ContextPointer count_op(const RecordFunction& /*function*/) noexcept {
   const Writer* writer = current_writer();
   if (writer == nullptr) return {};
   ThreadCount& mine = thread_counts[writer->tid() % thread_counts.size()];
@@ -46,12 +67,11 @@ torch_abi::ContextPointer count_op(const torch_abi::RecordFunction& /*function*/
   return {};
 }
 
-torch_abi::Callback counting_callback() {
-  torch_abi::Callback callback{count_op,
-                               [](const torch_abi::RecordFunction&, torch_abi::ObserverContext*) {},
-                               1 / kOpsPerCount};
+RecordFunctionCallback counting_callback() {
+  RecordFunctionCallback callback{count_op, [](const RecordFunction&, ObserverContext*) {},
+                                  1 / kOpsPerCount};
   callback.scopes.fill(true);
-  callback.scopes[torch_abi::kUserScope] = false;
+  callback.scopes[kUserScope] = false;
   return callback;
 }
 
@@ -91,14 +111,14 @@ void guard_forks() {
 
 }  // namespace
 
-bool prepare(const torch_abi::Api& api) {
+bool prepare_op_switch(const RecordFunctionApi& api) {
   guard_forks();
   const std::lock_guard lock(the_switch.mutex);
   the_switch.torchs_lock = find_callback_lock(api);
   return the_switch.torchs_lock != nullptr;
 }
 
-void adopt(const torch_abi::Api& api, torch_abi::CallbackHandle observer) {
+void adopt_observer(const RecordFunctionApi& api, CallbackHandle observer) {
   const std::lock_guard lock(the_switch.mutex);
   // Torch's list of callbacks is a static object, which must outlive the last switch.
   if (the_switch.api.name == nullptr) run_exit_handler_sooner();
@@ -107,7 +127,7 @@ void adopt(const torch_abi::Api& api, torch_abi::CallbackHandle observer) {
   apply_switch();  // a stop at exit may have left it off
 }
 
-void release(bool exiting) {
+void release_observer(bool exiting) {
   const std::lock_guard lock(the_switch.mutex);
   the_switch.observer = 0;
   if (the_switch.counter != 0 && !exiting) {
@@ -115,20 +135,20 @@ void release(bool exiting) {
   }
 }
 
-void set(bool on) {
+void switch_ops(bool on) {
   guard_forks();
   const std::lock_guard lock(the_switch.mutex);
   if (std::exchange(the_switch.is_on, on) != on) apply_switch();
 }
 
-Counted counted_on(std::uint32_t tid) {
+OpCount ops_counted_on(std::uint32_t tid) {
   const ThreadCount& its = thread_counts[tid % thread_counts.size()];
   if (its.tid.load(kRelaxed) != tid) return {};
   return {its.count.load(kRelaxed), its.latest.load(kRelaxed)};
 }
 
-std::uint64_t counted_in_all() { return all_counts.load(kRelaxed); }
+std::uint64_t ops_counted_in_all() { return all_counts.load(kRelaxed); }
 
 std::uint32_t busy_thread() { return latest_tid.load(kRelaxed); }
 
-}  // namespace contprof::op_switch
+}  // namespace contprof::torch

@@ -1,3 +1,6 @@
+// An Overlay gives one object of another library a copy of its virtual table, in which some
+// functions are ours. Its class, and every other object, stay as they were. `State` lives as long
+// as the object does, whose first virtual function must be its destructor.
 #pragma once
 
 #include <algorithm>
@@ -6,16 +9,13 @@
 #include <type_traits>
 #include <utility>
 
-namespace contprof {
+namespace contprof::torch {
 
 // In the Itanium C++ ABI an object begins with a pointer to its virtual functions.
 inline void* const* virtuals_of(const void* object) {
   return __atomic_load_n(static_cast<void* const* const*>(object), __ATOMIC_ACQUIRE);
 }
 
-// Gives one object of another library a copy of its virtual table, in which some functions are
-// ours. Its class, and every other object, stay as they were. `State` lives as long as the
-// object does, whose first virtual function must be its destructor.
 template <typename State, std::size_t slots>
 class Overlay {
  public:
@@ -66,4 +66,4 @@ class Overlay {
   State state_;
 };
 
-}  // namespace contprof
+}  // namespace contprof::torch

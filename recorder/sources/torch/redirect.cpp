@@ -5,19 +5,18 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstring>
 #include <map>
 #include <span>
 #include <vector>
 
-namespace contprof {
+namespace contprof::torch {
 namespace {
 namespace imports {
 
 // NOLINTBEGIN(performance-no-int-to-ptr): ELF gives addresses as numbers
 
-struct Library {
+struct LoadedLibrary {
   const link_map* map = nullptr;
   std::span<const ElfW(Phdr)> segments;
 
@@ -31,11 +30,11 @@ struct Library {
   }
 };
 
-Library describe(void* handle) {
-  Library library;
+LoadedLibrary describe(void* handle) {
+  LoadedLibrary library;
   if (dlinfo(handle, RTLD_DI_LINKMAP, &library.map) != 0) return {};
   const auto visit = [](dl_phdr_info* info, std::size_t /*size*/, void* data) {
-    auto& wanted = *static_cast<Library*>(data);
+    auto& wanted = *static_cast<LoadedLibrary*>(data);
     if (info->dlpi_addr != wanted.map->l_addr) return 0;
     wanted.segments = {info->dlpi_phdr, info->dlpi_phnum};
     return 1;
@@ -78,7 +77,7 @@ std::vector<void**> slots_of(const link_map& map, const char* symbol) {
   return slots;
 }
 
-bool overwrite(const Library& library, void** slot, void* value) {
+bool overwrite(const LoadedLibrary& library, void** slot, void* value) {
   const auto address = reinterpret_cast<std::uintptr_t>(slot);
   const std::uintptr_t page_bytes = getpagesize();
   const std::uintptr_t page = address / page_bytes * page_bytes;
@@ -104,7 +103,8 @@ bool redirect_calls(const char* library, const char* symbol, void* replacement,
   if (original.load() != nullptr) return true;
   // Never closed, so that the library stays.
   void* handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
-  const imports::Library found = handle != nullptr ? imports::describe(handle) : imports::Library{};
+  const imports::LoadedLibrary found =
+      handle != nullptr ? imports::describe(handle) : imports::LoadedLibrary{};
   if (found.segments.empty()) return false;
   const std::vector<void**> slots = imports::slots_of(*found.map, symbol);
   if (slots.empty()) return false;
@@ -128,4 +128,4 @@ void restore_calls(const char* library, const char* symbol, std::atomic<void*>& 
   redirect_calls(library, symbol, original.exchange(nullptr), replaced);
 }
 
-}  // namespace contprof
+}  // namespace contprof::torch

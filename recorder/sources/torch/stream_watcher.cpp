@@ -4,11 +4,11 @@
 #include <system_error>
 #include <utility>
 
-#include "base/exit_handler.h"
+#include "base/dynamic_library.h"
 #include "recorder/ring/span.h"
-#include "recorder/sources/torch/loaded_driver.h"
+#include "recorder/sources/torch/abi.h"
 
-namespace contprof {
+namespace contprof::torch {
 namespace {
 
 constexpr std::size_t kMostMarkers = 4096;
@@ -182,4 +182,4 @@ void StreamWatcher::stop() {
 
 void StreamWatcher::after_fork() { new (this) StreamWatcher; }
 
-}  // namespace contprof
+}  // namespace contprof::torch

@@ -1,3 +1,6 @@
+// The StreamWatcher tells when a CUDA stream has run all that was enqueued so far. It records an
+// event there, and polls that from a thread, which starts at the first use. Nothing waits for the
+// GPU.
 #pragma once
 
 #include <cuda.h>
@@ -10,10 +13,8 @@
 
 #include "base/background.h"
 
-namespace contprof {
+namespace contprof::torch {
 
-// Tells when a CUDA stream has run all that was enqueued so far. It records an event there, and
-// polls that from a thread, which starts at the first use. Nothing waits for the GPU.
 class StreamWatcher {
  public:
   // Called on that thread, or destroyed uncalled if the stream cannot be followed to its end.
@@ -57,4 +58,4 @@ class StreamWatcher {
   BackgroundThread thread_;
 };
 
-}  // namespace contprof
+}  // namespace contprof::torch

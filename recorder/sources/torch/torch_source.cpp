@@ -3,15 +3,14 @@
 #include <utility>
 
 #include "base/log.h"
-#include "recorder/sources/torch/gpu_allocator.h"
+#include "recorder/sources/torch/allocators.h"
 #include "recorder/sources/torch/observer.h"
-#include "recorder/sources/torch/op_notes.h"
 #include "recorder/sources/torch/op_switch.h"
 
-namespace contprof {
+namespace contprof::torch {
 namespace {
 
-std::string status_with(op_notes::Kinds wanted, op_notes::Kinds granted) {
+std::string status_with(OpNoteKinds wanted, OpNoteKinds granted) {
   const auto list = [](bool shapes, bool memory) {
     return std::string(shapes ? "shapes" : "") + (shapes && memory ? " and " : "") +
            (memory ? "memory_by_op" : "");
@@ -39,16 +38,16 @@ void TorchSource::start() {
     status_.set("off: " + reason);
   };
   if (settings_.mode == TorchMode::kOff) return turn_off("torch=off");
-  void* library = torch_abi::loaded_library();
+  void* library = loaded_libtorch();
   if (library == nullptr) return turn_off("torch is not loaded");
   if (settings_.mode == TorchMode::kAuto && !objection_) {
     return turn_off("torch's version is unchecked; set torch=trust");
   }
   std::string objection = settings_.mode == TorchMode::kAuto ? *objection_ : "";
   if (objection.empty() && !api_) {
-    api_ = torch_abi::find_api(library);
-    if (api_ && op_switch::prepare(*api_)) {
-      observer::prepare(*api_);
+    api_ = find_api(library);
+    if (api_ && prepare_op_switch(*api_)) {
+      prepare_observer(*api_);
     } else {
       api_.reset();
       objection = "this torch has no RecordFunction interface that contprof knows";
@@ -59,27 +58,27 @@ void TorchSource::start() {
     return turn_off(objection);
   }
 
-  const op_notes::Kinds wanted{settings_.shapes, settings_.memory_by_op};
+  const OpNoteKinds wanted{settings_.shapes, settings_.memory_by_op};
   if (wanted != notes_) stop(/*exiting=*/false);
-  notes_ = op_notes::turn_on(wanted, library, *api_);
+  notes_ = turn_on_op_notes(wanted, library, *api_);
   if (is_gpu_memory_wanted) listen_to_gpu_allocator();
   if (op_callback_ == 0) {
-    op_callback_ = api_->add_global_callback(observer::for_ops(notes_));
-    user_callback_ = api_->add_global_callback(observer::for_user_scopes());
+    op_callback_ = api_->add_global_callback(op_observer(notes_));
+    user_callback_ = api_->add_global_callback(user_scope_observer());
   }
-  op_switch::adopt(*api_, op_callback_);
+  adopt_observer(*api_, op_callback_);
   status_.set(status_with(wanted, notes_));
 }
 
 void TorchSource::stop(bool exiting) {
   status_.set("off: stopped");
-  op_switch::release(exiting);
+  release_observer(exiting);
   if (op_callback_ == 0 || exiting) return;
-  op_notes::turn_off();
+  turn_off_op_notes();
   api_->remove_callback(std::exchange(op_callback_, 0));
   api_->remove_callback(std::exchange(user_callback_, 0));
 }
 
-void TorchSource::set_detail(bool on) { op_switch::set(on); }
+void TorchSource::set_detail(bool on) { switch_ops(on); }
 
-}  // namespace contprof
+}  // namespace contprof::torch

@@ -1,3 +1,7 @@
+// The TorchSource records ops, autograd nodes and record_function ranges, on all threads.
+//
+// In kAuto it touches torch only once told that its version is safe. Whoever knows the
+// version calls set_verdict(), then start() again if recording has begun.
 #pragma once
 
 #include <optional>
@@ -6,16 +10,11 @@
 #include "recorder/source.h"
 #include "recorder/sources/torch/abi.h"
 #include "recorder/sources/torch/op_notes.h"
-#include "recorder/status_text.h"
 
-namespace contprof {
+namespace contprof::torch {
 
 enum class TorchMode : std::uint8_t { kAuto, kTrust, kOff };
 
-// Records ops, autograd nodes and record_function ranges, on all threads.
-//
-// In kAuto it touches torch only once told that its version is safe. Whoever knows the
-// version calls set_verdict(), then start() again if recording has begun.
 class TorchSource final : public Source {
  public:
   static TorchSource& instance();
@@ -42,12 +41,12 @@ class TorchSource final : public Source {
  private:
   Settings settings_;
   std::optional<std::string> objection_;
-  std::optional<torch_abi::Api> api_;
-  op_notes::Kinds notes_;  // what the op callback that is registered adds
+  std::optional<RecordFunctionApi> api_;
+  OpNoteKinds notes_;  // what the op callback that is registered adds
   // Separate, so that ops can be switched off alone. 0 if not registered.
-  torch_abi::CallbackHandle op_callback_ = 0;
-  torch_abi::CallbackHandle user_callback_ = 0;
+  CallbackHandle op_callback_ = 0;
+  CallbackHandle user_callback_ = 0;
   StatusText status_{"off: stopped"};
 };
 
-}  // namespace contprof
+}  // namespace contprof::torch

@@ -1,4 +1,4 @@
-// contprof for C++: a flight recorder that keeps the last minutes of a program in a ring of
+// This is contprof for C++, a flight recorder that keeps the last minutes of a program in a ring of
 // fixed size, and writes them to a file when something goes wrong.
 //
 // Everything here may be called from any thread, but not from a signal handler. Until
@@ -77,7 +77,7 @@ TriggerHandle trigger_on(const OutlierRule& rule);
 
 // Returns once the file is complete. If there is none, a line on stderr says why.
 std::optional<std::filesystem::path> dump(std::string_view reason = {});
-// JSON.
+// The result is JSON.
 std::string stats();
 
 struct Arg {

@@ -1,16 +1,57 @@
-// What `fr-dump --explain` says.
+// An Explanation is what `fr-dump --explain` says. Each Explainer takes the same Question, and may
+// answer it with one.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
+#include <stdexcept>
 
-#include "dump/json.h"
-#include "dump/rank_status/digest.h"
-#include "fr_dump/model/coverage.h"
+#include "fr_dump/input/job/rank_set.h"
+#include "fr_dump/model/recording.h"
 
-namespace contprof {
+namespace contprof::explain {
+
+// docs/causes.md lists these.
+enum class Cause : std::uint8_t {
+  kGc,
+  kGil,
+  kBlocked,
+  kPython,
+  kOp,
+  kCompile,
+  kCpuStarved,
+  kDataLoader,
+  kEventLoop,
+  kQueue,
+  kGpu,
+  kGpuSync,
+  kCollective,
+  kGpuError,
+  kUnknown,
+};
+
+inline constexpr std::array<std::string_view, 15> kCauseNames{
+    "gc",      "gil",         "blocked",     "python",     "op",
+    "compile", "cpu_starved", "data_loader", "event_loop", "queue",
+    "gpu",     "gpu_sync",    "collective",  "gpu_error",  "unknown"};
+
+// docs/explain.md lists these.
+enum class Verdict : std::uint8_t {
+  kUnexplained,
+  kHealthy,
+  kSlow,
+  kStraggler,
+  kSkipped,
+  kLate,
+  kMismatch,
+  kCycle,
+  kDead,
+  kStopped,
+  kNoDump,
+  kAllEntered,
+  kGpuError,
+};
+inline constexpr std::array<std::string_view, 13> kVerdictNames{
+    "unexplained", "healthy", "slow",    "straggler", "skipped",     "late",     "mismatch",
+    "cycle",       "dead",    "stopped", "no_dump",   "all_entered", "gpu_error"};
 
 struct CollectiveName {
   std::string group;
@@ -19,14 +60,14 @@ struct CollectiveName {
 };
 
 struct Finding {
-  std::string cause = "collective";
-  std::string verdict;  // docs/explain.md lists them
+  Cause cause = Cause::kCollective;
+  Verdict verdict = Verdict::kSlow;
   double ms = 0;
   std::optional<CodeLine> where;
   std::vector<CodeLine> callers;  // of `where`, in the user's code, innermost first
   std::optional<CodeLine> via;    // where the slow span waited, if `where` is in another thread
   std::string op;                 // the op or kernel, if one is to blame
-  std::string behind;             // the cause there, if `where` was reached through a wait
+  std::optional<Cause> behind;    // the cause there, if `where` was reached through a wait
   std::string summary;
   std::vector<std::string> evidence;
   std::optional<std::uint32_t> rank;  // at fault, if one can be named
@@ -34,42 +75,62 @@ struct Finding {
   std::optional<CollectiveName> collective;
 };
 
-// Where a rank's digest came from.
-struct Origin {
-  std::uint32_t rank = 0;
-  std::string file;
-  std::string incident;
-};
-
-// The range whose time is explained, and what it was compared with.
+// A Comparison is the range whose time is explained, and the healthy ones that it was set against.
 struct Comparison {
   Subject subject;
-  std::size_t process = 0;  // an index into those that were given
-  double ms = 0;
-  double usual_ms = 0;  // the peers' median; 0 without peers
-  std::size_t peer_count = 0;
-  std::string likeness;       // what the peers share besides the name, such as "batch_size near 8"
-  std::vector<Period> peers;  // those that were looked into
-  std::vector<std::uint32_t> peer_tids;
+  std::size_t process = 0;  // an index into the question's recordings
+  double usual_ms = 0;      // the baseline's median; 0 without one
+  std::size_t baseline_count = 0;
+  std::vector<ThreadPeriod> baseline;  // those that were looked into
+};
+
+// Of several answers, the one with the highest priority leads, and then the one with most weight.
+enum class Priority : std::uint8_t {
+  kNothing,
+  kHealthy,
+  kSlow,
+  kFault,      // whatever else is slow comes of it
+  kRequested,  // the user named the subject
 };
 
 struct Explanation {
-  std::string verdict;  // the first finding's, or why there is none
+  Verdict verdict = Verdict::kUnexplained;  // the first finding's, or why there is none
   std::string summary;
   std::vector<Finding> findings;  // the most telling first
   std::optional<Comparison> comparison;
   std::string incident;
-  std::uint32_t world_size = 0;
-  std::vector<Origin> used;            // by rank
-  std::vector<std::string> namesakes;  // files of the incident whose rank another has too
-  std::vector<std::uint32_t> missing_ranks;
   std::vector<std::string> notes;  // on what was used and left out
+  RankSet ranks;                   // without their digests
+
+  Priority priority = Priority::kNothing;
+  double weight = 0;
+  std::vector<std::string> asides;  // the notes that it adds if another answer leads
+
+  // Takes the verdict and the summary from the first finding.
+  void lead_with(std::vector<Finding> found, Priority rank) {
+    findings = std::move(found);
+    verdict = findings.front().verdict;
+    summary = findings.front().summary;
+    priority = rank;
+  }
 };
 
-std::string explanation_text(const Explanation& explanation);
-// Only the largest finding of a slow span.
-std::string short_explanation_text(const Explanation& explanation);
-std::string explanation_json(const Explanation& explanation);
-void add_fields(Json& json, const Explanation& explanation);
+struct Question {
+  const RankSet& ranks;             // empty outside a distributed job
+  std::span<Recording> recordings;  // none if there are only logs
+  std::string request;              // the id of the span to explain, if the user gave one
+};
 
-}  // namespace contprof
+struct NoSuchRequest : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+using Explainer = std::optional<Explanation> (*)(const Question& question);
+
+// This says which rank holds up the others, from their digests alone.
+std::optional<Explanation> explain_job(const Question& question);
+// This says where a range's time went, beyond that of healthy ones like it. It is the span with the
+// request's id, or else the one that triggered, or else the slowest. Throws NoSuchRequest.
+std::optional<Explanation> explain_slow_span(const Question& question);
+
+}  // namespace contprof::explain

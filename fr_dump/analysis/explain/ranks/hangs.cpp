@@ -1,12 +1,16 @@
-// Follows the waits from rank to meeting to absent rank, until one waits for nobody.
+// Follows the waits from rank to collective to absent rank, until one waits for nobody.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <deque>
 #include <set>
+#include <tuple>
 
-#include "fr_dump/analysis/explain/ranks/blame.h"
+#include "fr_dump/analysis/explain/common/wait_graph.h"
+#include "fr_dump/analysis/explain/ranks/hang_findings.h"
 #include "fr_dump/model/wording.h"
 
-namespace contprof {
+namespace contprof::explain {
 namespace {
 
 using Life = RankDigest::Life;
@@ -16,92 +20,96 @@ constexpr std::size_t kMostChainsTold = 5;
 
 // How long a rank's record goes on past another's. A call that both finished stands in for a
 // common clock.
-std::optional<double> outlasts_ms(const Seat& seat, const Seat& other, std::int64_t other_ns) {
-  if (seat.channel == nullptr) return std::nullopt;
-  for (auto call = seat.channel->calls.rbegin(); call != seat.channel->calls.rend(); ++call) {
+std::optional<double> outlasts_ms(const Member& member, const Member& other,
+                                  std::int64_t other_ns) {
+  if (member.channel == nullptr) return std::nullopt;
+  for (auto call = member.channel->calls.rbegin(); call != member.channel->calls.rend(); ++call) {
     const CollectiveRecord* same = other.call(call->sequence);
     if (same == nullptr || same->state != call->state ||
         call->state != CollectiveRecord::State::kDone)
       continue;
-    return static_cast<double>((seat.digest->end_ns - call->end_ns) - (other_ns - same->end_ns)) /
+    return static_cast<double>((member.digest->end_ns - call->end_ns) - (other_ns - same->end_ns)) /
            1e6;
   }
   return std::nullopt;
 }
 
 // As when a launcher or a scheduler ends a job that was hung already.
-bool died_after_the_hang(const Seat& seat, const Meeting& meeting) {
-  if (seat.digest->life != Life::kKilled || !meeting.is_long) return false;
-  const std::optional<double> later_ms = outlasts_ms(seat, *meeting.longest, meeting.call->end_ns);
-  if (meeting.call->state == CollectiveRecord::State::kFailed) return later_ms > kLongWaitMs / 4;
+bool died_after_the_hang(const Member& member, const PendingCollective& waited) {
+  if (member.digest->life != Life::kKilled || !waited.is_long) return false;
+  const std::optional<double> later_ms = outlasts_ms(member, *waited.longest, waited.call->end_ns);
+  if (waited.call->state == CollectiveRecord::State::kFailed) return later_ms > kLongWaitMs / 4;
   const bool all_died =
-      std::ranges::all_of(meeting.waiting, [](const Seat* one) { return one->digest->is_dead(); });
-  return later_ms > (all_died ? -meeting.call->ms() / 2 : 0);
+      std::ranges::all_of(waited.waiting, [](const Member* one) { return one->digest->is_dead(); });
+  return later_ms > (all_died ? -waited.call->ms() / 2 : 0);
 }
 
 class HangFinder {
  public:
-  HangFinder(const RankDigests& ranks, const std::vector<Party>& parties,
+  HangFinder(const RankDigests& ranks, const std::vector<Communicator>& comms,
              const std::vector<std::uint32_t>& missing);
   std::vector<Finding> find();
 
  private:
-  bool waits(std::uint32_t rank) const { return waits_in_.contains(rank); }
-  void add(Finding finding, const Meeting* meeting);
-  void blame_the_gone();
-  void blame_the_absent(const Meeting& meeting);
-  void blame_a_cycle(const Meeting& start);
-  void blame_what_is_left(const Meeting& meeting);
+  static WaitNode node_of(std::uint32_t rank) { return {WaitNode::Kind::kRank, rank}; }
+  WaitNode node_of(const PendingCollective& one) const {
+    return {WaitNode::Kind::kCollective, static_cast<std::uint64_t>(&one - pending_.data())};
+  }
+  bool waits(std::uint32_t rank) const { return !graph_.awaited_by(node_of(rank)).empty(); }
+  void add(Finding finding, const PendingCollective* waited);
+  void explain_gone();
+  void explain_absent(const PendingCollective& waited);
+  void explain_cycle(const PendingCollective& start);
+  void explain_the_rest(const PendingCollective& waited);
 
   const RankDigests& ranks_;
-  const std::vector<Party>& parties_;
+  const std::vector<Communicator>& comms_;
   const std::vector<std::uint32_t>& missing_;
-  std::deque<Meeting> meetings_;
-  std::map<const Party*, const Meeting*> meeting_of_;
-  std::multimap<std::uint32_t, const Meeting*> waits_in_;
-  std::multimap<std::uint32_t, const Meeting*> absent_from_;
-  std::set<const Meeting*> explained_;
-  std::set<std::uint32_t> accounted_for_;  // blamed, or waiting in a meeting that is explained
+  std::vector<PendingCollective> pending_;
+  std::map<const Communicator*, const PendingCollective*> pending_of_;
+  WaitGraph graph_;
+  std::set<const PendingCollective*> explained_;
+  std::set<std::uint32_t> accounted_for_;  // blamed, or waiting in a collective that is explained
   std::vector<Finding> findings_;
 };
 
-HangFinder::HangFinder(const RankDigests& ranks, const std::vector<Party>& parties,
+HangFinder::HangFinder(const RankDigests& ranks, const std::vector<Communicator>& comms,
                        const std::vector<std::uint32_t>& missing)
-    : ranks_(ranks), parties_(parties), missing_(missing) {
+    : ranks_(ranks), comms_(comms), missing_(missing) {
   double long_ms = kLongWaitMs;
   bool has_timed_out = false;
   for (const auto& [rank, digest] : ranks) {
     has_timed_out |= digest.trigger == TriggerKind::kCollectiveTimeout;
     if (digest.limit_ms > 0) long_ms = std::min(long_ms, digest.limit_ms / 2);
   }
-  for (const Party& party : parties) {
-    if (auto meeting = meeting_of(party, long_ms, has_timed_out)) meetings_.push_back(*meeting);
+  for (const Communicator& comm : comms) {
+    if (auto waited = pending_in(comm, long_ms, has_timed_out)) pending_.push_back(*waited);
   }
-  if (std::ranges::none_of(meetings_, &Meeting::is_trouble)) meetings_.clear();
-  for (const Meeting& meeting : meetings_) {
-    meeting_of_[meeting.party] = &meeting;
-    for (const Seat* seat : meeting.waiting) waits_in_.emplace(seat->rank, &meeting);
-    for (const Seat* seat : meeting.absent) absent_from_.emplace(seat->rank, &meeting);
+  if (std::ranges::none_of(pending_, &PendingCollective::is_trouble)) pending_.clear();
+  for (const PendingCollective& waited : pending_) {
+    pending_of_[waited.comm] = &waited;
+    for (const Member* member : waited.waiting) graph_.add(node_of(member->rank), node_of(waited));
+    for (const Member* member : waited.absent) graph_.add(node_of(waited), node_of(member->rank));
   }
 }
 
-// Also tells of the meetings that are held up by this one, and so need no finding of their own.
-void HangFinder::add(Finding finding, const Meeting* meeting) {
+// Also tells of the collectives that are held up by this one, and so need no finding of their own.
+void HangFinder::add(Finding finding, const PendingCollective* waited) {
   std::deque<std::uint32_t> held_up(finding.ranks.begin(), finding.ranks.end());
-  const auto explain = [&](const Meeting* one) {
+  const auto mark_explained = [&](const PendingCollective* one) {
     if (one == nullptr || !explained_.insert(one).second) return false;
-    for (const Seat* seat : one->waiting) held_up.push_back(seat->rank);
+    for (const Member* member : one->waiting) held_up.push_back(member->rank);
     return true;
   };
-  explain(meeting);
+  mark_explained(waited);
   std::size_t chains = 0;
   for (; !held_up.empty(); held_up.pop_front()) {
     const std::uint32_t rank = held_up.front();
     if (!accounted_for_.insert(rank).second) continue;
-    for (auto [at, end] = absent_from_.equal_range(rank); at != end; ++at) {
-      const Meeting& next = *at->second;
-      const bool repeats = next.party->is_from_plugin && meeting && !meeting->party->is_from_plugin;
-      if (!explain(&next) || repeats || ++chains > kMostChainsTold) continue;
+    for (const WaitNode& waiter : graph_.waiting_for(node_of(rank))) {
+      const PendingCollective& next = pending_[waiter.id];
+      const bool repeats = next.comm->is_from_plugin && waited && !waited->comm->is_from_plugin;
+      if (!mark_explained(&next) || repeats || ++chains > kMostChainsTold) continue;
       finding.evidence.push_back(fmt::format("in turn, {}, held up by {}", next.wait_text(),
                                              ranks_text(ranks_of(next.absent))));
     }
@@ -112,25 +120,26 @@ void HangFinder::add(Finding finding, const Meeting* meeting) {
   findings_.push_back(std::move(finding));
 }
 
-void HangFinder::blame_the_gone() {
+void HangFinder::explain_gone() {
   // A rank that died of waiting, or of a peer's death, is a victim.
-  std::map<std::uint32_t, const Meeting*> gone;
+  std::map<std::uint32_t, const PendingCollective*> gone;
   for (const auto& [rank, digest] : ranks_) {
     const bool has_died = digest.is_dead() && digest.life != Life::kExited && !waits(rank);
     if (has_died) gone[rank] = nullptr;
   }
   std::set<std::uint32_t> late;
-  for (const Meeting& meeting : meetings_) {
-    for (const Seat& seat : meeting.party->seats) {
-      if (seat.digest == nullptr || seat.digest->life == Life::kAlive) continue;
-      const bool is_absent = std::ranges::binary_search(meeting.absent, &seat);
-      if (seat.digest->is_dead() && (waits(seat.rank) || (!is_absent && !seat.pending()))) continue;
-      if (is_absent && died_after_the_hang(seat, meeting)) late.insert(seat.rank);
-      if (gone[seat.rank] == nullptr) gone[seat.rank] = &meeting;
+  for (const PendingCollective& waited : pending_) {
+    for (const Member& member : waited.comm->members) {
+      if (member.digest == nullptr || member.digest->life == Life::kAlive) continue;
+      const bool is_absent = std::ranges::binary_search(waited.absent, &member);
+      if (member.digest->is_dead() && (waits(member.rank) || (!is_absent && !member.pending())))
+        continue;
+      if (is_absent && died_after_the_hang(member, waited)) late.insert(member.rank);
+      if (gone[member.rank] == nullptr) gone[member.rank] = &waited;
     }
   }
   std::vector<const RankDigest*> culprits;
-  for (const auto& [rank, meeting] : gone) {
+  for (const auto& [rank, waited] : gone) {
     if (!late.contains(rank)) culprits.push_back(&ranks_.at(rank));
   }
   // A launcher ends the other ranks once one has died, so only the first to go is blamed.
@@ -139,120 +148,109 @@ void HangFinder::blame_the_gone() {
                       rank->end_ns + rank->place.clock_offset_ns);
   });
   if (culprits.empty()) return;
-  const Meeting* meeting = gone[culprits.front()->place.rank];
-  if (meeting == nullptr && !late.empty()) return;
-  Finding finding = blame_gone(*culprits.front(), meeting);
+  const PendingCollective* waited = gone[culprits.front()->place.rank];
+  if (waited == nullptr && !late.empty()) return;
+  Finding finding = gone_finding(*culprits.front(), waited);
   std::vector<std::uint32_t> others;
   for (const RankDigest* rank : std::span(culprits).subspan(1)) others.push_back(rank->place.rank);
   if (!others.empty()) finding.evidence.push_back(ranks_who(others, "is", "are") + " gone too");
   accounted_for_.insert(others.begin(), others.end());
-  add(std::move(finding), meeting);
+  add(std::move(finding), waited);
 }
 
-void HangFinder::blame_the_absent(const Meeting& meeting) {
-  std::map<std::optional<CodeLine>, std::vector<const Seat*>> by_line;
-  for (const Seat* seat : meeting.absent) {
-    if (waits(seat->rank) || accounted_for_.contains(seat->rank)) continue;
-    const std::optional<StuckFrame>& stuck = seat->digest->stuck;
-    by_line[stuck ? std::optional(stuck->at) : std::nullopt].push_back(seat);
+void HangFinder::explain_absent(const PendingCollective& waited) {
+  std::map<std::optional<CodeLine>, std::vector<const Member*>> by_line;
+  for (const Member* member : waited.absent) {
+    if (waits(member->rank) || accounted_for_.contains(member->rank)) continue;
+    const std::optional<StuckFrame>& stuck = member->digest->stuck;
+    by_line[stuck ? std::optional(stuck->at) : std::nullopt].push_back(member);
   }
-  for (const auto& [line, seats] : by_line) add(blame_absent(meeting, seats), &meeting);
+  for (const auto& [line, members] : by_line) add(absent_finding(waited, members), &waited);
 }
 
-void HangFinder::blame_a_cycle(const Meeting& start) {
-  // Depth first. A meeting that has been left leads to no cycle.
-  std::vector<const Meeting*> path{&start};
-  std::set<const Meeting*> left;
-  while (!path.empty()) {
-    const Meeting* next = nullptr;
-    for (const Seat* seat : path.back()->absent) {
-      for (auto [at, end] = waits_in_.equal_range(seat->rank); at != end && !next; ++at) {
-        if (!left.contains(at->second) && !explained_.contains(at->second)) next = at->second;
-      }
-    }
-    if (next == nullptr) {
-      left.insert(path.back());
-      path.pop_back();
-    } else if (const auto again = std::ranges::find(path, next); again != path.end()) {
-      const std::vector<const Meeting*> cycle(again, path.end());
-      explained_.insert(cycle.begin() + 1, cycle.end());
-      add(blame_cycle(cycle), next);
-      for (const Meeting* one : cycle) {
-        for (const Seat* seat : one->waiting) accounted_for_.insert(seat->rank);
-      }
-      return;
-    } else {
-      path.push_back(next);
-    }
+void HangFinder::explain_cycle(const PendingCollective& start) {
+  const WaitChain chain = graph_.follow(node_of(start));
+  if (!chain.cycle_start) return;
+  std::vector<const PendingCollective*> cycle;
+  for (std::size_t i = *chain.cycle_start; i + 1 < chain.nodes.size(); ++i) {
+    if (chain.nodes[i].kind == WaitNode::Kind::kCollective)
+      cycle.push_back(&pending_[chain.nodes[i].id]);
+  }
+  explained_.insert(cycle.begin() + 1, cycle.end());
+  add(cycle_finding(cycle), cycle.front());
+  for (const PendingCollective* one : cycle) {
+    for (const Member* member : one->waiting) accounted_for_.insert(member->rank);
   }
 }
 
-// No rank is known to be missing from this meeting.
-void HangFinder::blame_what_is_left(const Meeting& meeting) {
-  std::vector<const Seat*> latecomers;
-  for (const Seat& seat : meeting.party->seats) {
-    const CollectiveRecord* call = seat.call(meeting.sequence);
-    if (call == nullptr || !meeting.party->is_numbered_alike) continue;
-    const bool others_went_on = std::ranges::any_of(meeting.waiting, [](const Seat* other) {
+// No rank is known to be missing from this collective.
+void HangFinder::explain_the_rest(const PendingCollective& waited) {
+  std::vector<const Member*> latecomers;
+  for (const Member& member : waited.comm->members) {
+    const CollectiveRecord* call = member.call(waited.sequence);
+    if (call == nullptr || !waited.comm->is_numbered_alike) continue;
+    const bool others_went_on = std::ranges::any_of(waited.waiting, [](const Member* other) {
       return !other->digest->is_dead() || other->pending()->state != CollectiveRecord::State::kOpen;
     });
-    const bool died_in_it = seat.digest->life == Life::kKilled &&
+    const bool died_in_it = member.digest->life == Life::kKilled &&
                             call->state == CollectiveRecord::State::kOpen && others_went_on;
-    if (died_in_it) return add(blame_gone(*seat.digest, &meeting), &meeting);
+    if (died_in_it) return add(gone_finding(*member.digest, &waited), &waited);
     const bool had_to_wait =
         call->is_unfinished() ||
         (call->state == CollectiveRecord::State::kDone && needs_everyone(call->what.kind));
-    if (meeting.is_long && had_to_wait && call->ms() < meeting.call->ms() / 2 &&
-        seat.digest->incident == meeting.longest->digest->incident) {
-      latecomers.push_back(&seat);
+    if (waited.is_long && had_to_wait && call->ms() < waited.call->ms() / 2 &&
+        member.digest->incident == waited.longest->digest->incident) {
+      latecomers.push_back(&member);
     }
   }
-  const auto& unknown = meeting.party->knows_members ? meeting.unknown : missing_;
-  if (!unknown.empty()) return add(blame_unknown(meeting, unknown), &meeting);
-  add(latecomers.empty() ? blame_nobody(meeting) : blame_latecomers(meeting, latecomers), &meeting);
+  const auto& unknown = waited.comm->knows_members ? waited.unknown : missing_;
+  if (!unknown.empty()) return add(unknown_finding(waited, unknown), &waited);
+  add(latecomers.empty() ? all_entered_finding(waited) : latecomers_finding(waited, latecomers),
+      &waited);
 }
 
 std::vector<Finding> HangFinder::find() {
   // A mismatch comes first, as it can kill a rank that is not at fault.
-  for (const Party& party : parties_) {
-    const Meeting* meeting = meeting_of_[&party];
-    std::optional<Finding> mismatch = find_mismatch(party, meeting != nullptr);
-    if (!mismatch || explained_.contains(meeting)) continue;
+  for (const Communicator& comm : comms_) {
+    const PendingCollective* waited = pending_of_[&comm];
+    std::optional<Finding> mismatch = find_mismatch(comm, waited != nullptr);
+    if (!mismatch || explained_.contains(waited)) continue;
     if (accounted_for_.contains(mismatch->ranks.front())) continue;
-    if (meeting != nullptr) mismatch->evidence.push_back(meeting->wait_text());
-    add(std::move(*mismatch), meeting);
+    if (waited != nullptr) mismatch->evidence.push_back(waited->wait_text());
+    add(std::move(*mismatch), waited);
   }
-  if (findings_.empty()) blame_the_gone();
-  for (const Meeting& meeting : meetings_) {
-    if (meeting.is_long) blame_the_absent(meeting);
+  if (findings_.empty()) explain_gone();
+  for (const PendingCollective& waited : pending_) {
+    if (waited.is_long) explain_absent(waited);
   }
-  for (const Meeting& meeting : meetings_) {
-    if (findings_.empty() && meeting.is_long) blame_a_cycle(meeting);
+  for (const PendingCollective& waited : pending_) {
+    if (findings_.empty() && waited.is_long) explain_cycle(waited);
   }
   // These say less, so they are given only when nothing else is wrong. After a failure that came
   // at once, a rank with no dump is a likelier cause than one that had not arrived yet.
   const auto last_resort = [this](const auto& applies, const auto& blame) {
-    for (const Meeting& meeting : meetings_) {
-      if (findings_.empty() && applies(meeting)) (this->*blame)(meeting);
+    for (const PendingCollective& waited : pending_) {
+      if (findings_.empty() && applies(waited)) (this->*blame)(waited);
     }
   };
-  last_resort([](const Meeting& one) { return one.absent.empty() && !one.unknown.empty(); },
-              &HangFinder::blame_what_is_left);
-  last_resort([](const Meeting& one) { return !one.unknown.empty(); },
-              &HangFinder::blame_what_is_left);
-  last_resort([](const Meeting& one) { return one.absent.empty(); },
-              &HangFinder::blame_what_is_left);
-  last_resort([](const Meeting&) { return true; }, &HangFinder::blame_the_absent);
-  last_resort([](const Meeting&) { return true; }, &HangFinder::blame_a_cycle);
+  last_resort(
+      [](const PendingCollective& one) { return one.absent.empty() && !one.unknown.empty(); },
+      &HangFinder::explain_the_rest);
+  last_resort([](const PendingCollective& one) { return !one.unknown.empty(); },
+              &HangFinder::explain_the_rest);
+  last_resort([](const PendingCollective& one) { return one.absent.empty(); },
+              &HangFinder::explain_the_rest);
+  last_resort([](const PendingCollective&) { return true; }, &HangFinder::explain_absent);
+  last_resort([](const PendingCollective&) { return true; }, &HangFinder::explain_cycle);
   std::ranges::stable_sort(findings_, std::greater(), &Finding::ms);
   return std::move(findings_);
 }
 
 }  // namespace
 
-std::vector<Finding> find_hangs(const RankDigests& ranks, const std::vector<Party>& parties,
+std::vector<Finding> find_hangs(const RankDigests& ranks, const std::vector<Communicator>& comms,
                                 const std::vector<std::uint32_t>& missing) {
-  return HangFinder(ranks, parties, missing).find();
+  return HangFinder(ranks, comms, missing).find();
 }
 
-}  // namespace contprof
+}  // namespace contprof::explain

@@ -1,13 +1,15 @@
 // All ranks leave a collective at about the same time, so the last to arrive spends least time in
 // it. Only durations are compared, each on its rank's own clock, so no clock offset has any part.
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
-#include "fr_dump/analysis/explain/ranks/job.h"
-#include "fr_dump/model/wording.h"
+#include "base/text.h"
+#include "fr_dump/analysis/explain/ranks/communicator.h"
+#include "fr_dump/analysis/explain/ranks/hang_findings.h"
 
-namespace contprof {
+namespace contprof::explain {
 namespace {
 
 constexpr std::size_t kFewestLateCalls = 5;
@@ -26,36 +28,36 @@ double sum_of(std::span<const double> values) {
   return std::accumulate(values.begin(), values.end(), 0.0);
 }
 
-// The waits of a party's ranks, in the calls that all of them have.
+// The waits of a communicator's ranks, in the calls that all of them have.
 struct WaitTable {
-  std::vector<const Seat*> seats;
+  std::vector<const Member*> members;
   std::vector<std::vector<double>> ms;  // by seat, then call
   double pace_ms = 0;
   std::size_t calls = 0;
 
-  explicit WaitTable(const Party& party);
+  explicit WaitTable(const Communicator& comm);
   // By seat, the share of the time that it waited in these calls.
   std::vector<double> shares(std::size_t begin, std::size_t end) const;
 };
 
-WaitTable::WaitTable(const Party& party) {
+WaitTable::WaitTable(const Communicator& comm) {
   std::uint64_t after = 0;
   std::uint64_t last = UINT64_MAX;
   std::vector<double> paces;
-  for (const Seat& seat : party.seats) {
-    const Channel* channel = seat.channel;
+  for (const Member& member : comm.members) {
+    const Channel* channel = member.channel;
     if (channel == nullptr || channel->waits.empty() || channel->last_wait < channel->waits.size())
       continue;
     after = std::max(after, channel->last_wait - channel->waits.size());
     last = std::min(last, channel->last_wait);
     paces.push_back(channel->pace_ms);
-    seats.push_back(&seat);
+    members.push_back(&member);
   }
   pace_ms = upper_median(paces);
-  if (seats.size() < 2 || last <= after || !(pace_ms > 0)) return;
+  if (members.size() < 2 || last <= after || !(pace_ms > 0)) return;
   calls = last - after;
-  for (const Seat* seat : seats) {
-    const Channel& channel = *seat->channel;
+  for (const Member* member : members) {
+    const Channel& channel = *member->channel;
     std::vector<double>& row = ms.emplace_back();
     for (const std::uint32_t wait :
          std::span(channel.waits).last(channel.last_wait - after).first(calls)) {
@@ -74,21 +76,23 @@ std::vector<double> WaitTable::shares(std::size_t begin, std::size_t end) const 
   return result;
 }
 
-struct Suspect {
-  const Party* party;
-  const Seat* seat;
+struct Straggler {
+  const Communicator* comm;
+  const Member* member;
   double share;  // of the time, for which the others wait for it
   double ms;     // each time
   std::size_t late_calls;
   std::size_t calls;
 };
 
-// By rank and party: the share of its time that a rank waits beyond what the call itself takes.
-using IdleShares = std::map<std::uint32_t, std::map<const Party*, double>>;
+// By rank and communicator: the share of its time that a rank waits beyond what the call itself
+// takes.
+using IdleShares = std::map<std::uint32_t, std::map<const Communicator*, double>>;
 
-void judge(const Party& party, IdleShares& idle, std::vector<Suspect>& suspects) {
+void find_late_ranks(const Communicator& comm, IdleShares& idle,
+                     std::vector<Straggler>& stragglers) {
   constexpr std::size_t kMostStretches = 8;
-  const WaitTable table(party);
+  const WaitTable table(comm);
   if (table.calls < kFewestLateCalls) return;
   std::vector<double> usual(table.calls);
   for (std::size_t call = 0; call < table.calls; ++call) {
@@ -99,53 +103,53 @@ void judge(const Party& party, IdleShares& idle, std::vector<Suspect>& suspects)
   // One long pause must not count, so the lateness has to show in stretch after stretch.
   std::map<std::size_t, std::vector<std::vector<double>>> leads;  // by number of stretches
   const auto leads_in = [&](std::size_t stretches) -> const auto& {
-    auto& by_seat = leads[stretches];
-    if (!by_seat.empty()) return by_seat;
-    by_seat.resize(table.seats.size());
+    auto& by_member = leads[stretches];
+    if (!by_member.empty()) return by_member;
+    by_member.resize(table.members.size());
     for (std::size_t i = 0; i < stretches; ++i) {
       const auto shares =
           table.shares(i * table.calls / stretches, (i + 1) * table.calls / stretches);
       const double typical = upper_median(shares);
-      for (std::size_t seat = 0; seat < shares.size(); ++seat)
-        by_seat[seat].push_back(typical - shares[seat]);
+      for (std::size_t member = 0; member < shares.size(); ++member)
+        by_member[member].push_back(typical - shares[member]);
     }
-    return by_seat;
+    return by_member;
   };
   std::vector<double> steady_leads;
   for (const std::vector<double>& lead : leads_in(3)) steady_leads.push_back(upper_median(lead));
   const double largest_lead = *std::ranges::max_element(steady_leads);
-  for (std::size_t seat = 0; seat < table.seats.size(); ++seat) {
-    idle[table.seats[seat]->rank][&party] = largest_lead - steady_leads[seat];
-    const double enough_ms = std::max(kLeastLatenessMs, steady_leads[seat] * table.pace_ms / 2);
+  for (std::size_t member = 0; member < table.members.size(); ++member) {
+    idle[table.members[member]->rank][&comm] = largest_lead - steady_leads[member];
+    const double enough_ms = std::max(kLeastLatenessMs, steady_leads[member] * table.pace_ms / 2);
     std::vector<double> late;
     for (std::size_t call = 0; call < table.calls; ++call) {
-      const double ms = usual[call] - table.ms[seat][call];
+      const double ms = usual[call] - table.ms[member][call];
       if (ms >= enough_ms) late.push_back(ms);
     }
     if (late.size() < kFewestLateCalls) continue;
     const std::vector<double>& lead =
-        leads_in(std::clamp<std::size_t>(late.size() / 2, 4, kMostStretches))[seat];
+        leads_in(std::clamp<std::size_t>(late.size() / 2, 4, kMostStretches))[member];
     const auto lapses =
         std::ranges::count_if(lead, [](double one) { return one < kLeastShare / 2; });
     const double share = upper_median(lead);
     if (share < kLeastShare || lapses > std::ssize(lead) / 6) continue;
-    suspects.push_back({&party, table.seats[seat], std::min(share, 1.0), upper_median(late),
-                        late.size(), table.calls});
+    stragglers.push_back({&comm, table.members[member], std::min(share, 1.0), upper_median(late),
+                          late.size(), table.calls});
   }
 }
 
 // The line at which it spends most time that the others do not.
-std::optional<LineShare> slow_line(const Suspect& suspect) {
+std::optional<LineShare> slow_line(const Straggler& straggler) {
   std::optional<LineShare> best;
   double best_excess = 0;
-  for (const LineShare& line : suspect.seat->digest->busiest) {
+  for (const LineShare& line : straggler.member->digest->busiest) {
     std::vector<double> others;
-    for (const Seat& seat : suspect.party->seats) {
-      if (seat.digest == nullptr || &seat == suspect.seat) continue;
-      const auto same = std::ranges::find_if(seat.digest->busiest, [&line](const LineShare& one) {
+    for (const Member& member : straggler.comm->members) {
+      if (member.digest == nullptr || &member == straggler.member) continue;
+      const auto same = std::ranges::find_if(member.digest->busiest, [&line](const LineShare& one) {
         return one.at.line == line.at.line && one.at.function == line.at.function;
       });
-      others.push_back(same != seat.digest->busiest.end() ? -same->share : 0);
+      others.push_back(same != member.digest->busiest.end() ? -same->share : 0);
     }
     const double excess = line.share + upper_median(others);
     if (excess > best_excess) {
@@ -156,58 +160,59 @@ std::optional<LineShare> slow_line(const Suspect& suspect) {
   return best;
 }
 
-Finding blame_straggler(const Suspect& suspect) {
-  const RankDigest& rank = *suspect.seat->digest;
+Finding straggler_finding(const Straggler& straggler) {
+  const RankDigest& rank = *straggler.member->digest;
   Finding finding;
-  finding.verdict = "straggler";
-  finding.rank = suspect.seat->rank;
-  finding.ranks = {suspect.seat->rank};
-  finding.ms = suspect.ms;
-  finding.summary = fmt::format("rank {} is slow on every step: it is about {} late in group {}",
-                                suspect.seat->rank, format_ms(suspect.ms), suspect.party->group);
+  finding.verdict = Verdict::kStraggler;
+  finding.rank = straggler.member->rank;
+  finding.ranks = {straggler.member->rank};
+  finding.ms = straggler.ms;
+  finding.summary =
+      fmt::format("rank {} is slow on every step: it is about {} late in group {}",
+                  straggler.member->rank, format_ms(straggler.ms), straggler.comm->group);
   finding.evidence.push_back(
       fmt::format("it was late for {} of the last {} calls, and the others spend {:.0f}% of their "
                   "time waiting for it",
-                  suspect.late_calls, suspect.calls, 100 * suspect.share));
-  if (const std::optional<LineShare> line = slow_line(suspect)) {
+                  straggler.late_calls, straggler.calls, 100 * straggler.share));
+  if (const std::optional<LineShare> line = slow_line(straggler)) {
     finding.where = line->at;
     finding.summary += fmt::format(", and spends {:.0f}% of its time in {}", 100 * line->share,
                                    code_text(line->at));
   }
   finding.evidence.push_back(
-      fmt::format("rank {} is pid {} on {}", suspect.seat->rank, rank.pid, rank.host));
+      fmt::format("rank {} is pid {} on {}", straggler.member->rank, rank.pid, rank.host));
   return finding;
 }
 
 }  // namespace
 
-std::vector<Finding> find_stragglers(const std::vector<Party>& parties) {
+std::vector<Finding> find_stragglers(const std::vector<Communicator>& comms) {
   constexpr std::size_t kMostStragglers = 64;
   IdleShares idle;
-  std::vector<Suspect> suspects;
-  for (const Party& party : parties) {
-    if (party.is_numbered_alike) judge(party, idle, suspects);
+  std::vector<Straggler> stragglers;
+  for (const Communicator& comm : comms) {
+    if (comm.is_numbered_alike) find_late_ranks(comm, idle, stragglers);
   }
-  std::ranges::stable_sort(suspects, std::greater(), [](const Suspect& suspect) {
-    return std::pair(!suspect.party->is_from_plugin, suspect.share);
+  std::ranges::stable_sort(stragglers, std::greater(), [](const Straggler& straggler) {
+    return std::pair(!straggler.comm->is_from_plugin, straggler.share);
   });
   std::vector<Finding> findings;
-  for (const Suspect& suspect : suspects) {
+  for (const Straggler& straggler : stragglers) {
     // A send returns at once, so its sender would always seem late. Pairs only excuse.
-    if (suspect.party->kind != Party::Kind::kGroup) continue;
+    if (straggler.comm->kind != Communicator::Kind::kGroup) continue;
     // A rank that is late here because it waits elsewhere only passes the delay on.
     double elsewhere = 0;
-    for (const auto& [party, share] : idle[suspect.seat->rank]) {
-      if (party != suspect.party && party->is_from_plugin == suspect.party->is_from_plugin)
+    for (const auto& [comm, share] : idle[straggler.member->rank]) {
+      if (comm != straggler.comm && comm->is_from_plugin == straggler.comm->is_from_plugin)
         elsewhere += share;
     }
-    const bool is_known = std::ranges::count(findings, suspect.seat->rank, &Finding::rank) != 0;
-    if (elsewhere >= suspect.share / 2 || is_known) continue;
-    findings.push_back(blame_straggler(suspect));
+    const bool is_known = std::ranges::count(findings, straggler.member->rank, &Finding::rank) != 0;
+    if (elsewhere >= straggler.share / 2 || is_known) continue;
+    findings.push_back(straggler_finding(straggler));
     if (findings.size() == kMostStragglers) break;
   }
   std::ranges::stable_sort(findings, std::greater(), &Finding::ms);
   return findings;
 }
 
-}  // namespace contprof
+}  // namespace contprof::explain

@@ -1,12 +1,12 @@
-#include "fr_dump/analysis/explain/slow_span/excess.h"
-
 #include <algorithm>
-#include <numeric>
 
-namespace contprof::causes {
+#include "fr_dump/analysis/explain/slow_span/phrases.h"
+#include "fr_dump/analysis/explain/slow_span/time_breakdown.h"
+
+namespace contprof::explain {
 namespace {
 
-// A function that has this much of its caller's excess is the guilty one.
+// A function that has this much of its caller's excess is the one at fault.
 constexpr double kMostOfIt = 0.6;
 // Two that each have this much, at different times, are two faults.
 constexpr double kOwnFault = 0.15;
@@ -14,8 +14,8 @@ constexpr double kOwnFaultMs = 40;
 
 struct Entry {
   Blame blame;
-  double ms = 0;  // negative for a peer's
-  const Times* times = nullptr;
+  double ms = 0;  // negative for a healthy range's
+  const IntervalSet* times = nullptr;
   double contended_ms = 0;
 };
 using Entries = std::vector<Entry>;
@@ -33,17 +33,16 @@ double total_ms(const Entries& entries) {
   return ms;
 }
 
-void append(const Ledger& ledger, double sign, Entries& entries) {
+void append(const TimeBreakdown& breakdown, double sign, Entries& entries) {
   const std::size_t begin = entries.size();
-  entries.resize(begin + ledger.size());
-  for (const auto& [blame, account] : ledger) {
-    entries[begin + account.order] = {blame, sign * account.ms,
-                                      sign > 0 ? &account.times : nullptr};
+  entries.resize(begin + breakdown.size());
+  for (const auto& [blame, bucket] : breakdown) {
+    entries[begin + bucket.order] = {blame, sign * bucket.ms, sign > 0 ? &bucket.times : nullptr};
   }
 }
 
 // Across a gap, the same work can be taken for ops on one side and for something else on the other.
-// So what the range lacks of the peers' `lacking` is set against what it has too much of.
+// So what the range lacks of the healthy ranges' `lacking` is set against what it has too much of.
 void offset_guess(Entries& entries, Cause lacking, Cause surplus) {
   double lack_ms = 0;
   double usual_ms = 0;
@@ -137,31 +136,31 @@ std::vector<Entries> grouped(const Entries& entries, Key key) {
   return result;
 }
 
-Times times_of(const Entries& entries) {
-  Times times;
+IntervalSet times_of(const Entries& entries) {
+  IntervalSet times;
   for (const Entry& entry : entries) {
     if (entry.times == nullptr) continue;
     times.items.insert(times.items.end(), entry.times->items.begin(), entry.times->items.end());
   }
-  times.join(kMsNs);
+  times.normalize(kMsNs);
   return times;
 }
 
 // The middle of its time, which stray samples and the usual calls do not move.
 Period core_of(const Entries& entries) {
-  const Times times = times_of(entries);
-  const double all_ms = times.ms_within(times.whole());
-  Period core = times.whole();
+  const IntervalSet times = times_of(entries);
+  const double all_ms = times.ms();
+  Period core = times.hull();
   double done_ms = 0;
-  for (const Stretch& stretch : times.items) {
-    if (done_ms <= 0.15 * all_ms) core.begin_ns = stretch.time.begin_ns;
-    if (done_ms <= 0.85 * all_ms) core.end_ns = stretch.time.end_ns;
-    done_ms += ms_of(stretch.time);
+  for (const Period stretch : times.items) {
+    if (done_ms <= 0.15 * all_ms) core.begin_ns = stretch.begin_ns;
+    if (done_ms <= 0.85 * all_ms) core.end_ns = stretch.end_ns;
+    done_ms += stretch.ms();
   }
   return core;
 }
 
-Share share_of(const Entries& entries, std::size_t depth, double ms) {
+Contribution contribution_of(const Entries& entries, std::size_t depth, double ms) {
   const auto line_of = [depth](const Entry& entry) {
     const Stack* at = entry.blame.at;
     return at != nullptr && depth != 0 ? at->own[depth - 1].line : 0;
@@ -176,19 +175,20 @@ Share share_of(const Entries& entries, std::size_t depth, double ms) {
   });
   main = heaviest(heaviest(main, line_of), [](const Entry& entry) { return entry.blame; });
 
-  Share share{main.front().blame, ms, {}, times_of(entries)};
-  if (const Stack* at = share.blame.at) {
-    share.path.assign(at->own.begin(), depth != 0
-                                           ? at->own.begin() + static_cast<std::ptrdiff_t>(depth)
-                                           : at->own.end());
+  Contribution contribution{main.front().blame, ms, {}, times_of(entries)};
+  if (const Stack* at = contribution.blame.at) {
+    contribution.path.assign(
+        at->own.begin(),
+        depth != 0 ? at->own.begin() + static_cast<std::ptrdiff_t>(depth) : at->own.end());
   }
-  for (const Entry& entry : entries) share.contended_ms += entry.contended_ms;
-  return share;
+  for (const Entry& entry : entries) contribution.contended_ms += entry.contended_ms;
+  return contribution;
 }
 
 // Goes down the call tree for as long as one callee has most of the excess. `entries` agree in
 // their first `depth` frames.
-void find_guilty(const Entries& entries, std::size_t depth, double ms, std::vector<Share>& shares) {
+void find_sites(const Entries& entries, std::size_t depth, double ms,
+                std::vector<Contribution>& contributions) {
   const std::vector<Entries> callees = grouped(entries, [depth](const Entry& entry) {
     const auto& own = entry.blame.at->own;
     const Frame callee = depth < own.size() ? own[depth] : Frame{};
@@ -196,8 +196,8 @@ void find_guilty(const Entries& entries, std::size_t depth, double ms, std::vect
   });
   const auto descend = [&](const Entries& callee, double its_ms) {
     const bool is_self = callee.front().blame.at->own.size() <= depth;
-    is_self ? shares.push_back(share_of(callee, depth, its_ms))
-            : find_guilty(callee, depth + 1, its_ms, shares);
+    is_self ? contributions.push_back(contribution_of(callee, depth, its_ms))
+            : find_sites(callee, depth + 1, its_ms, contributions);
   };
   double all_ms = 0;
   for (const Entries& callee : callees) all_ms += total_ms(callee);
@@ -208,8 +208,7 @@ void find_guilty(const Entries& entries, std::size_t depth, double ms, std::vect
   for (const Entries& callee : callees) {
     if (total_ms(callee) < std::max(kOwnFault * all_ms, kOwnFaultMs)) break;
     const Period core = core_of(callee);
-    if (std::ranges::any_of(cores,
-                            [core](Period other) { return ms_of(common(core, other)) > 20; }))
+    if (std::ranges::any_of(cores, [core](Period other) { return core.within(other).ms() > 20; }))
       continue;
     faults.push_back(&callee);
     cores.push_back(core);
@@ -220,31 +219,32 @@ void find_guilty(const Entries& entries, std::size_t depth, double ms, std::vect
   } else if (!callees.empty() && (depth == 0 || total_ms(callees.front()) >= kMostOfIt * all_ms)) {
     descend(callees.front(), ms);
   } else {
-    shares.push_back(share_of(entries, depth, ms));
+    contributions.push_back(contribution_of(entries, depth, ms));
   }
 }
 
-void add_shares(const Entries& of_cause, std::vector<Share>& shares) {
+void add_contributions(const Entries& of_cause, std::vector<Contribution>& contributions) {
   const double ms = total_ms(of_cause);
   Entries placed = of_cause;
   std::erase_if(placed, [](const Entry& entry) { return entry.blame.at == nullptr; });
   const Cause cause = of_cause.front().blame.cause;
-  if (total_ms(placed) < ms / 4) return shares.push_back(share_of(of_cause, 0, ms));
+  if (total_ms(placed) < ms / 4) return contributions.push_back(contribution_of(of_cause, 0, ms));
   const bool is_one_fault = cause == Cause::kGc || cause == Cause::kCpuStarved ||
                             cause == Cause::kCompile || cause == Cause::kCollective ||
                             cause == Cause::kDataLoader || cause == Cause::kGpuSync;
-  if (!is_one_fault) return find_guilty(placed, 0, ms, shares);
-  std::vector<Share> places;
-  find_guilty(placed, 0, ms, places);
-  Share share = std::ranges::max(places, {}, &Share::ms);
-  share.ms = ms;
-  share.times = times_of(of_cause);
-  shares.push_back(std::move(share));
+  if (!is_one_fault) return find_sites(placed, 0, ms, contributions);
+  std::vector<Contribution> places;
+  find_sites(placed, 0, ms, places);
+  Contribution contribution = std::ranges::max(places, {}, &Contribution::ms);
+  contribution.ms = ms;
+  contribution.times = times_of(of_cause);
+  contributions.push_back(std::move(contribution));
 }
 
 }  // namespace
 
-std::vector<Share> excess_of(const Ledger& slow, const Ledger& usual, bool has_guesses) {
+std::vector<Contribution> excess_of(const TimeBreakdown& slow, const TimeBreakdown& usual,
+                                    bool has_guesses) {
   Entries entries;
   append(slow, 1, entries);
   append(usual, -1, entries);
@@ -255,18 +255,18 @@ std::vector<Share> excess_of(const Ledger& slow, const Ledger& usual, bool has_g
     offset_guess(entries, other, Cause::kOp);
   }
   charge_contention_to_work(entries);
-  std::vector<Share> shares;
+  std::vector<Contribution> contributions;
   double found_ms = 0;
   for (const Entries& of_cause :
        grouped(entries, [](const Entry& entry) { return entry.blame.cause; })) {
-    add_shares(of_cause, shares);
+    add_contributions(of_cause, contributions);
     found_ms += total_ms(of_cause);
   }
   // Some causes may have taken less time than usual.
   const double scale = std::clamp(total_ms(entries) / found_ms, 0.0, 1.0);
-  for (Share& share : shares) share.ms *= scale;
-  std::ranges::stable_sort(shares, std::greater(), &Share::ms);
-  return shares;
+  for (Contribution& contribution : contributions) contribution.ms *= scale;
+  std::ranges::stable_sort(contributions, std::greater(), &Contribution::ms);
+  return contributions;
 }
 
-}  // namespace contprof::causes
+}  // namespace contprof::explain

@@ -1,16 +1,14 @@
-#include "fr_dump/analysis/explain/slow_span/explainer.h"
+#include <fmt/core.h>
 
 #include <algorithm>
 
-#include "fr_dump/analysis/explain/ranks/explain.h"
-#include "fr_dump/analysis/explain/slow_span/inquest.h"
-#include "fr_dump/analysis/explain/slow_span/slowest.h"
-#include "fr_dump/model/wording.h"
+#include "fr_dump/analysis/explain/slow_span/baseline.h"
+#include "fr_dump/analysis/explain/slow_span/waits.h"
 
-namespace contprof::causes {
+namespace contprof::explain {
 namespace {
 
-constexpr std::size_t kMostSurveyed = 64;
+constexpr std::size_t kMostIndexed = 64;
 // For a range that a rule or the user has picked.
 constexpr double kLeastOfTriggerMs = 0.05;
 constexpr double kLeastOfRequestMs = 15;
@@ -22,8 +20,8 @@ constexpr double kPlainStarvationMs = 100;
 struct Pick {
   enum class Why : std::uint8_t { kWarmUp, kSlowest, kTrigger, kRequest };
 
-  Process* process = nullptr;
-  Case subject;
+  Recording* process = nullptr;
+  SlowSpan subject;
   Why why = Why::kSlowest;
   bool is_slow = false;
   double limit_ms = 0;
@@ -31,34 +29,35 @@ struct Pick {
   auto merit() const { return std::tuple(is_slow, why, subject.extra_ms()); }
 };
 
-void pick_in(Process& process, const std::string& request, std::vector<Pick>& picks,
+void pick_in(Recording& process, const std::string& request, std::vector<Pick>& picks,
              std::string& some_id) {
-  const Survey survey = survey_of(process, request);
+  const SpanIndex index = index_spans(process, request);
   const std::optional<Subject>& breach = process.info().trigger.subject;
   const auto limit_for = [&](const Chosen& chosen) {
-    return survey.triggering && survey.triggering->series == chosen.series && breach &&
+    return index.triggering && index.triggering->series == chosen.series && breach &&
                    chosen.range.ms() > breach->limit_ms
                ? breach->limit_ms
                : 0;
   };
   if (!request.empty()) {
-    if (!survey.some_id.empty()) some_id = survey.some_id;
-    if (!survey.requested) return;
-    const Case subject = case_of(*survey.requested, limit_for(*survey.requested));
+    if (!index.some_id.empty()) some_id = index.some_id;
+    if (!index.requested) return;
+    const SlowSpan subject = with_baseline(*index.requested, limit_for(*index.requested));
     picks.push_back({&process, subject, Pick::Why::kRequest, subject.stands_out(kLeastOfRequestMs),
-                     limit_for(*survey.requested)});
-  } else if (survey.triggering) {
-    const Case subject = case_of(*survey.triggering, limit_for(*survey.triggering));
+                     limit_for(*index.requested)});
+  } else if (index.triggering) {
+    const SlowSpan subject = with_baseline(*index.triggering, limit_for(*index.triggering));
     const bool is_slow = subject.extra_ms() >=
                          std::max({kLeastOfTriggerMs, subject.usual_ms / 4, 2 * subject.spread_ms});
     picks.push_back(
-        {&process, subject, Pick::Why::kTrigger, is_slow, limit_for(*survey.triggering)});
+        {&process, subject, Pick::Why::kTrigger, is_slow, limit_for(*index.triggering)});
   } else {
-    const Slowest slowest = find_slowest(survey, process.info());
+    const Slowest slowest = find_slowest(index, process.info());
     if (slowest.worst)
       picks.push_back({&process, *slowest.worst, Pick::Why::kSlowest, slowest.is_slow});
     if (slowest.warm_up) {
-      const bool is_slow = !is_distributed(process.info()) && slowest.warm_up->peer_count != 0 &&
+      const bool is_slow = !is_distributed(process.info()) &&
+                           slowest.warm_up->baseline_count != 0 &&
                            slowest.warm_up->extra_ms() >= kSlowWarmUpMs;
       picks.push_back({&process, *slowest.warm_up, Pick::Why::kWarmUp, is_slow});
     }
@@ -66,18 +65,17 @@ void pick_in(Process& process, const std::string& request, std::vector<Pick>& pi
 }
 
 // The best first.
-std::vector<Pick> picks_in(std::span<Process> processes, const std::string& request) {
+std::vector<Pick> picks_in(std::span<Recording> processes, const std::string& request) {
   std::vector<Pick> picks;
   std::string some_id;
   const bool has_breach = std::ranges::any_of(
-      processes, [](const Process& one) { return one.info().trigger.subject.has_value(); });
-  std::size_t surveyed = 0;
+      processes, [](const Recording& one) { return one.info().trigger.subject.has_value(); });
+  std::size_t indexed = 0;
   for (const bool with_breach : {true, false}) {
     if (request.empty() && has_breach && !picks.empty()) break;
-    for (Process& process : processes) {
+    for (Recording& process : processes) {
       if (process.info().trigger.subject.has_value() != with_breach) continue;
-      if (!request.empty() || ++surveyed <= kMostSurveyed)
-        pick_in(process, request, picks, some_id);
+      if (!request.empty() || ++indexed <= kMostIndexed) pick_in(process, request, picks, some_id);
     }
   }
   if (picks.empty() && !request.empty()) {
@@ -89,79 +87,81 @@ std::vector<Pick> picks_in(std::span<Process> processes, const std::string& requ
   return picks;
 }
 
-Subject subject_of(const Pick& pick, const Scene& scene) {
-  const Range& slow = pick.subject.slow;
-  Subject subject{std::string(traits(pick.subject.category).name),
-                  pick.subject.name,
-                  "",
-                  slow.tid,
-                  slow.time.begin_ns,
-                  slow.time.end_ns,
-                  (slow.flags & kUnfinished) != 0,
-                  pick.limit_ms};
-  for (const Named& span : scene.thread(slow.tid).spans) {
-    if (span.time.begin_ns == slow.time.begin_ns && span.label->name == subject.name)
-      subject.args = span.label->detail;
+// It is null if there are too many spans to keep.
+const Label* label_of(const Pick& pick, const WindowData& window) {
+  const Label* label = nullptr;
+  for (const Named& span : window.thread(pick.subject.slow.tid).spans) {
+    if (span.time.begin_ns == pick.subject.slow.time.begin_ns &&
+        span.label->name == pick.subject.name)
+      label = span.label;
   }
-  return subject;
+  return label;
 }
 
-std::string title_of(const Pick& pick, const Subject& subject) {
-  std::string title = short_text(subject.name);
-  const std::string args = " " + subject.args;
+Subject subject_of(const Pick& pick, const Label* label) {
+  const Range& slow = pick.subject.slow;
+  return {std::string(traits(pick.subject.category).name),
+          pick.subject.name,
+          std::string(label != nullptr ? label->detail : ""),
+          slow.tid,
+          slow.time.begin_ns,
+          slow.time.end_ns,
+          (slow.flags & kUnfinished) != 0,
+          pick.limit_ms};
+}
+
+std::string title_of(const Pick& pick, const Label* label) {
+  std::string title = short_text(pick.subject.name);
   if (pick.subject.category == Category::kStep) {
     title = fmt::format("step {}", pick.subject.slow.number);
-  } else if (const std::size_t id = args.find(" id="); id != std::string::npos) {
-    title += " " + short_text(args.substr(id + 4, args.find(' ', id + 4) - id - 4), 60);
+  } else if (label != nullptr && !label->request.empty()) {
+    title += " " + short_text(label->request, 60);
   }
   const RecordingInfo& info = pick.process->info();
   return is_distributed(info) ? fmt::format("{} of rank {}", title, info.rank->rank) : title;
 }
 
-std::string headline(const Pick& pick, const Subject& subject, bool is_slow) {
-  const Case& one = pick.subject;
-  const std::string took =
-      fmt::format("{} {} {}", title_of(pick, subject),
-                  subject.unfinished ? "has been open for" : "took", format_ms(one.slow.ms()));
-  const std::string peers =
-      one.peer_count == 0
+std::string headline(const Pick& pick, const Label* label, bool is_slow) {
+  const SlowSpan& one = pick.subject;
+  const std::string took = fmt::format(
+      "{} {} {}", title_of(pick, label),
+      (one.slow.flags & kUnfinished) != 0 ? "has been open for" : "took", format_ms(one.slow.ms()));
+  const std::string baseline =
+      one.baseline_count == 0
           ? "there is no healthy one to compare it with"
-          : fmt::format(
-                "{}{} is {}",
-                one.peer_count == 1 ? "the other"
-                                    : fmt::format("the median of {} others", one.peer_count),
-                one.likeness.empty() ? "" : " with " + one.likeness, format_ms(one.usual_ms));
-  if (is_slow) return took + "; " + peers;
+          : fmt::format("{}{} is {}",
+                        one.baseline_count == 1
+                            ? "the other"
+                            : fmt::format("the median of {} others", one.baseline_count),
+                        one.likeness.empty() ? "" : " with " + one.likeness,
+                        format_ms(one.usual_ms));
+  if (is_slow) return took + "; " + baseline;
   return fmt::format("nothing stands out: {}{}; {}",
-                     pick.why <= Pick::Why::kSlowest ? "at worst, " : "", took, peers);
+                     pick.why <= Pick::Why::kSlowest ? "at worst, " : "", took, baseline);
 }
 
-Explanation explain_pick(std::span<Process> processes, const Pick& pick) {
-  const Examination found = examine(*pick.process, pick.subject);
-  const Case& one = found.subject;
+Explanation explain_pick(std::span<Recording> processes, const Pick& pick) {
+  const SpanAnalysis analysis = analyse_span(*pick.process, pick.subject);
+  const SlowSpan& one = analysis.subject;
   Explanation explanation;
-  const bool is_noise = pick.why <= Pick::Why::kSlowest && !found.shares.empty() &&
-                        one.peer_count != 0 &&
-                        found.shares.front().blame.cause == Cause::kCpuStarved &&
-                        found.shares.front().ms < kPlainStarvationMs;
+  const bool is_noise = pick.why <= Pick::Why::kSlowest && !analysis.contributions.empty() &&
+                        one.baseline_count != 0 &&
+                        analysis.contributions.front().blame.cause == Cause::kCpuStarved &&
+                        analysis.contributions.front().ms < kPlainStarvationMs;
   if (pick.is_slow && !is_noise)
-    explanation.findings = Inquest(processes).findings_of(*pick.process, found);
+    explanation.findings = follow_waits(processes, *pick.process, analysis);
+  const Label* label = label_of(pick, *analysis.window);
   Comparison& comparison = explanation.comparison.emplace();
-  comparison = {subject_of(pick, *found.scene),
+  comparison = {subject_of(pick, label),
                 static_cast<std::size_t>(pick.process - processes.data()),
-                one.slow.ms(),
                 one.usual_ms,
-                one.peer_count,
-                one.likeness,
-                {},
+                one.baseline_count,
                 {}};
-  for (const Range& peer : one.peers) {
-    comparison.peers.push_back(peer.time);
-    comparison.peer_tids.push_back(peer.tid);
-  }
+  for (const Range& healthy : one.baseline)
+    comparison.baseline.push_back({healthy.tid, healthy.time});
   const bool is_slow = !explanation.findings.empty();
-  explanation.verdict = is_slow ? "slow" : "healthy";
-  explanation.summary = headline(pick, comparison.subject, is_slow);
+  explanation.verdict = is_slow ? Verdict::kSlow : Verdict::kHealthy;
+  explanation.summary = headline(pick, label, is_slow);
   explanation.incident = pick.process->info().trigger.incident;
   if (!one.unlikeness.empty())
     explanation.notes.push_back("no healthy one is of its size: " + one.unlikeness);
@@ -174,10 +174,10 @@ Explanation explain_pick(std::span<Process> processes, const Pick& pick) {
 }
 
 // When one rank is late, all are slow. One that waited can tell both what for, and why.
-Explanation explain_best(std::span<Process> processes, const std::vector<Pick>& picks) {
+Explanation explain_best(std::span<Recording> processes, const std::vector<Pick>& picks) {
   const Pick& best = picks.front();
   Explanation explanation = explain_pick(processes, best);
-  if (explanation.findings.empty() || explanation.findings.front().cause == "collective" ||
+  if (explanation.findings.empty() || explanation.findings.front().cause == Cause::kCollective ||
       !is_distributed(best.process->info())) {
     return explanation;
   }
@@ -194,86 +194,36 @@ Explanation explain_best(std::span<Process> processes, const std::vector<Pick>& 
   return agrees ? of_waiter : explanation;
 }
 
-// Whatever else is slow or stuck comes of it.
-std::optional<Finding> gpu_error_among(std::span<Process> processes) {
-  for (const Process& process : processes) {
-    const RecordingInfo& info = process.info();
-    if (info.trigger.kind != TriggerKind::kGpuError) continue;
-    Finding finding;
-    finding.cause = finding.verdict = "gpu_error";
-    finding.summary = info.trigger.reason;
-    finding.evidence = {fmt::format("it was reported to pid {} on {}", info.pid, info.host)};
-    if (info.rank) finding.ranks = {finding.rank.emplace(info.rank->rank)};
-    return finding;
-  }
-  return std::nullopt;
-}
-
 }  // namespace
-}  // namespace contprof::causes
 
-namespace contprof {
-
-bool is_hang(const Explanation& of_job) {
-  return !of_job.findings.empty() && of_job.verdict != "straggler";
-}
-
-Explanation explain_processes(std::span<Process> processes, const std::string& request,
-                              Explanation of_job) {
-  if (const auto error = causes::gpu_error_among(processes); error && request.empty()) {
-    of_job.verdict = error->verdict;
-    of_job.summary = error->summary;
-    of_job.findings.insert(of_job.findings.begin(), *error);
-    if (of_job.incident.empty()) of_job.incident = processes.front().info().trigger.incident;
-  }
-  if (request.empty() && is_hang(of_job)) return of_job;
-  const std::vector<causes::Pick> picks = causes::picks_in(processes, request);
-  const bool has_ranks = !of_job.used.empty();
+std::optional<Explanation> explain_slow_span(const Question& question) {
+  if (question.recordings.empty()) return std::nullopt;
+  const std::vector<Pick> picks = picks_in(question.recordings, question.request);
+  Explanation answer;
   if (picks.empty()) {
-    if (has_ranks && !of_job.summary.empty()) return of_job;
-    of_job.verdict = "unexplained";
-    of_job.summary =
+    answer.summary =
         "there is no span or step to explain; mark the work with contprof.span() or "
         "contprof.step()";
-    return of_job;
+    return answer;
   }
-
-  Explanation explanation = causes::explain_best(processes, picks);
-  // A steady straggler is in the peers too, so subtracting them cannot find it.
-  const bool adds_to_job = !explanation.findings.empty() &&
-                           (of_job.findings.empty() ||
-                            (explanation.comparison && explanation.comparison->peer_count != 0 &&
-                             explanation.findings.front().ms > 2 * of_job.findings.front().ms));
-  if (has_ranks && request.empty() && !adds_to_job && !of_job.summary.empty()) {
-    of_job.comparison = std::move(explanation.comparison);
-    if (explanation.findings.empty())
-      of_job.notes.push_back("among the spans, " + explanation.summary);
-    return of_job;
+  answer = explain_best(question.recordings, picks);
+  const bool is_slow = !answer.findings.empty();
+  answer.priority = is_slow ? Priority::kSlow : Priority::kHealthy;
+  if (!question.request.empty()) answer.priority = Priority::kRequested;
+  if (is_slow) {
+    const bool has_baseline = answer.comparison && answer.comparison->baseline_count != 0;
+    answer.weight = has_baseline ? answer.findings.front().ms : 0;
+    return answer;
   }
-  for (const Finding& straggler : of_job.findings)
-    explanation.notes.push_back("besides, " + straggler.summary);
-  for (const causes::Pick& pick : picks) {
-    if (pick.why != causes::Pick::Why::kWarmUp || !explanation.findings.empty() ||
-        &pick == picks.data())
-      continue;
-    explanation.notes.push_back(fmt::format("left out as warming up: an early \"{}\" that took {}",
-                                            short_text(pick.subject.name),
-                                            format_ms(pick.subject.slow.ms())));
-    break;
+  answer.asides = {"among the spans, " + answer.summary};
+  const auto early =
+      std::ranges::find(picks.begin() + 1, picks.end(), Pick::Why::kWarmUp, &Pick::why);
+  if (early != picks.end()) {
+    answer.notes.push_back(fmt::format("left out as warming up: an early \"{}\" that took {}",
+                                       short_text(early->subject.name),
+                                       format_ms(early->subject.slow.ms())));
   }
-  explanation.world_size = of_job.world_size;
-  explanation.used = std::move(of_job.used);
-  explanation.namesakes = std::move(of_job.namesakes);
-  explanation.missing_ranks = std::move(of_job.missing_ranks);
-  if (has_ranks)
-    explanation.notes.insert(explanation.notes.end(), of_job.notes.begin(), of_job.notes.end());
-  return explanation;
+  return answer;
 }
 
-Explanation explain_processes(std::span<Process> processes, const std::string& request) {
-  Inquiry inquiry;
-  for (Process& process : processes) inquiry.add_process(process);
-  return explain_processes(processes, request, inquiry.explain());
-}
-
-}  // namespace contprof
+}  // namespace contprof::explain

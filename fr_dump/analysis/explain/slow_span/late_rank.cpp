@@ -1,14 +1,16 @@
 // All ranks leave a collective together, so the one that spent least time in it came last, and by
 // the difference. Each duration is on its rank's own clock.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
-#include "fr_dump/analysis/explain/slow_span/inquest.h"
 #include "fr_dump/analysis/explain/slow_span/measures.h"
 #include "fr_dump/analysis/explain/slow_span/phrases.h"
+#include "fr_dump/analysis/explain/slow_span/waits.h"
 #include "fr_dump/model/wording.h"
 
-namespace contprof::causes {
+namespace contprof::explain {
 namespace {
 
 // How far apart two hosts' clocks may be, after their measured offset.
@@ -21,12 +23,12 @@ bool is_other_end(const Call& own, const Call& its, std::uint32_t own_rank,
   return own.peer == its_rank && its.peer == own_rank && own.kind != its.kind;
 }
 
-double usual_bytes(const Examination& found, const Call& call) {
+double usual_bytes(const SpanAnalysis& analysis, const Call& call) {
   double most = 0;
-  for (const Call& other : found.scene->calls) {
-    const auto holds = [&other](const Range& peer) { return peer.time.meets(other.time); };
-    if (other.kind == call.kind && !found.subject.slow.time.meets(other.time) &&
-        std::ranges::any_of(found.subject.peers, holds))
+  for (const Call& other : analysis.window->calls) {
+    const auto holds = [&other](const Range& healthy) { return healthy.time.meets(other.time); };
+    if (other.kind == call.kind && !analysis.subject.slow.time.meets(other.time) &&
+        std::ranges::any_of(analysis.subject.baseline, holds))
       most = std::max(most, other.bytes);
   }
   return most;
@@ -34,41 +36,48 @@ double usual_bytes(const Examination& found, const Call& call) {
 
 }  // namespace
 
-void Inquest::into_ranks(Process& process, const Examination& found, const Share& share,
-                         Finding& wait) {
-  if (const std::optional<ManyCalls> calls = many_calls_of(found, share)) {
-    wait.summary = "more collectives" + (wait.where ? ", in " + place_text(*wait.where) : "");
-    wait.evidence.insert(
-        wait.evidence.begin(),
+std::optional<Link> link_to_late_rank(const Wait& wait) {
+  const SpanAnalysis& analysis = wait.analysis;
+  const Contribution& contribution = wait.contribution;
+  const Recording& process = wait.process;
+  Finding& finding = wait.finding;
+  if (const std::optional<ManyCalls> calls = many_calls_of(analysis, contribution)) {
+    finding.summary =
+        "more collectives" + (finding.where ? ", in " + place_text(*finding.where) : "");
+    finding.evidence.insert(
+        finding.evidence.begin(),
         fmt::format("it made {:.0f}, of at most {} each; its peers average {}", calls->count,
                     format_ms(calls->longest_ms), average_text(calls->usual)));
-    return;
+    return std::nullopt;
   }
-  const auto waited_ms = [&share](const Call& call) { return share.times.ms_within(call.time); };
-  const auto longest = std::ranges::max_element(found.scene->calls, {}, waited_ms);
-  if (longest == found.scene->calls.end() || waited_ms(*longest) == 0) return;
+  const auto waited_ms = [&contribution](const Call& call) {
+    return contribution.times.ms_within(call.time);
+  };
+  const auto longest = std::ranges::max_element(analysis.window->calls, {}, waited_ms);
+  if (longest == analysis.window->calls.end() || waited_ms(*longest) == 0) return std::nullopt;
   const Call& call = *longest;
   const std::string called = fmt::format("{} #{} of group {}", short_text(call.kind), call.sequence,
                                          short_text(call.group));
-  wait.collective = CollectiveName{std::string(call.group), call.sequence, std::string(call.kind)};
-  wait.summary = "waiting in " + called + (wait.where ? ", in " + place_text(*wait.where) : "");
-  wait.evidence = {fmt::format("the call took {}, for {}", format_ms(ms_of(call.time)),
-                               format_bytes(std::llround(call.bytes)))};
-  if (const double usual = usual_bytes(found, call); usual > 0 && call.bytes > 2 * usual) {
-    wait.evidence.back() += "; its peers' have at most " + format_bytes(std::llround(usual));
+  finding.collective =
+      CollectiveName{std::string(call.group), call.sequence, std::string(call.kind)};
+  finding.summary =
+      "waiting in " + called + (finding.where ? ", in " + place_text(*finding.where) : "");
+  finding.evidence = {fmt::format("the call took {}, for {}", format_ms(call.time.ms()),
+                                  format_bytes(std::llround(call.bytes)))};
+  if (const double usual = usual_bytes(analysis, call); usual > 0 && call.bytes > 2 * usual) {
+    finding.evidence.back() += "; its peers' have at most " + format_bytes(std::llround(usual));
   }
-  if (!process.info().rank) return;
+  if (!process.info().rank) return std::nullopt;
 
-  Process* late = nullptr;
+  Recording* late = nullptr;
   Period before{};  // the time by which it was late
   std::uint32_t caller = 0;
   std::size_t compared = 0;
-  for (Process& other : processes_) {
+  for (Recording& other : wait.processes) {
     if (!other.info().rank || other.info().rank->rank == process.info().rank->rank) continue;
-    const Times around =
-        shifted({{{widened(call.time, kClockDoubtNs)}}}, shift_between(process, other));
-    const auto scene = read_scene(other, around, false);
-    for (const Call& its : scene->calls) {
+    const IntervalSet around(call.time.widened(kClockDoubtNs).shifted(wait.shift_to(other)));
+    const auto window = read_window(other, around, false);
+    for (const Call& its : window->calls) {
       if (!is_other_end(call, its, process.info().rank->rank, other.info().rank->rank)) continue;
       ++compared;
       const std::int64_t late_ns =
@@ -76,37 +85,37 @@ void Inquest::into_ranks(Process& process, const Examination& found, const Share
       if (late_ns <= before.end_ns - before.begin_ns) continue;
       late = &other;
       before = {its.time.begin_ns - late_ns, its.time.begin_ns};
-      caller = scene->thread(its.tid).samples.items.empty() && scene->has_samples ? other.info().pid
-                                                                                  : its.tid;
+      caller = window->thread(its.tid).samples.empty() && window->has_samples ? other.info().pid
+                                                                              : its.tid;
     }
   }
-  if (late == nullptr || ms_of(before) < 0.4 * std::min(share.ms, waited_ms(call))) {
-    wait.evidence.push_back(compared == 0
-                                ? "give the dumps of all ranks to see which one was late; "
-                                  "all_ranks=True has them all dump"
-                                : "it took as long on the " + counted(compared, "other rank") +
-                                      " here, so none of them was late");
-    return;
+  if (late == nullptr || before.ms() < 0.4 * std::min(contribution.ms, waited_ms(call))) {
+    finding.evidence.push_back(compared == 0
+                                   ? "give the dumps of all ranks to see which one was late; "
+                                     "all_ranks=True has them all dump"
+                                   : "it took as long on the " + counted(compared, "other rank") +
+                                         " here, so none of them was late");
+    return std::nullopt;
   }
 
-  const Times times{{{before}}};
-  const std::optional<Finding> behind =
-      is_new(*late)
-          ? top_finding(*late,
-                        examine_thread(read_scene(*late, times, has_detail_for(*late, before)),
-                                       caller, times))
-          : std::nullopt;
-  wait.rank = late->info().rank->rank;
-  wait.ranks = {*wait.rank};
-  if (behind) {
-    point_at(*behind, name_of(*late), wait);
-  } else {
-    wait.summary = "waiting for " + name_of(*late);
-    wait.evidence.clear();
+  finding.rank = late->info().rank->rank;
+  finding.ranks = {*finding.rank};
+  const std::string who = process_name(*late);
+  const std::string lateness =
+      fmt::format("{} entered {} late by {}", who, called, format_ms(before.ms()));
+  if (wait.can_lead_to(*late)) {
+    const IntervalSet times(before);
+    Link link{late,
+              analyse_thread(read_window(*late, times, late->coverage().has_detail_for(before)),
+                             caller, times),
+              who, [lateness](const Finding& /*behind*/, Finding& its) {
+                its.evidence.insert(its.evidence.begin(), lateness);
+              }};
+    if (link.contribution() != nullptr) return link;
   }
-  wait.evidence.insert(
-      wait.evidence.begin(),
-      fmt::format("{} entered {} late by {}", name_of(*late), called, format_ms(ms_of(before))));
+  finding.summary = "waiting for " + who;
+  finding.evidence = {lateness};
+  return std::nullopt;
 }
 
-}  // namespace contprof::causes
+}  // namespace contprof::explain

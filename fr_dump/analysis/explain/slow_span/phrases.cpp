@@ -6,23 +6,20 @@
 
 #include "base/text.h"
 #include "dump/rank_status/stack_tracker.h"
-#include "fr_dump/analysis/explain/slow_span/evidence.h"
 #include "fr_dump/analysis/explain/slow_span/measures.h"
-#include "fr_dump/analysis/explain/slow_span/op_evidence.h"
-#include "fr_dump/model/kernel_names.h"
 
-namespace contprof::causes {
+namespace contprof::explain {
 namespace {
 
 constexpr std::size_t kMostCallers = 8;
 
-std::string_view wait_phrase(const Examination& found, const Share& share) {
-  const Stack* at = share.blame.at;
+std::string_view wait_phrase(const SpanAnalysis& analysis, const Contribution& contribution) {
+  const Stack* at = contribution.blame.at;
   switch (at != nullptr ? at->awaits : Awaits::kUnknown) {
     case Awaits::kLock:
       return "waiting for a lock";
     case Awaits::kResult:
-      return share.blame.is_await ? "awaiting a result" : "waiting for another thread";
+      return contribution.blame.is_await ? "awaiting a result" : "waiting for another thread";
     case Awaits::kProcess:
       return "waiting for another process";
     case Awaits::kNetwork:
@@ -32,15 +29,23 @@ std::string_view wait_phrase(const Examination& found, const Share& share) {
     default:
       break;
   }
-  if (share.blame.is_await) return "awaiting";
-  const std::string_view call = system_call_of(found, share);
+  if (contribution.blame.is_await) return "awaiting";
+  const std::string_view call = system_call_of(analysis, contribution);
   if (call.ends_with("sleep")) return "sleeping";
   return call == "futex" ? "waiting for a lock" : "blocked";
 }
 
-std::string phrase_of(const Examination& found, const Share& share, const std::string& op) {
-  const Blame& blame = share.blame;
-  const std::string other = blame.tid != 0 ? found.scene->thread_name(blame.tid) : "";
+std::string op_phrase(const SpanAnalysis& analysis, const Contribution& contribution,
+                      std::string_view op) {
+  constexpr std::array kPhrases{"{}", "more ops, such as {},", "bigger inputs to {}", "slower {}"};
+  return fmt::format(fmt::runtime(kPhrases[index_of(change_of(analysis, contribution, op))]),
+                     short_text(op));
+}
+
+std::string phrase_of(const SpanAnalysis& analysis, const Contribution& contribution,
+                      const std::string& op) {
+  const Blame& blame = contribution.blame;
+  const std::string other = blame.tid != 0 ? analysis.window->thread_name(blame.tid) : "";
   const std::string_view label = blame.label != nullptr ? blame.label->name : "";
   switch (blame.cause) {
     case Cause::kGc:
@@ -49,11 +54,11 @@ std::string phrase_of(const Examination& found, const Share& share, const std::s
     case Cause::kGil:
       return "waiting for the GIL" + (other.empty() ? "" : ", held by thread " + other);
     case Cause::kBlocked:
-      return std::string(wait_phrase(found, share));
+      return std::string(wait_phrase(analysis, contribution));
     case Cause::kPython:
       return blame.at != nullptr && blame.at->imports ? "importing a module" : "running Python";
     case Cause::kOp:
-      return op.empty() ? "torch ops or other native code" : op_phrase(found, share, op);
+      return op.empty() ? "torch ops or other native code" : op_phrase(analysis, contribution, op);
     case Cause::kCompile:
       return label == "recompile" ? "torch.compile recompiling" : "torch.compile compiling";
     case Cause::kCpuStarved:
@@ -65,7 +70,8 @@ std::string phrase_of(const Examination& found, const Share& share, const std::s
     case Cause::kQueue:
       return blame.at != nullptr ? "waiting for its turn" : "queued before it was served";
     case Cause::kGpu:
-      return "the GPU was busy with " + short_text(op) + (share.path.empty() ? "" : "; waited for");
+      return "the GPU was busy with " + short_text(op) +
+             (contribution.path.empty() ? "" : "; waited for");
     case Cause::kGpuSync:
       return fmt::format("{} {}",
                          label.ends_with("Synchronize") ? "synchronising with the GPU by"
@@ -73,6 +79,7 @@ std::string phrase_of(const Examination& found, const Share& share, const std::s
                          short_text(label));
     case Cause::kCollective:
       return "waiting in a collective";
+    case Cause::kGpuError:
     case Cause::kUnknown:
       break;
   }
@@ -90,17 +97,17 @@ CodeLine line_of(const Frame& frame) {
   return {std::string(frame.function), std::string(frame.file), frame.line};
 }
 
-Finding finding_of(const Examination& found, const Share& share) {
-  const Blame& blame = share.blame;
+Finding finding_of(const SpanAnalysis& analysis, const Contribution& contribution) {
+  const Blame& blame = contribution.blame;
   Finding finding;
-  finding.cause = kCauseNames[index_of(blame.cause)];
-  finding.verdict = "slow";
-  finding.ms = share.ms;
-  if (const auto& place = found.scene->info.rank; place && blame.cause != Cause::kCollective) {
+  finding.cause = blame.cause;
+
+  finding.ms = contribution.ms;
+  if (const auto& place = analysis.window->info.rank; place && blame.cause != Cause::kCollective) {
     finding.rank = place->rank;
     finding.ranks = {place->rank};
   }
-  std::vector<Frame> path = share.path;
+  std::vector<Frame> path = contribution.path;
   const bool names_compiled = blame.cause == Cause::kCompile && blame.label != nullptr &&
                               !blame.label->code.function.empty() &&
                               (path.empty() || distance_from_user(blame.label->code.file) <=
@@ -115,14 +122,14 @@ Finding finding_of(const Examination& found, const Share& share) {
     finding.op = KernelNames().readable(blame.label->name);
   }
 
-  finding.summary = phrase_of(found, share, finding.op);
+  finding.summary = phrase_of(analysis, contribution, finding.op);
   if (finding.where) {
     finding.summary += (names_compiled ? " " : " in ") + place_text(*finding.where);
   } else if (finding.summary.ends_with(',')) {
     finding.summary.pop_back();
   }
-  finding.evidence = evidence_for(found, share);
+  finding.evidence = evidence_for(analysis, contribution);
   return finding;
 }
 
-}  // namespace contprof::causes
+}  // namespace contprof::explain

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "base/text.h"
 #include "dump/rank_status/stack_tracker.h"
 
-namespace contprof::causes {
+namespace contprof::explain {
 namespace {
 
 constexpr std::size_t kMostStacks = 20'000;
@@ -122,24 +121,15 @@ void note_libraries(std::span<const Frame> frames, Stack& stack) {
 
 }  // namespace
 
-std::string_view Stacks::keep(std::string_view text) { return texts_.keep(cut_utf8(text, 1024)); }
+const Stack* StackClassifier::keep(std::span<const Frame> given) {
+  if (given.empty()) return nullptr;
+  const StackTable::Id id = table_.stack_id(given);
+  if (const auto known = by_id_.find(id); known != by_id_.end()) return &known->second;
+  if (by_id_.size() >= kMostStacks) return nullptr;
 
-Frame Stacks::kept(const Frame& frame) {
-  return {keep(frame.function), keep(frame.file), frame.line};
-}
-
-const Stack* Stacks::keep(std::span<const Frame> frames) {
-  if (frames.empty()) return nullptr;
-  std::size_t hash = 0;
-  for (const Frame& frame : frames) {
-    hash = (hash ^ StringHash()(frame.function) ^ frame.line) * 1099511628211 +
-           StringHash()(frame.file);
-  }
-  if (const auto known = by_hash_.find(hash); known != by_hash_.end()) return &known->second;
-  if (by_hash_.size() >= kMostStacks) return nullptr;
-
-  Stack& stack = by_hash_[hash];
-  stack.innermost = kept(frames.back());
+  const std::vector<Frame> frames = table_.frames(id);
+  Stack& stack = by_id_[id];
+  stack.innermost = frames.back();
   stack.awaits = awaited_in(frames);
   note_libraries(frames, stack);
   int nearest = remoteness(frames, 0);
@@ -156,9 +146,9 @@ const Stack* Stacks::keep(std::span<const Frame> frames) {
           is_same_function(stack.own.back(), frames[i]) || is_anonymous(stack.own.back());
       if (replaces || stack.own.size() == kMostOwnFrames) stack.own.pop_back();
     }
-    stack.own.push_back(kept(frames[i]));
+    stack.own.push_back(frames[i]);
   }
   return &stack;
 }
 
-}  // namespace contprof::causes
+}  // namespace contprof::explain

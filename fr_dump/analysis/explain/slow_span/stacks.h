@@ -1,14 +1,15 @@
-// What a Python stack tells: whose code it is, and what kind of thing the thread is doing.
+// A Stack is what a Python stack tells: whose code it is, and what kind of thing the thread is
+// doing.
 #pragma once
 
 #include <span>
 #include <unordered_map>
 #include <vector>
 
-#include "fr_dump/analysis/summary/kept_frames.h"
+#include "fr_dump/model/stack_table.h"
 #include "recorder/event.h"
 
-namespace contprof::causes {
+namespace contprof::explain {
 
 // What the library frames below the user's own are for. It matters when the thread waits.
 enum class Awaits : std::uint8_t {
@@ -43,21 +44,15 @@ struct Stack {
   const Frame& line() const { return own.empty() ? innermost : own.back(); }
 };
 
-inline bool is_same_function(const Frame& a, const Frame& b) {
-  return a.function == b.function && a.file == b.file;
-}
-
-class Stacks {
+class StackClassifier {
  public:
   // Null for an empty one, or once there are too many.
   const Stack* keep(std::span<const Frame> frames);
-  std::string_view keep(std::string_view text);
+  std::string_view keep(std::string_view text) { return table_.keep(text); }
 
  private:
-  Frame kept(const Frame& frame);
-
-  KeptFrames texts_;
-  std::unordered_map<std::size_t, Stack> by_hash_;
+  StackTable table_{/*longest_text=*/1024};
+  std::unordered_map<StackTable::Id, Stack> by_id_;
 };
 
-}  // namespace contprof::causes
+}  // namespace contprof::explain

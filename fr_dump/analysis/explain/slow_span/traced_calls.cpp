@@ -1,15 +1,16 @@
-#include "fr_dump/analysis/explain/slow_span/traced_calls.h"
-
 #include <algorithm>
 #include <charconv>
 
-namespace contprof::causes {
+#include "fr_dump/analysis/explain/slow_span/window_data.h"
+#include "fr_dump/model/slice_stream.h"
+
+namespace contprof::explain {
 namespace {
 
 constexpr std::size_t kDeepestCall = 256;
 
 // torch.profiler leaves out the folder that a file was imported from.
-std::string_view with_folder(Stacks& stacks, std::string_view file) {
+std::string_view with_folder(StackClassifier& stacks, std::string_view file) {
   constexpr std::array kStandard{
       "threading.py",  "queue.py",      "socket.py", "selectors.py", "ssl.py",
       "subprocess.py", "contextlib.py", "asyncio/",  "concurrent/",  "multiprocessing/",
@@ -24,7 +25,7 @@ std::string_view with_folder(Stacks& stacks, std::string_view file) {
 }
 
 // From "model.py(12): forward". Built-in functions and modules have other names.
-std::optional<Frame> frame_named(Stacks& stacks, std::string_view name) {
+std::optional<Frame> frame_named(StackClassifier& stacks, std::string_view name) {
   const std::size_t close = name.rfind("): ");
   const std::size_t open = name.rfind('(', close);
   if (close == std::string_view::npos || open == std::string_view::npos) return std::nullopt;
@@ -43,39 +44,31 @@ bool is_waiting_call(std::string_view name) {
 
 }  // namespace
 
-void add_samples_from_calls(Stacks& stacks, std::uint32_t tid, Thread& thread) {
-  std::ranges::stable_sort(thread.python_calls, {}, [](const Named& call) {
-    return std::pair(call.time.begin_ns, -call.time.end_ns);
-  });
-  struct Level {
-    std::int64_t end_ns;
-    std::size_t depth;
-    Sample state;
+void add_samples_from_calls(StackClassifier& stacks, std::uint32_t tid, Thread& thread) {
+  struct PythonCall : Slice {
+    const Label* label = nullptr;
+    std::size_t depth = 0;  // in frames, which a built-in does not add to
+    Sample state{};
   };
-  std::vector<Level> levels;
+  if (thread.python_calls.empty()) return;
+  SliceStream<PythonCall> calls;
+  std::int64_t order = 0;
+  for (const Named& call : thread.python_calls) calls.add({{call.time, ++order, tid}, call.label});
   std::vector<Frame> frames;
-  std::int64_t done_ns = 0;
-  const auto advance = [&](std::int64_t until_ns) {
-    for (; !levels.empty(); levels.pop_back()) {
-      Sample sample = levels.back().state;
-      sample.time = {done_ns, std::min(until_ns, levels.back().end_ns)};
-      if (sample.time.end_ns > done_ns) thread.samples.items.push_back(sample);
-      done_ns = std::max(done_ns, sample.time.end_ns);
-      if (levels.back().end_ns > until_ns) break;
-    }
-    frames.resize(levels.empty() ? 0 : levels.back().depth);
-    done_ns = until_ns;
-  };
-  for (const Named& call : thread.python_calls) {
-    advance(call.time.begin_ns);
-    if (levels.size() == kDeepestCall) continue;
-    if (const std::optional<Frame> frame = frame_named(stacks, call.label->name))
-      frames.push_back(*frame);
+  const auto begin = [&](PythonCall& call) {
+    call.nests = calls.open().size() < kDeepestCall;
+    if (!call.nests) return;
+    frames.resize(calls.innermost() != nullptr ? calls.innermost()->depth : 0);
+    if (const auto frame = frame_named(stacks, call.label->name)) frames.push_back(*frame);
     const Flags flags = is_waiting_call(call.label->name) ? 0 : kOnCpu;
-    levels.push_back({call.time.end_ns, frames.size(), {{}, stacks.keep(frames), {}, tid, flags}});
-  }
-  advance(INT64_MAX);
+    call.depth = frames.size();
+    call.state = {{}, stacks.keep(frames), {}, tid, flags};
+  };
+  calls.drain(begin, [&](Period time) {
+    if (const PythonCall* call = calls.innermost())
+      thread.samples.items.emplace_back(call->state).time = time;
+  });
   thread.python_calls = {};
 }
 
-}  // namespace contprof::causes
+}  // namespace contprof::explain

@@ -1,12 +1,11 @@
-#include "fr_dump/analysis/explain/slow_span/wakers.h"
-
 #include <algorithm>
 #include <cmath>
 #include <set>
 
 #include "fr_dump/analysis/explain/slow_span/measures.h"
+#include "fr_dump/analysis/explain/slow_span/waits.h"
 
-namespace contprof::causes {
+namespace contprof::explain {
 namespace {
 
 constexpr std::int64_t kTickNs = 12 * kMsNs;  // between samples, with some slack
@@ -32,9 +31,9 @@ bool moved_on(const Thread& thread, Period wait) {
   const Period after{wait.end_ns + kTickNs, wait.end_ns + 5 * kTickNs};
   double same_ms = 0;
   thread.samples.each(after, [&](Period part, const Sample& sample) {
-    if (is_at_work(sample) && before.contains(sample.stack)) same_ms += ms_of(part);
+    if (is_at_work(sample) && before.contains(sample.stack)) same_ms += part.ms();
   });
-  return same_ms < ms_of(after) / 4;
+  return same_ms < after.ms() / 4;
 }
 
 std::string_view job_of(const Stack& stack) {
@@ -46,38 +45,38 @@ bool is_same_line(const Frame& a, const Frame& b) {
 }
 
 // Nothing queues in a pool that has a free thread. Its threads' names differ only in a number.
-bool has_idle_sibling(const Scene& scene, std::uint32_t worker, Period wait) {
-  const auto pool_of = [&scene](std::uint32_t tid) {
-    const std::string name = scene.thread_name(tid);
-    return name.substr(0, name.find_last_not_of("0123456789\"") + 1);
+bool has_idle_sibling(const WindowData& window, std::uint32_t worker, Period wait) {
+  const auto pool_of = [&window](std::uint32_t tid) {
+    const std::string name = contprof::thread_name(window.info, tid);
+    return name.substr(0, name.find_last_not_of("0123456789") + 1);
   };
-  return std::ranges::any_of(scene.threads, [&](const auto& other) {
+  return std::ranges::any_of(window.threads, [&](const auto& other) {
     double idle_ms = 0;
     other.second.samples.each(wait, [&idle_ms](Period part, const Sample& sample) {
-      if (waits_for_work(sample) && sample.stack->in_pool) idle_ms += ms_of(part);
+      if (waits_for_work(sample) && sample.stack->in_pool) idle_ms += part.ms();
     });
-    return idle_ms > ms_of(wait) / 3 && other.first != worker &&
+    return idle_ms > wait.ms() / 3 && other.first != worker &&
            pool_of(other.first) == pool_of(worker);
   });
 }
 
-// What workers do while the peers last.
+// What workers do while the healthy ranges last.
 struct UsualWork {
   double ms = 0;
   double same_job_ms = 0;
   double same_line_ms = 0;
 };
 
-UsualWork usual_work(const Examination& found, std::uint32_t worker, const Stack& compared) {
+UsualWork usual_work(const SpanAnalysis& analysis, std::uint32_t worker, const Stack& compared) {
   UsualWork usual;
-  for (const auto& [tid, thread] : found.scene->threads) {
+  for (const auto& [tid, thread] : analysis.window->threads) {
     const bool is_worker = tid == worker;
-    for (const Range& peer : found.subject.peers) {
-      thread.samples.each(peer.time, [&](Period part, const Sample& sample) {
+    for (const Range& healthy : analysis.subject.baseline) {
+      thread.samples.each(healthy.time, [&](Period part, const Sample& sample) {
         if (!is_at_work(sample) || !(is_worker || sample.stack->in_pool)) return;
-        usual.ms += ms_of(part);
-        usual.same_job_ms += job_of(*sample.stack) == job_of(compared) ? ms_of(part) : 0;
-        usual.same_line_ms += is_same_line(sample.stack->line(), compared.line()) ? ms_of(part) : 0;
+        usual.ms += part.ms();
+        usual.same_job_ms += job_of(*sample.stack) == job_of(compared) ? part.ms() : 0;
+        usual.same_line_ms += is_same_line(sample.stack->line(), compared.line()) ? part.ms() : 0;
       });
     }
   }
@@ -85,52 +84,51 @@ UsualWork usual_work(const Examination& found, std::uint32_t worker, const Stack
 }
 
 // The worker was at its usual line for longer: in one long job, or in many?
-Served judge_usual_work(const Examination& found, const Thread& worker, Period wait) {
+Served judge_usual_work(const SpanAnalysis& analysis, const Thread& worker, Period wait) {
   const auto ops_in = [&worker](Period time) {
     double count = 0;
     worker.ops.each(time, [&count](Period, const Named&) { ++count; });
     return count;
   };
-  const double usual_ops = found.of_peers([&](const Range& peer) { return ops_in(peer.time); });
-  if (worker.ops.ms_within(wait) > ms_of(wait) / 2 && ops_in(wait) <= 2 * usual_ops + 2)
+  const double usual_ops =
+      analysis.of_baseline([&](const Range& healthy) { return ops_in(healthy.time); });
+  if (worker.ops.ms_within(wait) > wait.ms() / 2 && ops_in(wait) <= 2 * usual_ops + 2)
     return Served::kOwnJob;
   std::ptrdiff_t waiters = 0;
-  for (const auto& [tid, other] : found.scene->threads) {
+  for (const auto& [tid, other] : analysis.window->threads) {
     waiters += std::ranges::count_if(other.spans, [&](const Named& span) {
-      return span.label->name == found.subject.name &&
-             ms_of(common(span.time, wait)) > ms_of(wait) / 2;
+      return span.label->name == analysis.subject.name &&
+             span.time.within(wait).ms() > wait.ms() / 2;
     });
   }
   if (waiters > 2) return Served::kOthers;
   double blocked_ms = 0;
   worker.samples.each(wait, [&blocked_ms](Period part, const Sample& sample) {
-    blocked_ms += sample.is_blocked() ? ms_of(part) : 0;
+    blocked_ms += sample.is_blocked() ? part.ms() : 0;
   });
-  return blocked_ms > ms_of(wait) / 2 ? Served::kProbablyOthers : Served::kProbablyOwnJob;
+  return blocked_ms > wait.ms() / 2 ? Served::kProbablyOthers : Served::kProbablyOwnJob;
 }
 
 }  // namespace
 
-Times long_waits(const Share& share) {
-  Times waits = share.times;
-  waits.join(kTickNs);
+IntervalSet long_waits(const Contribution& contribution) {
+  IntervalSet waits = contribution.times;
+  waits.normalize(kTickNs);
   double longest_ms = 0;
-  for (const Stretch& wait : waits.items) longest_ms = std::max(longest_ms, ms_of(wait.time));
-  std::erase_if(waits.items,
-                [longest_ms](const Stretch& wait) { return ms_of(wait.time) < longest_ms / 4; });
+  for (const Period wait : waits.items) longest_ms = std::max(longest_ms, wait.ms());
+  std::erase_if(waits.items, [longest_ms](Period wait) { return wait.ms() < longest_ms / 4; });
   return waits;
 }
 
-std::optional<Waker> find_waker(const Scene& scene, const Times& waits, std::uint32_t waiter,
-                                bool for_result, const Stack* awaited) {
-  if (waits.items.empty()) return std::nullopt;
-  const Period wait =
-      std::ranges::max(waits.items, {}, [](const Stretch& one) { return ms_of(one.time); }).time;
-  const Sample* own = scene.thread(waiter).samples.at(wait.end_ns - 2 * kTickNs);
+std::optional<Waker> find_waker(const WindowData& window, const IntervalSet& waits,
+                                std::uint32_t waiter, bool for_result, const Stack* awaited) {
+  if (waits.empty()) return std::nullopt;
+  const Period wait = std::ranges::max(waits.items, {}, &Period::ns);
+  const Sample* own = window.thread(waiter).samples.at(wait.end_ns - 2 * kTickNs);
   // A wait that is still going on has ended nothing.
-  const bool has_ended = scene.sampled.whole().end_ns >= wait.end_ns + 3 * kTickNs;
+  const bool has_ended = window.sampled.hull().end_ns >= wait.end_ns + 3 * kTickNs;
   std::optional<Waker> best;
-  for (const auto& [tid, thread] : scene.threads) {
+  for (const auto& [tid, thread] : window.threads) {
     if (tid == waiter) continue;
     double working = 0;
     double on_cpu = 0;
@@ -139,9 +137,9 @@ std::optional<Waker> find_waker(const Scene& scene, const Times& waits, std::uin
       // Those that wait at the same place are victims too.
       if (!is_at_work(sample) || (own != nullptr && sample.stack == own->stack)) return;
       if (awaited != nullptr && awaited->uses_anyio && !sample.stack->uses_anyio) return;
-      working += ms_of(part) / ms_of(wait);
-      on_network += sample.stack->awaits == Awaits::kNetwork ? ms_of(part) / ms_of(wait) : 0;
-      on_cpu += sample.is_blocked() ? 0 : ms_of(part) / ms_of(wait);
+      working += part.ms() / wait.ms();
+      on_network += sample.stack->awaits == Awaits::kNetwork ? part.ms() / wait.ms() : 0;
+      on_cpu += sample.is_blocked() ? 0 : part.ms() / wait.ms();
     });
     if (working < 0.6) continue;
     const bool takes_jobs = std::ranges::any_of(thread.samples.items, [](const Sample& sample) {
@@ -150,7 +148,7 @@ std::optional<Waker> find_waker(const Scene& scene, const Times& waits, std::uin
     const bool ends =
         has_ended ? moved_on(thread, wait)
                   : thread.samples.at(wait.end_ns - 4 * kTickNs) != nullptr &&
-                        thread.samples.items.back().time.end_ns < scene.sampled.whole().end_ns;
+                        thread.samples.items.back().time.end_ns < window.sampled.hull().end_ns;
     if (!ends && !(takes_jobs && (for_result || !has_ended))) continue;
     const Waker waker{tid, takes_jobs,
                       working + on_cpu / 4 - on_network / 2 + (ends ? 1 : 0) +
@@ -160,20 +158,20 @@ std::optional<Waker> find_waker(const Scene& scene, const Times& waits, std::uin
   return best;
 }
 
-Served served_by(const Examination& found, std::uint32_t worker, const Times& waits) {
-  const Scene& scene = *found.scene;
-  const Thread& thread = scene.thread(worker);
-  const Period wait = waits.whole();
+Served served_by(const SpanAnalysis& analysis, std::uint32_t worker, const IntervalSet& waits) {
+  const WindowData& window = *analysis.window;
+  const Thread& thread = window.thread(worker);
+  const Period wait = waits.hull();
   std::map<const Stack*, double> stack_ms;
   thread.samples.each(wait, [&stack_ms](Period part, const Sample& sample) {
-    if (is_at_work(sample)) stack_ms[sample.stack] += ms_of(part);
+    if (is_at_work(sample)) stack_ms[sample.stack] += part.ms();
   });
-  if (stack_ms.empty() || has_idle_sibling(scene, worker, wait)) return Served::kOwnJob;
+  if (stack_ms.empty() || has_idle_sibling(window, worker, wait)) return Served::kOwnJob;
   const Stack& busiest = *longest_of(stack_ms);
   if (busiest.uses_anyio) return Served::kOwnJob;  // it starts a thread rather than let a job wait
 
   const auto job_span = std::ranges::find_if(thread.spans, [wait](const Named& span) {
-    return ms_of(common(span.time, wait)) > ms_of(wait) / 2 && ms_of(span.time) < 3 * ms_of(wait);
+    return span.time.within(wait).ms() > wait.ms() / 2 && span.time.ms() < 3 * wait.ms();
   });
   const auto is_inside = [wait](const Named& span) {
     return span.time.begin_ns >= wait.begin_ns && span.time.end_ns <= wait.end_ns;
@@ -182,21 +180,21 @@ Served served_by(const Examination& found, std::uint32_t worker, const Times& wa
     // The last job to end is the one that was waited for.
     const auto follows = [&](const Named& span) {
       return span.time.begin_ns >= job_span->time.end_ns &&
-             span.time.end_ns <= found.subject.slow.time.end_ns;
+             span.time.end_ns <= analysis.subject.slow.time.end_ns;
     };
-    const bool is_anothers = job_span->time.begin_ns < found.subject.slow.time.begin_ns ||
+    const bool is_anothers = job_span->time.begin_ns < analysis.subject.slow.time.begin_ns ||
                              std::ranges::any_of(thread.spans, follows);
     return is_anothers ? Served::kOthers : Served::kOwnJob;
   }
   if (std::ranges::count_if(thread.spans, is_inside) >= 3) return Served::kOthers;
 
-  const UsualWork usual = usual_work(found, worker, busiest);
-  // The peers next to the trouble may have seen a little of it.
+  const UsualWork usual = usual_work(analysis, worker, busiest);
+  // The healthy ranges next to the trouble may have seen a little of it.
   if (usual.same_job_ms < usual.ms / 4) return Served::kOthers;
   if (usual.same_line_ms <= usual.ms / 10) {
-    const Period slow = found.subject.slow.time;
-    const std::int64_t look_ns = std::llround(found.look_ms() * 1e6);
-    const Sample* earlier = thread.samples.at(slow.begin_ns - std::max(2 * kTickNs, look_ns));
+    const Period slow = analysis.subject.slow.time;
+    const std::int64_t period_ns = std::llround(analysis.sample_period_ms() * 1e6);
+    const Sample* earlier = thread.samples.at(slow.begin_ns - std::max(2 * kTickNs, period_ns));
     const bool was_at_it = earlier != nullptr && is_at_work(*earlier) &&
                            is_same_line(earlier->stack->line(), busiest.line());
     return was_at_it ? Served::kOthers : Served::kOwnJob;
@@ -204,8 +202,9 @@ Served served_by(const Examination& found, std::uint32_t worker, const Times& wa
   const auto is_backlog = [wait](const auto& counter) {
     return counter.first.find("queue") != std::string::npos && highest(counter.second, wait) >= 2;
   };
-  return std::ranges::any_of(scene.counters, is_backlog) ? Served::kOthers
-                                                         : judge_usual_work(found, thread, wait);
+  return std::ranges::any_of(window.counters, is_backlog)
+             ? Served::kOthers
+             : judge_usual_work(analysis, thread, wait);
 }
 
-}  // namespace contprof::causes
+}  // namespace contprof::explain

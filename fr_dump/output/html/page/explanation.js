@@ -12,7 +12,7 @@ function hasIncident(report) {
 function explanationView(report) {
   const { explanation, trigger } = report;
   const process = report.processes.rows[0];
-  const findings = explanation.findings.rows;
+  const { findings } = explanation;
   const lost = sum(report.ranks.rows.map((row) => row.lost));
   const facts = [
     [process.program, process.host && `on ${process.host}`].filter(Boolean).join(" "),
@@ -24,11 +24,11 @@ function explanationView(report) {
     el("p.facts", facts.filter(Boolean).join(" · ")),
     el(explanation.verdict === "slow" ? "h1" : "h1.sentence", explanation.summary || "Nothing stands out."),
     hasTrigger(report) && note(`Trigger: ${trigger.kind}`, trigger.reason && ` (${trigger.reason})`),
-    explanation.verdict === "slow" && excessBar(explanation.comparison, findings),
+    explanation.verdict === "slow" && excessBar(explanation, findings),
     el("ol.findings", findings.map((finding, index) => findingCard(finding, index, explanation))),
-    explanation.findings.of > findings.length &&
-      note(prose(`${count(explanation.findings.of - findings.length)} more findings are in \`fr-dump --explain --json\`.`)),
-    explanation.notes.rows.map((line) => el("p.note.sentence", line.text)),
+    report.finding_count > findings.length &&
+      note(prose(`${count(report.finding_count - findings.length)} more findings are in \`fr-dump --explain --json\`.`)),
+    explanation.notes.map((line) => el("p.note.sentence", line)),
     process.left_out.rows.map((row) => note(`Left out of the recording: ${row.text}`)),
     process.warnings.rows.map((warning) => el("p.warning", `Warning: ${warning.text}`)),
     lost > 0 && note(`The recorder counted ${counted(lost, "lost event")}. `,
@@ -40,13 +40,13 @@ function findingColour(finding, index) {
   return finding.cause === "unknown" ? "unrecorded" : ["alarm", "data", "communication", "extra1", "extra2"][index % 5];
 }
 
-function excessBar(comparison, findings) {
+function excessBar(explanation, findings) {
   const parts = findings.map((finding, index) =>
     ({ label: finding.cause, ms: finding.ms, colour: findingColour(finding, index) }));
-  const usual = { label: "usual", ms: comparison.usual_ms, colour: "idle" };
+  const usual = { label: "usual", ms: explanation.usual_ms ?? 0, colour: "idle" };
   const all = [usual, ...parts].filter((part) => part.ms > 0);
   return [
-    stackedBar(all, Math.max(comparison.ms, sum(all.map((part) => part.ms)))),
+    stackedBar(all, Math.max(explanation.subject.ms, sum(all.map((part) => part.ms)))),
     el("p.legend", all.map((part) => el("span", swatch(part.colour), `${part.label} ${duration(part.ms)}`))),
   ];
 }
@@ -57,18 +57,19 @@ function codeLine(at) {
 }
 
 function findingCard(finding, index, explanation) {
+  const where = finding.where ?? {};
   const places = [
-    finding.where && el("div", "in ", codeLine(finding.where)),
-    finding.callers.rows.map((caller) => el("div", "from ", codeLine(caller))),
-    finding.via && el("div", "while it waited in ", codeLine(finding.via)),
-    finding.op && el("div", "op ", el("code", finding.op)),
+    where.function !== undefined && el("div", "in ", codeLine(where)),
+    (where.callers ?? []).map((caller) => el("div", "from ", codeLine(caller))),
+    where.via && el("div", "while it waited in ", codeLine(where.via)),
+    where.op && el("div", "op ", el("code", where.op)),
   ];
   return el("li", { style: { borderLeftColor: `var(--${findingColour(finding, index)})` } },
     el("div.amount", duration(finding.ms)),
     el("div.body",
       el("p", el("span.tag", finding.cause),
-        finding.rank !== undefined && el("span.tag", `rank ${finding.rank}`),
+        finding.rank !== null && el("span.tag", `rank ${finding.rank}`),
         finding.summary !== explanation.summary && finding.summary),
       el("div.places", places),
-      el("ul", finding.evidence.rows.map((line) => el("li", line.text)))));
+      el("ul", finding.evidence.split("\n").filter(Boolean).map((line) => el("li", line)))));
 }

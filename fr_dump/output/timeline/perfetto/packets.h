@@ -1,3 +1,5 @@
+// Packets writes a trace's packets, compressed in batches. Text is interned, and each event's time
+// is its distance from the one before.
 #pragma once
 
 #include <array>
@@ -6,15 +8,14 @@
 #include <string_view>
 
 #include "dump/output.h"
-#include "fr_dump/model/spill/text_cache.h"
+#include "fr_dump/model/spill/text_store.h"
+#include "fr_dump/output/common/trace_events.h"
 #include "fr_dump/output/timeline/perfetto/proto.h"
 
-namespace contprof::pftrace {
+namespace contprof::timeline::perfetto {
 
 enum class Table : std::uint8_t { kCategories, kNames, kArgNames, kArgTexts };
 
-// The packets of a trace, which are compressed in batches. Text is interned, and each event's time
-// is its distance from the one before.
 class Packets {
  public:
   // The trace's time is 0 at `base_ns` since the epoch.
@@ -39,4 +40,18 @@ class Packets {
   std::array<std::uint64_t, 4> last_ids_{};
 };
 
-}  // namespace contprof::pftrace
+// Writes arguments as an event's debug annotations, with their names and texts interned.
+class Annotations {
+ public:
+  explicit Annotations(Packets& packets) : packets_(packets) {}
+
+  void append(std::string& track_event, const TraceArgs& args);
+
+ private:
+  std::string encode_recorded(const TraceArgs& args);
+
+  Packets& packets_;
+  TextCache<std::string> encoded_;
+};
+
+}  // namespace contprof::timeline::perfetto

@@ -1,10 +1,10 @@
-// The numbers of the fields that we write of Perfetto's messages, which are in its repository
-// under protos/perfetto/trace/.
+// These are the numbers of the fields that we write of Perfetto's messages, which are in its
+// repository under protos/perfetto/trace/.
 #pragma once
 
 #include <cstdint>
 
-namespace contprof::pftrace {
+namespace contprof::timeline::perfetto {
 
 using Field = std::uint32_t;
 
@@ -49,4 +49,4 @@ inline constexpr Field kNameId = 1, kBool = 2, kUnsigned = 3, kInt = 4, kDouble 
                        kItem = 12, kTextId = 17;
 }
 
-}  // namespace contprof::pftrace
+}  // namespace contprof::timeline::perfetto

@@ -2,11 +2,11 @@
 
 #include <protozero/pbf_writer.hpp>
 
-#include "fr_dump/output/timeline/perfetto/args.h"
-#include "fr_dump/output/timeline/perfetto/timeline.h"
+#include "fr_dump/output/timeline/perfetto/event_queue.h"
+#include "fr_dump/output/timeline/perfetto/packets.h"
 #include "fr_dump/output/timeline/trace_layout.h"
 
-namespace contprof::pftrace {
+namespace contprof::timeline::perfetto {
 namespace {
 
 class Writer final : public TraceWriter {
@@ -15,7 +15,7 @@ class Writer final : public TraceWriter {
       : packets_(output, base_ns),
         tracks_(packets_),
         annotations_(packets_),
-        timeline_(packets_, tracks_) {}
+        queue_(packets_, tracks_) {}
 
   void name_process(std::uint32_t pid, std::string_view name, std::string_view label,
                     std::optional<std::uint64_t> position) override {
@@ -31,11 +31,11 @@ class Writer final : public TraceWriter {
       // Unlike a correlation id, this repeats in no process, and differs little from the last.
       protozero::pbf_writer(fields_).add_fixed64(event::kFlowId, ++arrows_);
       const SlicePlace& from = slice.arrow->from;
-      add(Timeline::Kind::kArrowStart, tracks_.of_thread(from.track), from, /*may_repeat=*/false);
+      add(EventQueue::Kind::kArrowStart, tracks_.of_thread(from.track), from, /*may_repeat=*/false);
     }
     describe(slice.category, slice.name, args);
     if (slice.arrow) protozero::pbf_writer(fields_).add_fixed64(event::kEndingFlowId, arrows_);
-    add(Timeline::Kind::kSlice, tracks_.of_thread(slice.place.track), slice.place,
+    add(EventQueue::Kind::kSlice, tracks_.of_thread(slice.place.track), slice.place,
         args.added.empty());
   }
 
@@ -44,7 +44,7 @@ class Writer final : public TraceWriter {
                           : scope == TraceScope::kProcess ? tracks_.of_process(point.track.pid)
                                                           : tracks_.global();
     describe(point.category, point.name, args);
-    add(Timeline::Kind::kSlice, track, place_of(point), /*may_repeat=*/false);
+    add(EventQueue::Kind::kSlice, track, place_of(point), /*may_repeat=*/false);
   }
 
   void counter(const TracePoint& point, const TraceArgs& args) override {
@@ -58,7 +58,7 @@ class Writer final : public TraceWriter {
       }
       std::string name(point.name);
       if (key != "value") name.append(" ").append(key);
-      add(Timeline::Kind::kCounter, tracks_.of_counter(point.track.pid, name), place_of(point),
+      add(EventQueue::Kind::kCounter, tracks_.of_counter(point.track.pid, name), place_of(point),
           /*may_repeat=*/false);
     };
     for_each_arg(args.recorded, add_series);
@@ -74,7 +74,7 @@ class Writer final : public TraceWriter {
       metadata.add_string(chrome_events::kString, description);
     }
     packets_.describe(packet::kChromeEvents, bytes);
-    timeline_.write();
+    queue_.write();
     packets_.finish();
   }
 
@@ -91,29 +91,30 @@ class Writer final : public TraceWriter {
     annotations_.append(fields_, args);
   }
 
-  void add(Timeline::Kind kind, TrackId track, const SlicePlace& place, bool may_repeat) {
-    TextStore& store = timeline_.fields();
-    timeline_.add({in_trace(place.start_ns), in_trace(place.end_ns), place.order, track,
-                   may_repeat ? store.intern(fields_) : store.add(fields_), place.track.on_device,
-                   kind});
+  void add(EventQueue::Kind kind, TrackId track, const SlicePlace& place, bool may_repeat) {
+    TextStore& store = queue_.fields();
+    queue_.add({in_trace(place.start_ns), in_trace(place.end_ns), place.order, track,
+                may_repeat ? store.intern(fields_) : store.add(fields_), place.track.on_device,
+                kind});
     fields_.clear();
   }
 
   Packets packets_;
   TrackTable tracks_;
   Annotations annotations_;
-  Timeline timeline_;
+  EventQueue queue_;
   std::string fields_;  // of the event that is being added
   std::uint64_t arrows_ = 0;
   std::int64_t points_ = 0;
 };
 
 }  // namespace
-}  // namespace contprof::pftrace
 
-void contprof::write_perfetto(std::span<Process> processes, const ExportOptions& /*options*/,
-                              Output& output) {
+void write_perfetto(std::span<Recording> processes, const ExportOptions& /*options*/,
+                    Output& output) {
   const JobClock clock(processes);
-  pftrace::Writer out(output, clock.begin_ns());
+  Writer out(output, clock.begin_ns());
   out.finish(lay_out_trace(processes, clock, out));
 }
+
+}  // namespace contprof::timeline::perfetto

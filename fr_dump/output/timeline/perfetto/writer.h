@@ -1,14 +1,14 @@
+// This writes Perfetto's own format, with the slices, tracks and times of the Chrome trace.
 #pragma once
 
 #include <span>
 
 #include "dump/output.h"
 #include "fr_dump/model/recording.h"
-#include "fr_dump/output/common/options.h"
+#include "fr_dump/output/common/exporter.h"
 
-namespace contprof {
+namespace contprof::timeline::perfetto {
 
-// Perfetto's own format, with the slices, tracks and times of the Chrome trace.
-void write_perfetto(std::span<Process> processes, const ExportOptions& options, Output& output);
+void write_perfetto(std::span<Recording> processes, const ExportOptions& options, Output& output);
 
-}  // namespace contprof
+}  // namespace contprof::timeline::perfetto

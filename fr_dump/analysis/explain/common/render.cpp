@@ -1,0 +1,168 @@
+#include "fr_dump/analysis/explain/common/render.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "fr_dump/analysis/explain/common/explanation.h"
+#include "fr_dump/analysis/page.h"
+#include "fr_dump/model/wording.h"
+
+namespace contprof::explain {
+namespace {
+
+Json& add_line(Json& json, const CodeLine& at) {
+  return json.field("function", at.function).field("file", at.file).field("line", at.line);
+}
+
+void add_where(Json& json, const Finding& finding) {
+  if (!finding.where && finding.op.empty()) {
+    json.raw("null");
+    return;
+  }
+  json.open('{');
+  if (finding.where) add_line(json, *finding.where);
+  if (!finding.op.empty()) json.field("op", finding.op);
+  if (finding.via) add_line(json.key("via").open('{'), *finding.via).close('}');
+  if (!finding.callers.empty()) {
+    json.key("callers").open('[');
+    for (const CodeLine& caller : finding.callers) add_line(json.open('{'), caller).close('}');
+    json.close(']');
+  }
+  json.close('}');
+}
+
+void add_comparison(Json& json, const Comparison& comparison) {
+  const Subject& subject = comparison.subject;
+  json.key("subject").open('{').field("category", subject.category).field("name", subject.name);
+  json.field("args", subject.args).field("tid", subject.tid).field("start_ns", subject.start_ns);
+  json.field("end_ns", subject.end_ns).field("unfinished", subject.unfinished);
+  json.field("ms", comparison.subject.time().ms())
+      .close('}')
+      .field("peers", comparison.baseline_count)
+      .key("usual_ms");
+  comparison.baseline_count != 0 ? json.value(comparison.usual_ms) : json.raw("null");
+  json.field("extra_ms", comparison.subject.time().ms() - comparison.usual_ms);
+}
+
+void add_time_shares(Page& page, const Explanation& explanation, const Comparison& comparison,
+                     bool in_full) {
+  const double extra_ms = comparison.subject.time().ms() - comparison.usual_ms;
+  page.title(fmt::format("{}. Of {}{}:", explanation.summary,
+                         comparison.baseline_count != 0 ? "the extra " : "its ",
+                         format_ms(extra_ms)));
+  for (const Finding& finding : explanation.findings) {
+    page.timed(format_ms(finding.ms), "  " + finding.summary, Page::kTime, /*width=*/9);
+    if (!in_full) return;
+    for (const std::string& line : finding.evidence) page.line(fmt::format("{:13}{}", "", line));
+  }
+}
+
+void add_verdict(Page& page, const Explanation& explanation) {
+  constexpr std::size_t kMostShown = 5;
+  page.row("Verdict", explanation.summary, Page::kTrouble);
+  for (std::size_t i = 0; i < std::min(explanation.findings.size(), kMostShown); ++i) {
+    const Finding& finding = explanation.findings[i];
+    if (i != 0) page.row("Also", finding.summary);
+    for (const std::string& line : finding.evidence) page.row("", "- " + line);
+  }
+  if (explanation.findings.size() > kMostShown) {
+    page.row("Also", counted(explanation.findings.size() - kMostShown, "more finding") +
+                         ", which --json lists");
+  }
+}
+
+void add_finding(Json& json, const Finding& finding) {
+  json.open('{').field("cause", kCauseNames[index_of(finding.cause)]);
+  json.field("verdict", kVerdictNames[index_of(finding.verdict)]);
+  json.field("summary", finding.summary).field("ms", finding.ms).field("rank", finding.rank);
+  json.field("ranks", finding.ranks);
+  json.key("where");
+  add_where(json, finding);
+  if (finding.behind) json.field("behind", kCauseNames[index_of(*finding.behind)]);
+  if (const std::optional<CollectiveName>& call = finding.collective) {
+    json.key("collective").open('{').field("group", call->group);
+    json.field("sequence", call->sequence).field("kind", call->kind).close('}');
+  }
+  std::string evidence;
+  for (const std::string& line : finding.evidence)
+    evidence += (evidence.empty() ? "" : "\n") + line;
+  json.field("evidence", evidence).close('}');
+}
+
+}  // namespace
+
+void add_text(Page& page, const Explanation& explanation, bool in_full) {
+  if (explanation.comparison && explanation.verdict == Verdict::kSlow) {
+    add_time_shares(page, explanation, *explanation.comparison, in_full);
+    if (!in_full) return;
+  } else {
+    add_verdict(page, explanation);
+  }
+  std::string_view label = explanation.ranks.used.empty() ? "Note" : "Used";
+  for (const std::string& note : explanation.notes) page.row(std::exchange(label, ""), note);
+}
+
+std::string explanation_json(const Explanation& explanation) {
+  std::string text;
+  Json json(text);
+  add_fields(json.open('{'), explanation);
+  json.close('}');
+  return text + "\n";
+}
+
+void add_fields(Json& json, const Explanation& explanation) {
+  json.field("verdict", kVerdictNames[index_of(explanation.verdict)])
+      .field("summary", explanation.summary);
+  if (explanation.comparison) add_comparison(json, *explanation.comparison);
+  json.key("findings").open('[');
+  for (const Finding& finding : explanation.findings) add_finding(json, finding);
+  json.close(']').field("incident", explanation.incident);
+  json.field("world_size", explanation.ranks.world_size);
+  json.field("missing_ranks", explanation.ranks.missing_ranks);
+  json.key("used").open('[');
+  for (const Origin& origin : explanation.ranks.used) {
+    json.open('{').field("rank", origin.rank).field("file", origin.file);
+    json.field("incident", origin.incident).close('}');
+  }
+  json.close(']').field("notes", explanation.notes);
+}
+
+std::string html_text(std::string_view text, std::size_t most_bytes) {
+  return replacing(replacing(printable(cut_utf8(text, most_bytes)), "&", "&amp;"), "<", "&lt;");
+}
+
+std::string explanation_html(const Explanation& explanation) {
+  constexpr std::size_t kMostListed = 10;
+  const std::span findings = explanation.findings;
+  std::string text = "<p>" + html_text(explanation.summary, 1000) + "</p><ul>";
+  for (const Finding& finding : findings.first(std::min(kMostListed, findings.size()))) {
+    text += "<li>" + format_ms(finding.ms) + ": " + html_text(finding.summary, 1000) + "</li>";
+  }
+  return text + "</ul>";
+}
+
+Explanation shortened(Explanation explanation) {
+  static constexpr std::size_t kMostItems = 30;
+  const auto cut = [](auto&... texts) { ((texts = short_text(texts, 1000)), ...); };
+  const auto keep_first = [](auto& items, const auto& shorten) {
+    items.resize(std::min(items.size(), kMostItems));
+    std::ranges::for_each(items, shorten);
+  };
+  const auto cut_line = [&cut](CodeLine& at) { cut(at.function, at.file); };
+  explanation.ranks = {};
+  cut(explanation.summary, explanation.incident);
+  if (explanation.comparison) cut(explanation.comparison->subject.args);
+  keep_first(explanation.notes, cut);
+  keep_first(explanation.findings, [&](Finding& finding) {
+    finding.ranks.clear();
+    finding.collective.reset();
+    cut(finding.summary, finding.op);
+    if (finding.where) cut_line(*finding.where);
+    if (finding.via) cut_line(*finding.via);
+    keep_first(finding.callers, cut_line);
+    keep_first(finding.evidence, cut);
+  });
+  return explanation;
+}
+
+}  // namespace contprof::explain

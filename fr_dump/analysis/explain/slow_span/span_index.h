@@ -1,0 +1,54 @@
+// A SpanIndex has every span, step and observation by name. It takes the first pass over a
+// recording.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fr_dump/model/recording.h"
+
+namespace contprof::explain {
+
+inline constexpr std::size_t kMostSizes = 4;
+
+struct Range {
+  Period time;
+  std::uint64_t number = 0;
+  std::uint32_t tid = 0;
+  Flags flags = 0;
+  float queue_ms = 0;
+  std::array<float, kMostSizes> sizes{};  // see Series
+
+  double ms() const { return time.ms(); }
+};
+
+// Ranges that are expected to take equally long, if their sizes are alike.
+struct Series {
+  Category category = Category::kSpan;
+  std::string name;
+  std::vector<std::string> size_names;  // such as batch_size
+  std::deque<Range> ranges;             // the latest, and any that are longer than all those
+  std::int64_t first_ns = INT64_MAX;
+  // If the short ones are in the detail lane: the time in which those were looked for.
+  std::optional<Period> complete_in;
+};
+
+struct Chosen {
+  const Series* series = nullptr;
+  Range range;
+};
+
+struct SpanIndex {
+  std::map<std::string, Series, std::less<>> series;
+  std::optional<Chosen> triggering;
+  std::optional<Chosen> requested;
+  std::string some_id;
+};
+
+SpanIndex index_spans(Recording& process, const std::string& request);
+
+}  // namespace contprof::explain

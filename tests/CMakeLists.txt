@@ -1,7 +1,9 @@
 file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp)
 add_executable(cpp-tests EXCLUDE_FROM_ALL ${test_sources})
 target_link_libraries(cpp-tests PRIVATE contprof_runtime contprof_output)
-set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# The public function stats() would meet fr_dump's namespace of that name.
+set_source_files_properties(support/main.cpp runtime/api_test.cpp PROPERTIES
+                            SKIP_UNITY_BUILD_INCLUSION ON)
 add_test(NAME cpp-tests COMMAND cpp-tests)
 
 add_library(empty_callback MODULE bench/empty_callback.cpp)

@@ -79,7 +79,7 @@ TEST_CASE("a stream's files hold what was written, less what it counted as dropp
   };
   streamer.finish();
 
-  std::vector<Process> processes = ProcessFiles(folder.files()).processes(std::nullopt);
+  std::vector<Recording> processes = RecordingFiles(folder.files()).processes(std::nullopt);
   REQUIRE(processes.size() == 1);
   processes.front().with_source([&](EventSource& source) {
     const Collected recording = collect(source);

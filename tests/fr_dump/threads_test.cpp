@@ -163,16 +163,16 @@ TEST_CASE("threads: a crashed thread comes first, without the interpreter and th
   const auto python = [](std::string_view name) { return Frame{name, "/bin/python3.11"}; };
   story.capture(1, 100, {{"idle", "/lib.so"}});
   story.capture(2, 100,
-             {libc("clone"),
-              python("run"),
-              python("_PyEval_EvalFrameDefault"),
-              python(TriggerKind::kCall),
-              {"fault", "/lib.so"},
-              libc("<signal>"),
-              python("faulthandler"),
-              libc("raise"),
-              libc("<signal>"),
-              {"handler", "/_native.so"}});
+                {libc("clone"),
+                 python("run"),
+                 python("_PyEval_EvalFrameDefault"),
+                 python("call"),
+                 {"fault", "/lib.so"},
+                 libc("<signal>"),
+                 python("faulthandler"),
+                 libc("raise"),
+                 libc("<signal>"),
+                 {"handler", "/_native.so"}});
   const ThreadView first = story.threads().at(0);
   CHECK((first.tid == 2 && first.in_trouble && first.name == "pool"));
   CHECK(labels_of(first.native) ==

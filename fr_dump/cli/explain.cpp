@@ -2,14 +2,13 @@
 #include "fr_dump/analysis/explain/explain.h"
 
 #include "dump/dump_folder.h"
+#include "fr_dump/analysis/explain/common/render.h"
 #include "fr_dump/analysis/summary/report.h"
 #include "fr_dump/cli/commands.h"
 #include "fr_dump/cli/output_file.h"
 #include "fr_dump/cli/recordings.h"
 #include "fr_dump/cli/terminal.h"
 #include "fr_dump/input/discovery.h"
-
-#include "fr_dump/analysis/explain/common/render.h"
 
 namespace contprof::cli {
 namespace {

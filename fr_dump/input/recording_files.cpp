@@ -143,7 +143,7 @@ std::vector<Recording> RecordingFiles::processes(const std::optional<Period>& ra
   add_traces(range.value_or(kAllTime), processes);
   add_streams(range.value_or(kAllTime), processes);
   if (processes.empty()) refuse_empty(range.value_or(kAllTime));
-  std::ranges::stable_partition(processes, [](const Recording& one) {
+  std::stable_partition(processes.begin(), processes.end(), [](const Recording& one) {
     return one.info().trigger.kind != TriggerKind::kPeer;
   });
   return processes;

@@ -21,7 +21,7 @@ constexpr std::int64_t at(double seconds) {
 // A recording that ends at 100 s.
 class Story final : public EventSource {
  public:
-  explicit Story(TriggerKind kind) {
+  explicit Story(const TriggerKind& kind) {
     info.end_ns = info.trigger.time_ns = at(100);
     info.trigger.kind = kind;
   }

@@ -27,7 +27,10 @@ constexpr std::array<std::pair<std::string_view, Flags>, 6> kFlagsByKey{{
 // "function (file:line)", "function (module)" or "module+0x10".
 Frame frame_from_label(std::string_view label) {
   const std::size_t open = label.rfind(" (");
-  if (open == std::string_view::npos || !label.ends_with(')')) return {label, {}, 0};
+  if (open == std::string_view::npos || !label.ends_with(')')) {
+    const std::size_t offset = label.rfind("+0x");
+    return {label, label.substr(0, offset == std::string_view::npos ? 0 : offset), 0};
+  }
   const std::string_view place = label.substr(open + 2, label.size() - open - 3);
   const std::size_t colon = place.rfind(':');
   const std::optional<std::int64_t> line =

@@ -343,3 +343,26 @@ def test_a_real_recording_keeps_its_counts_and_losses_through_a_trace(box):
     assert before["lost"]["bad_value"] == 1
     for key in ("lost", "held_s", "trigger", "top_spans", "open", "pid"):
         assert after[key] == before[key]
+
+
+@pytest.mark.parametrize("cat", ["python_function", "cuda_runtime"])
+def test_a_thread_whose_ids_the_profiler_did_not_know_is_no_process(box, cat):
+    unknown = event("wait", 0, 90, cat, pid=0, tid=0)
+    kernel = event("gemm", 20, 5, "kernel", pid=0, tid=7)
+    path = save(box, [event("aten::mm", 10, 5), unknown, kernel])
+    assert box.summary(path).get("pid") == PID
+    assert {"wait", "gemm"} <= {one.name for one in as_dump(box, path).events}
+
+
+def test_ranks_that_were_merged_under_pids_from_0_stay_apart(box):
+    events = [event("aten::mm", 10, 5, pid=pid, tid=0) for pid in (0, 1)]
+    events.append(event("run", 0, 90, "python_function", pid=0, tid=0))
+    assert [process["pid"] for process in box.summary(save(box, events))["processes"]] == [0, 1]
+
+
+H100_TRACE = REAL_TRACES.parent / "real/gpu-traces/qwen-h100.json.gz"
+
+
+@pytest.mark.skipif(not H100_TRACE.exists(), reason=f"{H100_TRACE} is absent")
+def test_a_real_trace_with_an_older_python_thread_is_one_process(box):
+    assert box.summary(H100_TRACE).get("pid") == 25286

@@ -62,6 +62,14 @@ std::optional<std::int64_t> last_number_in(const Value& id) {
   return scaled(id.raw.substr(id.raw.rfind(' ') + 1), 0);
 }
 
+// The profiler writes 0 for ids that it does not know, as of a Python thread that ran before it
+// started. That is also the pid under which it lists the first GPU.
+bool lacks_its_pid(const RawEvent::Fields& fields, Category category) {
+  if (category != Category::kPythonCall && category != Category::kCudaCall) return false;
+  return integer_of(fields.pid) == 0 &&
+         (category == Category::kPythonCall || integer_of(fields.tid) == 0);
+}
+
 std::uint64_t hash_of(std::initializer_list<std::string_view> parts) {
   std::uint64_t hash = 0;
   for (const std::string_view part : parts) {
@@ -177,7 +185,7 @@ void EventMapper::add_range(const RawEvent& event, char phase) {
   if (head.category == Category::kImported) {
     use = cat_ == "gpu_user_annotation" ? Use::kGpuRange : Use::kOther;
   }
-  set_track(event, use);
+  set_track(event, lacks_its_pid(fields, head.category) ? Use::kOther : use);
   if (const auto tid = cat_ == "python_sample" ? integer_of(event.arg("thread")) : std::nullopt) {
     tracks_.set_sampled_thread(head.track, static_cast<std::uint32_t>(*tid));
   }

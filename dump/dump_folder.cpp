@@ -24,6 +24,14 @@ std::pair<std::string, std::string> ends_of_name(const RecordingInfo& info) {
           fmt::format("-{}.frd", safe_in_a_name(info.trigger.kind.name()))};
 }
 
+// 0 if there is none, which makes the file the oldest.
+std::int64_t time_of_name(std::string_view name) {
+  constexpr std::size_t kDigitsBeforeZ = 19;
+  const std::size_t z = name.rfind("Z-");
+  if (z == name.npos || z < kDigitsBeforeZ) return 0;
+  return read_time_in_a_name(name.substr(z - kDigitsBeforeZ, kDigitsBeforeZ + 1)).value_or(0);
+}
+
 }  // namespace
 
 std::string safe_in_a_name(std::string text) {
@@ -103,12 +111,14 @@ std::vector<DumpFile> list_dumps(const std::string& folder) {
   std::vector<DumpFile> dumps;
   std::error_code error;
   for (fs::directory_iterator file(folder, error), end; file != end; file.increment(error)) {
-    if (fnmatch(kNamePattern, file->path().filename().c_str(), 0) != 0) continue;
+    const std::string name = file->path().filename();
+    if (fnmatch(kNamePattern, name.c_str(), 0) != 0) continue;
     const std::uint64_t bytes = file->file_size(error);
-    if (!error) dumps.push_back({file->path(), bytes, file->last_write_time(error)});
+    if (!error)
+      dumps.push_back({file->path(), bytes, time_of_name(name), file->last_write_time(error)});
   }
   std::sort(dumps.begin(), dumps.end(), [](const DumpFile& a, const DumpFile& b) {
-    return std::tie(a.modified, a.path) < std::tie(b.modified, b.path);
+    return std::tie(a.time_ns, a.modified, a.path) < std::tie(b.time_ns, b.modified, b.path);
   });
   return dumps;
 }

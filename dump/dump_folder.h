@@ -26,10 +26,12 @@ bool is_given_name(std::string_view name, const RecordingInfo& info);
 struct DumpFile {
   std::string path;
   std::uint64_t bytes;
+  std::int64_t time_ns;  // as its name has it
   std::filesystem::file_time_type modified;
 };
 
-// The files that are named like our dumps, oldest first. Some may be a user's copies.
+// The files that are named like our dumps, oldest first. Some may be a user's copies. The times in
+// their names decide, since copying a folder changes those of its files.
 std::vector<DumpFile> list_dumps(const std::string& folder);
 
 // For the names of dumps and stream files. A time is spelled 20260304T031230.250Z.

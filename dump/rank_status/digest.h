@@ -1,5 +1,5 @@
-// A RankDigest is what one rank knows that bears on a distributed hang. It comes from a dump or
-// from a log line.
+// A RankDigest is what one rank knows that bears on a distributed hang. It comes from a dump, from
+// a log line or from torch's flight recorder.
 #pragma once
 
 #include <compare>
@@ -39,7 +39,7 @@ struct LineShare {
 
 // What all ranks have to agree on.
 struct Signature {
-  std::string kind;
+  std::string kind;  // empty if all that is known of the call is its number
   std::uint64_t bytes = 0;
   std::string dtype;
 
@@ -89,6 +89,9 @@ struct Channel {
   std::vector<std::uint32_t> waits;
   std::uint64_t last_wait = 0;  // the sequence of waits.back()
   double pace_ms = 0;           // the usual time from one call to the next
+  // Only torch's own dumps give these two.
+  bool is_on_gpu = false;
+  std::uint64_t finished = 0;  // the last call that is known to have, whether listed or not
 
   std::uint64_t entered() const { return calls.empty() ? 0 : calls.back().sequence; }
   const CollectiveRecord* find(std::uint64_t sequence) const;
@@ -126,6 +129,10 @@ struct RankDigest {
   std::vector<Omission> omitted;
   std::vector<Channel> channels;  // those that wait first, then the most recently used
   bool lacks_channels = false;
+  // It is from torch's flight recorder, which knows no host or pid, and not when it was written.
+  // Open calls then have no length, and `stuck` is where the first of them, or else the last call,
+  // was made.
+  bool is_from_torch = false;
 
   bool is_of_trace() const { return trigger == TriggerKind::kImport; }
   bool is_dead() const { return life >= Life::kCrashed; }

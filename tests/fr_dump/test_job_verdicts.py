@@ -1,8 +1,10 @@
 """Verdicts on made-up jobs, whose faults and clocks are known exactly."""
 
+import itertools
 import json
 import os
 import random
+import shutil
 
 import pytest
 
@@ -401,3 +403,108 @@ def test_an_earlier_run_that_hung_at_the_same_call_is_not_taken_for_this_one(box
     again = Job(4, with_fault(2, hang), begin_ns=BEGIN_NS + S // 10)
     again.dump_all(box.dump_dir, but=[0], incident="later")
     assert (explain(box)["incident"], blamed(box)) == ("later", [("late", 2)])
+
+
+@pytest.mark.parametrize("failed", [False, True])
+def test_evidence_puts_each_rank_in_its_own_call(box, failed):
+    job = Job(3, with_fault(1, lambda actions: [Work(22), Call("barrier", bytes=0)]))
+    job.dump_all(box.dump_dir, but=[2], failed=failed)
+    job.dump(box.dump_dir, 2)
+    evidence = explain(box)["findings"][0]["evidence"]
+    assert f"rank 1 {'' if failed else 'has '}waited in barrier #31" in evidence
+    assert ("rank 2 has" if failed else "ranks 0 and 2 have") + " waited in all_reduce" in evidence
+
+
+def test_ranks_whose_sizes_lawfully_differ_are_not_given_one_size(box):
+    program = with_fault(3, lambda _: [Call()], lambda rank: [Call("all_to_all", bytes=9 + rank)])
+    Job(4, program).dump_all(box.dump_dir)
+    assert "2 called all_to_all;" in explain(box)["summary"]
+
+
+def test_a_sender_is_not_said_to_wait_in_a_receive(box):
+    calls = [Call("send", peer=1, ms=FOREVER_MS), Call("recv", peer=0, ms=FOREVER_MS)]
+    Job(2, lambda rank, step: [calls[rank]], steps=1).dump_all(box.dump_dir)
+    evidence = explain(box)["findings"][0]["evidence"]
+    assert "rank 0 has waited in send #1" in evidence and "rank 1 has waited in recv #1" in evidence
+
+
+def test_ranks_that_hang_at_one_line_are_one_finding(box):
+    groups, step_of = grid(4, 2)
+
+    def program(rank, step):
+        return hang([]) if rank in (0, 3) and step == 9 else step_of(rank)
+
+    Job(4, program, groups).dump_all(box.dump_dir)
+    (finding,) = explain(box)["findings"]
+    assert (finding["ranks"], finding["where"]) == ([0, 3], AT_LOAD)
+    assert "rank 3 never entered all_reduce #10 of group r1" in finding["summary"]
+
+
+def with_steps(job):
+    """Each step ends with its rank's call."""
+    events = job.events
+
+    def stepped(*arguments):
+        found = events(*arguments)
+        calls = [event for event in found if event.lane == "collectives"]
+        step = {"lane": "overview", "category": "step", "name": "step", "args": {}}
+        steps = [b._replace(start_ns=a.end_ns, **step) for a, b in itertools.pairwise(calls)]
+        overview = [event for event in found if event.lane == "overview"] + steps
+        others = [event for event in found if event.lane != "overview"]
+        return others + sorted(overview, key=lambda event: event.end_ns)
+
+    job.events = stepped
+    return job
+
+
+@pytest.mark.parametrize(
+    ("pause_ms", "kind", "verdict"),
+    [(400, "call", "straggler"), (20_000, "call", "slow"), (400, "latency", "slow")],
+)
+def test_a_straggler_and_one_slow_step_are_weighed_by_all_that_they_cost(
+    box, pause_ms, kind, verdict
+):
+    def step_of(rank):
+        return [Work(20), Work(60 if rank == 1 else 0.1, LOAD), Call()]
+
+    job = Job(2, with_fault(1, lambda a: [Work(pause_ms), *a], step_of, 70), steps=100)
+    with_steps(job).dump_all(box.dump_dir, after_s=0.01, kind=kind)
+    assert explain(box)["verdict"] == verdict
+
+
+def test_the_newest_incident_goes_by_the_dumps_own_times(box):
+    job = Job(1, lambda *_: [Work(1)])
+    paths = [job.dump(box.dump_dir, 0, after_s=n, incident=f"i{n}", kind="call") for n in range(3)]
+    for age, path in enumerate(paths):
+        os.utime(path, (1e9 - age, 1e9 - age))
+    assert box.summary(box.dump_dir)["trigger"]["incident"] == "i2"
+    listed = json.loads(box.fr_dump("--list", box.dump_dir, "--json").stdout)["dumps"]
+    assert [dump["path"] for dump in listed] == [str(path) for path in paths]
+
+
+def test_one_file_brings_in_the_rest_of_its_incident(box):
+    old = Job(4, with_fault(1, hang), begin_ns=BEGIN_NS - HOUR_NS, first_pid=500)
+    files = old.dump_all(box.dump_dir, incident="old")
+    Job(4, with_fault(3, hang)).dump_all(box.dump_dir, incident="new")
+    assert blamed(box, files[0]) == blamed(box, files[2], files[3]) == [("late", 1)]
+    alone = shutil.copy(files[0], box.folder)
+    assert explain(box, alone)["missing_ranks"] == [1, 2, 3]
+
+
+def test_one_file_brings_in_a_process_that_is_no_rank(box):
+    job = Job(2, lambda *_: [Work(1)])
+    peer = write_dump(box.dump_dir, job.header(0, BEGIN_NS) | {"rank": None}, [])
+    write_dump(box.dump_dir, job.header(1, BEGIN_NS, kind="gpu_error") | {"rank": None}, [])
+    assert explain(box, peer)["verdict"] == "gpu_error"
+
+
+def test_a_jobs_folder_stands_for_every_dump_of_its_incident_once(box):
+    job = Job(2, lambda rank, step: [Work(5), Call()])
+    first, _ = job.dump_all(box.dump_dir, after_s=0.1)
+    job.dump(box.dump_dir, 0, after_s=0.2, kind="gpu_error")
+    helper = job.header(0, job.last_ns) | {"pid": 8, "rank": None}
+    write_dump(box.dump_dir / "node0", helper, [])
+    shutil.copy(first, box.dump_dir / "node0")
+    assert len(box.summary(box.dump_dir)["processes"]) == 4
+    explanation = explain(box)
+    assert explanation["verdict"] == "gpu_error" and "no rank" not in str(explanation["notes"])

@@ -1,11 +1,10 @@
 #include "fr_dump/input/chrome_trace/collective_finder.h"
 
 #include <algorithm>
-#include <array>
-#include <cctype>
 
 #include "base/text.h"
 #include "fr_dump/input/chrome_trace/json_scanner.h"
+#include "fr_dump/input/common/torch_names.h"
 #include "recorder/args.h"
 
 namespace contprof::chrome_trace {
@@ -14,56 +13,6 @@ namespace {
 constexpr std::size_t kMostCallsInFlight = 16384;
 constexpr std::size_t kMostLaunchesInACall = 8;
 constexpr std::size_t kLongestGroupName = 64;
-
-// The first that a name holds, without capitals and underscores, gives its kind.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 13> kKindsByWord{{
-    {"barrier", "barrier"},
-    {"reducescatter", "reduce_scatter"},
-    {"allreduce", "all_reduce"},
-    {"allgather", "all_gather"},
-    {"alltoall", "all_to_all"},
-    {"broadcast", "broadcast"},
-    {"sendrecv", "send_recv"},
-    {"send", "send"},
-    {"recv", "recv"},
-    {"reduce", "reduce"},
-    {"gather", "gather"},
-    {"scatter", "scatter"},
-    {"coalesced", "coalesced"},
-}};
-
-struct ElementKind {
-  std::string_view scalar_type;  // as "dtype" has it
-  std::string_view c_type;       // as "Input type" has it
-  std::string_view name;
-  std::int64_t bytes;
-};
-
-constexpr std::array<ElementKind, 12> kElementKinds{{
-    {"Float", "float", "float32", 4},
-    {"BFloat16", "c10::BFloat16", "bfloat16", 2},
-    {"Half", "c10::Half", "float16", 2},
-    {"Double", "double", "float64", 8},
-    {"Long", "long int", "int64", 8},
-    {"Int", "int", "int32", 4},
-    {"Short", "short int", "int16", 2},
-    {"Char", "signed char", "int8", 1},
-    {"Byte", "unsigned char", "uint8", 1},
-    {"Bool", "bool", "bool", 1},
-    {"Float8_e4m3fn", "c10::Float8_e4m3fn", "float8_e4m3fn", 1},
-    {"Float8_e5m2", "c10::Float8_e5m2", "float8_e5m2", 1},
-}};
-
-std::string_view collective_kind(std::string_view name) {
-  std::string letters;
-  for (const char c : name.substr(0, std::min(name.find('('), kLongestLabel))) {
-    if (c != '_') letters += static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  }
-  for (const auto& [word, kind] : kKindsByWord) {
-    if (letters.find(word) != std::string::npos) return kind;
-  }
-  return "collective";
-}
 
 Value first_item_of(std::string_view json) {
   Scanner scanner(json, Quotes::kStrict);

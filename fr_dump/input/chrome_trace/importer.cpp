@@ -176,12 +176,8 @@ Importer::Processes Importer::import_file(const std::string& path) {
 }
 
 bool is_head_of_trace(std::string_view bytes) {
-  TextReader decoded([&bytes](char* space, std::size_t size) {
-    const std::size_t copied = bytes.copy(space, size);
-    bytes.remove_prefix(copied);
-    return copied;
-  });
-  const std::string_view text = without_lead(decoded.next());
+  const std::string decoded = text_in_head(bytes);
+  const std::string_view text = without_lead(decoded);
   return begins_like_a_trace(text) &&
          (has_key(text, "\"traceEvents\"") || has_key(text, "\"deviceProperties\"") ||
           has_key(text, "\"distributedInfo\"") || has_key(text, "\"baseTimeNanoseconds\"") ||

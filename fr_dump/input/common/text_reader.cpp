@@ -78,6 +78,18 @@ ReadBytes open_input(const std::string& path) {
   };
 }
 
+ReadBytes read_from(std::string_view bytes) {
+  return [bytes](char* space, std::size_t size) mutable {
+    const std::size_t copied = bytes.copy(space, size);
+    bytes.remove_prefix(copied);
+    return copied;
+  };
+}
+
+std::string text_in_head(std::string_view bytes) {
+  return std::string(TextReader(read_from(bytes)).next());
+}
+
 // It is the byte stream that RapidJSON reads, too.
 class TextReader::Decoder {
  public:

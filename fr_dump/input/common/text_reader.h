@@ -19,6 +19,10 @@ using ReadBytes = std::function<std::size_t(char* space, std::size_t size)>;
 std::string head_of(const std::string& path, std::size_t most_bytes);
 // It and its result throw std::runtime_error, which names the file.
 ReadBytes open_input(const std::string& path);
+// The bytes must outlast the result.
+ReadBytes read_from(std::string_view bytes);
+// The first piece of the text in a file's head.
+std::string text_in_head(std::string_view bytes);
 inline std::string input_name(const std::string& path) { return path == "-" ? "stdin" : path; }
 
 class TextReader {

@@ -9,6 +9,7 @@
 #include "fr_dump/input/common/text_reader.h"
 #include "fr_dump/input/frd/merged.h"
 #include "fr_dump/input/frd/reader.h"
+#include "fr_dump/input/job/torch_job.h"
 #include "fr_dump/input/logs/logs.h"
 #include "fr_dump/model/wording.h"
 
@@ -32,7 +33,7 @@ void JobInputs::add_dump(const std::string& path) {
   }
   const RecordingInfo info = frd::read_header(path);
   if (!is_distributed(info)) {
-    ++dumps_without_rank_;
+    incidents_without_rank_.push_back(info.trigger.incident);
     return;
   }
   const auto read = [this, path] {
@@ -45,6 +46,10 @@ void JobInputs::add_dump(const std::string& path) {
     return digest;
   };
   inputs_.push_back({path, false, digest_of_header(info), read});
+}
+
+void JobInputs::add_torch_dump(const std::string& path) {
+  torch_dumps_.push_back(flight_recorder::read_dump(path));
 }
 
 void JobInputs::add_recording(Recording& process) {
@@ -102,10 +107,15 @@ void JobInputs::add_log(const std::string& path) {
 }
 
 RankSet JobInputs::choose() const {
-  RankSet ranks = choose_ranks(inputs_);
-  if (dumps_without_rank_ != 0 && has_ranks()) {
-    ranks.notes.push_back("not " + counted(dumps_without_rank_, "dump") +
-                          " of processes that are no rank");
+  RankSet ranks = inputs_.empty() ? ranks_of_torch_dumps(torch_dumps_) : choose_ranks(inputs_);
+  const std::size_t unrelated =
+      incidents_without_rank_.size() - std::ranges::count(incidents_without_rank_, ranks.incident);
+  if (unrelated != 0 && has_ranks()) {
+    ranks.notes.push_back("not " + counted(unrelated, "dump") + " of processes that are no rank");
+  }
+  if (!inputs_.empty() && !torch_dumps_.empty()) {
+    ranks.notes.push_back("not " + counted(torch_dumps_.size(), "dump") +
+                          " of torch's flight recorder");
   }
   return ranks;
 }

@@ -186,10 +186,6 @@ void RankSelector::describe(const JobIncident& main, std::size_t unused_incident
     (input->head.incident == main.id ? own : borrowed).push_back(rank);
     lines += input->is_log ? 1 : 0;
   }
-  for (const RankInput* input : main.inputs) {
-    const RankInput* chosen = chosen_.at(input->head.place.rank);
-    if (chosen->head.pid != input->head.pid) result_.namesakes.push_back(input->file);
-  }
   for (std::uint32_t rank = 0; rank < result_.world_size; ++rank) {
     if (!chosen_.contains(rank)) result_.missing_ranks.push_back(rank);
   }
@@ -211,7 +207,7 @@ void RankSelector::describe(const JobIncident& main, std::size_t unused_incident
   }
   if (unused_incidents != 0) {
     result_.notes.push_back("not " + counted(unused_incidents, "other incident") +
-                            "; to see one, name its files alone");
+                            "; to see one, name one of its files");
   }
 }
 

@@ -26,8 +26,7 @@ struct RankSet {
   RankDigests digests;
   std::string incident;
   std::uint32_t world_size = 0;
-  std::vector<Origin> used;            // by rank
-  std::vector<std::string> namesakes;  // files of the incident whose rank another has too
+  std::vector<Origin> used;  // by rank
   std::vector<std::uint32_t> missing_ranks;
   std::vector<std::string> notes;  // on what was used and left out
 };

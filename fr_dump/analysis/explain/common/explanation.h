@@ -70,6 +70,7 @@ struct Finding {
   std::optional<Cause> behind;    // the cause there, if `where` was reached through a wait
   std::string summary;
   std::vector<std::string> evidence;
+  std::string advice;                 // one sentence, empty for none
   std::optional<std::uint32_t> rank;  // at fault, if one can be named
   std::vector<std::uint32_t> ranks;   // all that the summary is about
   std::optional<CollectiveName> collective;

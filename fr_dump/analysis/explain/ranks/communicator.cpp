@@ -32,8 +32,9 @@ void drop_unrecorded(Communicator& comm) {
   }
   for (Member& member : comm.members) {
     const bool is_behind = member.entered() < finished;
-    if (is_behind && !(member.digest != nullptr && member.digest->is_dead()))
-      member = {member.rank};
+    if (!is_behind || member.digest == nullptr || member.digest->is_dead()) continue;
+    // Torch's dump may have no room for a group's calls, or leave out those that have finished.
+    if (member.channel != nullptr || !member.digest->is_from_torch) member = {member.rank};
   }
 }
 
@@ -90,7 +91,10 @@ Communicator any_sender_to(const RankDigests& ranks, const Member& receiver) {
 bool is_numbered_alike(const Communicator& comm) {
   std::set<std::uint64_t> origins;
   for (const Member& member : comm.members) {
-    if (member.channel != nullptr) origins.insert(member.channel->counted_from);
+    if (member.channel == nullptr) continue;
+    origins.insert(member.channel->counted_from);
+    // Torch numbers a rank's sends and receives together, whoever their peer is.
+    if (member.digest->is_from_torch && comm.kind == Communicator::Kind::kPair) return false;
   }
   return origins.size() <= 1 && comm.kind != Communicator::Kind::kAnySender;
 }
@@ -122,7 +126,7 @@ void reopen_unseen_calls(RankDigests& ranks) {
       const bool is_unseen = call.state == CollectiveRecord::State::kUnseen;
       if (!is_unseen || call.sequence <= after || !needs_everyone(call.what.kind)) continue;
       call.state = CollectiveRecord::State::kOpen;
-      call.end_ns = digest.end_ns;
+      call.end_ns = digest.is_from_torch ? call.start_ns : digest.end_ns;
     }
   }
 }

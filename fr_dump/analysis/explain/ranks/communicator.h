@@ -42,9 +42,7 @@ std::vector<Communicator> communicators_of(const RankDigests& ranks);
 // A call whose end was not seen is still open if it needs a rank that has not entered it.
 void reopen_unseen_calls(RankDigests& ranks);
 
-// Each of these finds one sort of trouble.
 std::vector<Finding> find_hangs(const RankDigests& ranks, const std::vector<Communicator>& comms,
                                 const std::vector<std::uint32_t>& missing);
-std::vector<Finding> find_stragglers(const std::vector<Communicator>& comms);
 
 }  // namespace contprof::explain

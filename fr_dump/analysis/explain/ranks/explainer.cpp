@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "fr_dump/analysis/explain/ranks/communicator.h"
+#include "fr_dump/analysis/explain/ranks/stragglers.h"
 #include "fr_dump/model/wording.h"
 
 namespace contprof::explain {
@@ -32,11 +32,34 @@ void say_nothing_is_wrong(const RankSet& ranks, const std::vector<Communicator>&
   } else {
     answer.verdict = Verdict::kHealthy;
     answer.summary = "no collective is stuck";
-    if (ranks.digests.size() > 1) answer.summary += ", and no rank is steadily late";
+    // Torch's dumps have no times that would show a GPU to be late.
+    const bool has_times = std::ranges::none_of(ranks.digests, [](const auto& one) {
+      return std::ranges::any_of(one.second.channels, &Channel::is_on_gpu);
+    });
+    if (ranks.digests.size() > 1 && has_times) answer.summary += ", and no rank is steadily late";
     if (ranks.missing_ranks.empty()) return;
     answer.summary += fmt::format(", as far as {} of {} can show",
                                   counted(ranks.digests.size(), "rank"), ranks.world_size);
   }
+}
+
+// False if there is none.
+bool name_stragglers(const Question& question, const std::vector<Communicator>& comms,
+                     Explanation& answer) {
+  std::vector<SlowRank> slow = find_stragglers(comms);
+  if (slow.empty()) slow = find_slow_gpus(comms, question.recordings);
+  if (slow.empty()) return false;
+  std::ranges::stable_sort(slow, std::greater(), &SlowRank::cost_ms);
+  // All that the straggler cost is set against one slow span. But if a span broke a limit, the
+  // question is about that span, and a straggler that is in its baseline too counts only within it.
+  const bool is_about_a_span = std::ranges::any_of(question.ranks.digests, [](const auto& one) {
+    return one.second.trigger == TriggerKind::kLatency;
+  });
+  answer.weight = is_about_a_span ? 2 * slow.front().finding.ms : slow.front().cost_ms;
+  std::vector<Finding> findings;
+  for (SlowRank& one : slow) findings.push_back(std::move(one.finding));
+  answer.lead_with(std::move(findings), Priority::kSlow);
+  return true;
 }
 
 }  // namespace
@@ -56,12 +79,7 @@ std::optional<Explanation> explain_job(const Question& question) {
   Explanation answer;
   if (!findings.empty()) {
     answer.lead_with(std::move(findings), Priority::kFault);
-  } else if (findings = find_stragglers(comms); !findings.empty()) {
-    // A steady straggler is in a slow span's baseline too, so that span has to be much worse to
-    // lead.
-    answer.weight = 2 * findings.front().ms;
-    answer.lead_with(std::move(findings), Priority::kSlow);
-  } else {
+  } else if (!name_stragglers(question, comms, answer)) {
     say_nothing_is_wrong(ranks, comms, answer);
   }
   answer.incident = ranks.incident;

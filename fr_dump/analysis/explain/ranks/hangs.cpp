@@ -44,6 +44,13 @@ bool died_after_the_hang(const Member& member, const PendingCollective& waited) 
   return later_ms > (all_died ? -waited.call->ms() / 2 : 0);
 }
 
+// Where hosts run ahead, a rank has many calls open, and all but its first only queue behind that.
+bool is_first_for_all(const PendingCollective& waited) {
+  return std::ranges::all_of(waited.waiting, [](const Member* member) {
+    return member->channel == &member->digest->channels.front();
+  });
+}
+
 class HangFinder {
  public:
   HangFinder(const RankDigests& ranks, const std::vector<Communicator>& comms,
@@ -57,8 +64,10 @@ class HangFinder {
   }
   bool waits(std::uint32_t rank) const { return !graph_.awaited_by(node_of(rank)).empty(); }
   void add(Finding finding, const PendingCollective* waited);
+  void explain_stopped_gpus();
   void explain_gone();
-  void explain_absent(const PendingCollective& waited);
+  void explain_absent_from(const std::vector<const PendingCollective*>& collectives);
+  void explain_absent(const PendingCollective& waited) { explain_absent_from({&waited}); }
   void explain_cycle(const PendingCollective& start);
   void explain_the_rest(const PendingCollective& waited);
 
@@ -86,6 +95,9 @@ HangFinder::HangFinder(const RankDigests& ranks, const std::vector<Communicator>
     if (auto waited = pending_in(comm, long_ms, has_timed_out)) pending_.push_back(*waited);
   }
   if (std::ranges::none_of(pending_, &PendingCollective::is_trouble)) pending_.clear();
+  std::ranges::stable_sort(pending_, {}, [](const PendingCollective& waited) {
+    return std::tuple(waited.comm->is_from_plugin, waited.comm->kind, !is_first_for_all(waited));
+  });
   for (const PendingCollective& waited : pending_) {
     pending_of_[waited.comm] = &waited;
     for (const Member* member : waited.waiting) graph_.add(node_of(member->rank), node_of(waited));
@@ -120,6 +132,48 @@ void HangFinder::add(Finding finding, const PendingCollective* waited) {
   findings_.push_back(std::move(finding));
 }
 
+// No rank can finish an all-reduce or the like before all have run it. If one rank had only lost a
+// last message, the others could not finish a second call. So a rank that has two open, which
+// another has finished, has a GPU that no longer reports.
+void HangFinder::explain_stopped_gpus() {
+  std::map<std::uint32_t, std::vector<Overtaken>> by_rank;  // one for each call
+  for (const PendingCollective& waited : pending_) {
+    if (waited.comm->kind != Communicator::Kind::kGroup || !waited.comm->is_numbered_alike)
+      continue;
+    const auto finished = [](const Member& member) {
+      return member.channel != nullptr ? member.channel->finished : 0;
+    };
+    const Member& ahead = *std::ranges::max_element(waited.comm->members, {}, finished);
+    for (const Member* member : waited.waiting) {
+      // If the other has finished calls that this one never made, this dump is only older. A root
+      // can finish a broadcast alone, so one more proves nothing.
+      const bool is_older = finished(ahead) > member->entered() + 1;
+      if (!member->channel->is_on_gpu || member == &ahead || is_older) continue;
+      for (const CollectiveRecord& call : member->channel->calls) {
+        if (call.is_unfinished() && call.sequence <= finished(ahead) &&
+            needs_everyone(call.what.kind))
+          by_rank[member->rank].push_back({&waited, member, &ahead});
+      }
+    }
+  }
+  std::vector<Overtaken> stopped;
+  for (const auto& [rank, calls] : by_rank) {
+    if (calls.size() < 2) continue;
+    stopped.push_back(*std::ranges::min_element(
+        calls, {}, [](const Overtaken& one) { return one.member->pending()->start_ns; }));
+  }
+  if (stopped.empty()) return;
+  Finding finding = stopped_gpus_finding(stopped);
+  std::vector<std::uint32_t> others;
+  for (const auto& [rank, digest] : ranks_) {
+    if (waits(rank) && !std::ranges::binary_search(finding.ranks, rank)) others.push_back(rank);
+  }
+  if (!others.empty()) {
+    finding.evidence.push_back(ranks_who(others, "has", "have") + " calls open too");
+  }
+  add(std::move(finding), stopped.front().waited);
+}
+
 void HangFinder::explain_gone() {
   // A rank that died of waiting, or of a peer's death, is a victim.
   std::map<std::uint32_t, const PendingCollective*> gone;
@@ -151,21 +205,42 @@ void HangFinder::explain_gone() {
   const PendingCollective* waited = gone[culprits.front()->place.rank];
   if (waited == nullptr && !late.empty()) return;
   Finding finding = gone_finding(*culprits.front(), waited);
-  std::vector<std::uint32_t> others;
-  for (const RankDigest* rank : std::span(culprits).subspan(1)) others.push_back(rank->place.rank);
-  if (!others.empty()) finding.evidence.push_back(ranks_who(others, "is", "are") + " gone too");
-  accounted_for_.insert(others.begin(), others.end());
+  for (const bool is_dead : {true, false}) {
+    std::vector<std::uint32_t> others;
+    for (const RankDigest* rank : std::span(culprits).subspan(1)) {
+      if (rank->is_dead() == is_dead) others.push_back(rank->place.rank);
+    }
+    if (others.empty()) continue;
+    finding.evidence.push_back(ranks_who(others, "is", "are") +
+                               (is_dead ? " gone too" : " stopped"));
+    accounted_for_.insert(others.begin(), others.end());
+  }
   add(std::move(finding), waited);
 }
 
-void HangFinder::explain_absent(const PendingCollective& waited) {
-  std::map<std::optional<CodeLine>, std::vector<const Member*>> by_line;
-  for (const Member* member : waited.absent) {
-    if (waits(member->rank) || accounted_for_.contains(member->rank)) continue;
-    const std::optional<StuckFrame>& stuck = member->digest->stuck;
-    by_line[stuck ? std::optional(stuck->at) : std::nullopt].push_back(member);
+// Ranks that are at one line have one trouble, whichever calls they are missing from.
+void HangFinder::explain_absent_from(const std::vector<const PendingCollective*>& collectives) {
+  std::map<std::pair<std::optional<CodeLine>, bool>, std::size_t> places;
+  std::vector<std::vector<Absence>> troubles;
+  std::set<std::uint32_t> placed;
+  for (const PendingCollective* waited : collectives) {
+    for (const Member* member : waited->absent) {
+      if (waits(member->rank) || accounted_for_.contains(member->rank)) continue;
+      if (!placed.insert(member->rank).second) continue;
+      const std::optional<StuckFrame>& stuck = member->digest->stuck;
+      const auto [place, is_new] = places.try_emplace(
+          {stuck ? std::optional(stuck->at) : std::nullopt,
+           sign_of_skipping(*member, waited->call->what, *waited->comm).has_value()},
+          troubles.size());
+      std::vector<Absence>& absences = is_new ? troubles.emplace_back() : troubles[place->second];
+      if (is_new || absences.back().waited != waited) absences.push_back({waited, {}});
+      absences.back().members.push_back(member);
+    }
   }
-  for (const auto& [line, members] : by_line) add(absent_finding(waited, members), &waited);
+  for (const std::vector<Absence>& absences : troubles) {
+    for (const Absence& absence : std::span(absences).subspan(1)) explained_.insert(absence.waited);
+    add(absent_finding(absences), absences.front().waited);
+  }
 }
 
 void HangFinder::explain_cycle(const PendingCollective& start) {
@@ -204,7 +279,9 @@ void HangFinder::explain_the_rest(const PendingCollective& waited) {
     }
   }
   const auto& unknown = waited.comm->knows_members ? waited.unknown : missing_;
-  if (!unknown.empty()) return add(unknown_finding(waited, unknown), &waited);
+  const bool has_dumps =
+      std::ranges::any_of(unknown, [this](std::uint32_t rank) { return ranks_.contains(rank); });
+  if (!unknown.empty()) return add(unknown_finding(waited, unknown, has_dumps), &waited);
   add(latecomers.empty() ? all_entered_finding(waited) : latecomers_finding(waited, latecomers),
       &waited);
 }
@@ -219,10 +296,13 @@ std::vector<Finding> HangFinder::find() {
     if (waited != nullptr) mismatch->evidence.push_back(waited->wait_text());
     add(std::move(*mismatch), waited);
   }
+  if (findings_.empty()) explain_stopped_gpus();
   if (findings_.empty()) explain_gone();
+  std::vector<const PendingCollective*> long_waits;
   for (const PendingCollective& waited : pending_) {
-    if (waited.is_long) explain_absent(waited);
+    if (waited.is_long) long_waits.push_back(&waited);
   }
+  explain_absent_from(long_waits);
   for (const PendingCollective& waited : pending_) {
     if (findings_.empty() && waited.is_long) explain_cycle(waited);
   }

@@ -23,6 +23,7 @@ Signature binding_part(const Signature& what, bool is_stuck) {
 
 struct Variant {
   Signature what;
+  Signature shared;  // as much of it as is true of every member
   std::vector<const Member*> members;
   bool is_habit = false;  // the group has made this call before
 };
@@ -41,11 +42,13 @@ std::vector<Variant> variants_at(const Communicator& comm, std::uint64_t sequenc
   std::map<Signature, Variant> by_call;
   for (const Member& member : comm.members) {
     const CollectiveRecord* call = member.call(sequence);
-    if (call == nullptr) continue;
+    if (call == nullptr || call->what.kind.empty()) continue;
     Signature what = binding_part(call->what, is_stuck_here);
     // A receive's buffer may be the larger.
     if (comm.kind == Communicator::Kind::kPair) what = {"", call->what.bytes, {}};
     Variant& variant = by_call[what];
+    const bool is_alike = variant.members.empty() || variant.shared == call->what;
+    variant.shared = is_alike ? call->what : what;
     variant.what = call->what;
     variant.members.push_back(&member);
     variant.is_habit |=
@@ -62,14 +65,14 @@ std::vector<Variant> variants_at(const Communicator& comm, std::uint64_t sequenc
 }
 
 std::string variant_text(const Variant& variant) {
-  return ranks_text(ranks_of(variant.members)) + " called " + signature_text(variant.what);
+  return ranks_text(ranks_of(variant.members)) + " called " + signature_text(variant.shared);
 }
 
 Finding disagreement(const Communicator& comm, std::uint64_t sequence,
                      std::vector<Variant> variants) {
   constexpr std::size_t kMostVariantsTold = 4;
   const auto skipping = [&](const Variant& variant, const Variant& other) {
-    return sign_of_skipping(*variant.members.front(), other.what, comm);
+    return sign_of_skipping(variant.members, other.what, comm);
   };
   const bool is_tie = variants[0].members.size() == variants[1].members.size();
   if (is_tie && skipping(variants[0], variants[1]) && !skipping(variants[1], variants[0])) {
@@ -100,13 +103,16 @@ Finding disagreement(const Communicator& comm, std::uint64_t sequence,
   if (skipped) {
     finding.summary =
         fmt::format("{} skipped {} {} and went on to {}", ranks_text(ranks_of(odd.members)),
-                    most.what.kind, name, signature_text(odd.what));
+                    most.what.kind, name, signature_text(odd.shared));
     finding.evidence.push_back(*skipped);
   } else {
     finding.summary = fmt::format("a mismatch of {} in {}: {}, but {}", differs, name,
                                   variant_text(odd), variant_text(most));
     if (variants.size() == 2) finding.evidence.clear();
   }
+  finding.advice = skipped ? std::string(kSkippedAdvice)
+                           : "Make every rank of the group issue the same calls in the same order, "
+                             "with tensors of one size and type.";
   if (!can_blame) {
     finding.evidence.emplace_back("there is no majority to say which is right");
     return finding;
@@ -117,7 +123,8 @@ Finding disagreement(const Communicator& comm, std::uint64_t sequence,
     finding.where = stuck->at;
     finding.summary +=
         fmt::format("; rank {} {} in {}", culprit.rank,
-                    culprit.digest->is_dead() ? "was last" : "is", code_text(stuck->at));
+                    culprit.digest->is_dead() || culprit.digest->is_from_torch ? "was last" : "is",
+                    code_text(stuck->at));
   }
   return finding;
 }
@@ -155,6 +162,15 @@ std::optional<std::string> sign_of_skipping(const Member& member, const Signatur
   if (!step || !rank.step || *rank.step != *step + 1) return std::nullopt;
   return fmt::format("rank {} has reached step {}, while the others wait in step {}", member.rank,
                      *rank.step, *step);
+}
+
+std::optional<std::string> sign_of_skipping(const std::vector<const Member*>& members,
+                                            const Signature& expected, const Communicator& comm) {
+  const auto has_skipped = [&](const Member* member) {
+    return sign_of_skipping(*member, expected, comm).has_value();
+  };
+  if (!std::ranges::all_of(members, has_skipped)) return std::nullopt;
+  return sign_of_skipping(*members.front(), expected, comm);
 }
 
 std::optional<Finding> find_mismatch(const Communicator& comm, bool is_stuck) {

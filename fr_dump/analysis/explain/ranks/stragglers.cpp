@@ -1,20 +1,17 @@
 // All ranks leave a collective at about the same time, so the last to arrive spends least time in
 // it. Only durations are compared, each on its rank's own clock, so no clock offset has any part.
+#include "fr_dump/analysis/explain/ranks/stragglers.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <numeric>
 
 #include "base/text.h"
-#include "fr_dump/analysis/explain/ranks/communicator.h"
 #include "fr_dump/analysis/explain/ranks/hang_findings.h"
 
 namespace contprof::explain {
 namespace {
-
-constexpr std::size_t kFewestLateCalls = 5;
-constexpr double kLeastLatenessMs = 5;
-constexpr double kLeastShare = 0.1;  // of the job's time
 
 template <typename T>
 T upper_median(std::vector<T> values) {
@@ -28,21 +25,10 @@ double sum_of(std::span<const double> values) {
   return std::accumulate(values.begin(), values.end(), 0.0);
 }
 
-// The waits of a communicator's ranks, in the calls that all of them have.
-struct WaitTable {
-  std::vector<const Member*> members;
-  std::vector<std::vector<double>> ms;  // by seat, then call
-  double pace_ms = 0;
-  std::size_t calls = 0;
-
-  explicit WaitTable(const Communicator& comm);
-  // By seat, the share of the time that it waited in these calls.
-  std::vector<double> shares(std::size_t begin, std::size_t end) const;
-};
+}  // namespace
 
 WaitTable::WaitTable(const Communicator& comm) {
   std::uint64_t after = 0;
-  std::uint64_t last = UINT64_MAX;
   std::vector<double> paces;
   for (const Member& member : comm.members) {
     const Channel* channel = member.channel;
@@ -76,6 +62,16 @@ std::vector<double> WaitTable::shares(std::size_t begin, std::size_t end) const 
   return result;
 }
 
+std::optional<double> steady_share(const std::vector<double>& by_stretch) {
+  const auto lapses =
+      std::ranges::count_if(by_stretch, [](double one) { return one < kLeastShare / 2; });
+  const double share = upper_median(by_stretch);
+  if (share < kLeastShare || lapses > std::ssize(by_stretch) / 6) return std::nullopt;
+  return std::min(share, 1.0);
+}
+
+namespace {
+
 struct Straggler {
   const Communicator* comm;
   const Member* member;
@@ -91,7 +87,6 @@ using IdleShares = std::map<std::uint32_t, std::map<const Communicator*, double>
 
 void find_late_ranks(const Communicator& comm, IdleShares& idle,
                      std::vector<Straggler>& stragglers) {
-  constexpr std::size_t kMostStretches = 8;
   const WaitTable table(comm);
   if (table.calls < kFewestLateCalls) return;
   std::vector<double> usual(table.calls);
@@ -100,7 +95,6 @@ void find_late_ranks(const Communicator& comm, IdleShares& idle,
     for (const std::vector<double>& row : table.ms) column.push_back(row[call]);
     usual[call] = upper_median(std::move(column));
   }
-  // One long pause must not count, so the lateness has to show in stretch after stretch.
   std::map<std::size_t, std::vector<std::vector<double>>> leads;  // by number of stretches
   const auto leads_in = [&](std::size_t stretches) -> const auto& {
     auto& by_member = leads[stretches];
@@ -127,14 +121,10 @@ void find_late_ranks(const Communicator& comm, IdleShares& idle,
       if (ms >= enough_ms) late.push_back(ms);
     }
     if (late.size() < kFewestLateCalls) continue;
-    const std::vector<double>& lead =
-        leads_in(std::clamp<std::size_t>(late.size() / 2, 4, kMostStretches))[member];
-    const auto lapses =
-        std::ranges::count_if(lead, [](double one) { return one < kLeastShare / 2; });
-    const double share = upper_median(lead);
-    if (share < kLeastShare || lapses > std::ssize(lead) / 6) continue;
-    stragglers.push_back({&comm, table.members[member], std::min(share, 1.0), upper_median(late),
-                          late.size(), table.calls});
+    if (const auto share = steady_share(leads_in(stretches_for(late.size()))[member])) {
+      stragglers.push_back(
+          {&comm, table.members[member], *share, upper_median(late), late.size(), table.calls});
+    }
   }
 }
 
@@ -179,15 +169,17 @@ Finding straggler_finding(const Straggler& straggler) {
     finding.summary += fmt::format(", and spends {:.0f}% of its time in {}", 100 * line->share,
                                    code_text(line->at));
   }
-  finding.evidence.push_back(
-      fmt::format("rank {} is pid {} on {}", straggler.member->rank, rank.pid, rank.host));
+  if (!rank.is_from_torch) finding.evidence.push_back(process_text(rank));
+  finding.advice = fmt::format(
+      "Find out why rank {} takes longer {}: it may have more data, or a slower host.",
+      straggler.member->rank,
+      finding.where ? "in " + short_text(finding.where->function) : "between its calls");
   return finding;
 }
 
 }  // namespace
 
-std::vector<Finding> find_stragglers(const std::vector<Communicator>& comms) {
-  constexpr std::size_t kMostStragglers = 64;
+std::vector<SlowRank> find_stragglers(const std::vector<Communicator>& comms) {
   IdleShares idle;
   std::vector<Straggler> stragglers;
   for (const Communicator& comm : comms) {
@@ -196,7 +188,7 @@ std::vector<Finding> find_stragglers(const std::vector<Communicator>& comms) {
   std::ranges::stable_sort(stragglers, std::greater(), [](const Straggler& straggler) {
     return std::pair(!straggler.comm->is_from_plugin, straggler.share);
   });
-  std::vector<Finding> findings;
+  std::vector<SlowRank> slow;
   for (const Straggler& straggler : stragglers) {
     // A send returns at once, so its sender would always seem late. Pairs only excuse.
     if (straggler.comm->kind != Communicator::Kind::kGroup) continue;
@@ -206,13 +198,14 @@ std::vector<Finding> find_stragglers(const std::vector<Communicator>& comms) {
       if (comm != straggler.comm && comm->is_from_plugin == straggler.comm->is_from_plugin)
         elsewhere += share;
     }
-    const bool is_known = std::ranges::count(findings, straggler.member->rank, &Finding::rank) != 0;
+    const bool is_known = std::ranges::any_of(
+        slow, [&](const SlowRank& one) { return one.finding.rank == straggler.member->rank; });
     if (elsewhere >= straggler.share / 2 || is_known) continue;
-    findings.push_back(straggler_finding(straggler));
-    if (findings.size() == kMostStragglers) break;
+    slow.push_back(
+        {straggler_finding(straggler), straggler.ms * static_cast<double>(straggler.late_calls)});
+    if (slow.size() == kMostStragglers) break;
   }
-  std::ranges::stable_sort(findings, std::greater(), &Finding::ms);
-  return findings;
+  return slow;
 }
 
 }  // namespace contprof::explain

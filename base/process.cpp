@@ -62,9 +62,16 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
   if (fields.size() <= kStartTime) return std::nullopt;
   // One that is being killed lets go of its locks well before it becomes a zombie.
   constexpr std::uint64_t kExitingFlag = 4;
-  const bool is_exiting = (number_in<std::uint64_t>(fields[6]) & kExitingFlag) != 0;
-  return ProcessStatus{is_exiting ? 'Z' : fields[0][0], number_in<pid_t>(fields[1]),
-                       number_in<std::uint64_t>(fields[kStartTime])};
+  constexpr std::uint64_t kForkedFlag = 0x40;
+  constexpr std::size_t kExitCode = 49;
+  const auto flags = number_in<std::uint64_t>(fields[6]);
+  const std::size_t name_start = stat.find('(') + 1;
+  return ProcessStatus{(flags & kExitingFlag) != 0 ? 'Z' : fields[0][0],
+                       number_in<pid_t>(fields[1]),
+                       number_in<std::uint64_t>(fields[kStartTime]),
+                       stat.substr(name_start, name_end - name_start),
+                       (flags & kForkedFlag) != 0,
+                       fields.size() > kExitCode ? number_in<int>(fields[kExitCode]) : 0};
 }
 
 pid_t own_pid_of(pid_t pid) {
@@ -137,7 +144,16 @@ std::string signal_name(int signal) {
                                  {SIGBUS, "BUS"},
                                  {SIGILL, "ILL"},
                                  {SIGFPE, "FPE"},
-                                 {SIGTERM, "TERM"}});
+                                 {SIGTERM, "TERM"},
+                                 {SIGKILL, "KILL"},
+                                 {SIGINT, "INT"},
+                                 {SIGPIPE, "PIPE"},
+                                 {SIGALRM, "ALRM"},
+                                 {SIGSTOP, "STOP"},
+                                 {SIGTRAP, "TRAP"},
+                                 {SIGSYS, "SYS"},
+                                 {SIGXCPU, "XCPU"},
+                                 {SIGXFSZ, "XFSZ"}});
   for (const auto& [number, name] : signals) {
     if (number == signal) return "SIG" + name;
   }

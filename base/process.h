@@ -18,6 +18,9 @@ struct ProcessStatus {
   char state = 0;  // as ps shows it
   pid_t parent = 0;
   std::uint64_t started_at = 0;  // tells apart two that had the same pid
+  std::string name{};
+  bool is_fork = false;  // it has not called exec
+  int wait_status = 0;   // of a zombie
 };
 
 // Nothing if there is no such process.

@@ -135,6 +135,7 @@ ForeignRingSource::ForeignRingSource(const RingView& view, bool is_alive,
   trigger.time_ns = info().end_ns;
   if (is_alive) return;
   trigger.recovered = true;
+  trigger.killed = !fatal_signal(view.control_block());
   trigger.kind = TriggerKind::kCrash;
   trigger.reason = "the process ended without warning, as by SIGKILL or the OOM killer";
   if (const auto fatal = fatal_signal(view.control_block())) {

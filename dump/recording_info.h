@@ -71,6 +71,7 @@ struct Trigger {
   std::string incident;    // shared by the dumps that one trigger gave in a job's processes
   std::uint32_t tid = 0;   // the thread that crashed, if one did
   bool recovered = false;  // made from the ring of a process that had died
+  bool killed = false;     // that had left no word of its end
   bool stopped = false;    // made from outside, while the process did not run
   bool exception = false;  // the crash is an uncaught exception
   std::string own_reason;  // of a peer that was read from outside: what became of it
@@ -158,6 +159,7 @@ struct Fields<Trigger> {
     field("incident", value.incident);
     field("recovered", value.recovered);
     field("tid", value.tid, kIfSet);
+    field("killed", value.killed, kIfSet);
     field("stopped", value.stopped, kIfSet);
     field("exception", value.exception, kIfSet);
     field("own_reason", value.own_reason, kIfSet);

@@ -12,9 +12,20 @@ inline constexpr std::string_view kGpuGapName = "GPU not recorded";
 inline constexpr std::string_view kBudgetReason = "max_overhead";
 inline constexpr std::string_view kPauseReason = "paused by contprof ctl";
 
-// These two name marks. docs/format.md has their arguments.
+// These name marks. docs/format.md has their arguments.
 inline constexpr std::string_view kGpuErrorName = "GPU error";
 inline constexpr std::string_view kUncaughtExceptionName = "uncaught exception";
+inline constexpr std::string_view kOriginalExceptionName = "original exception";
+inline constexpr std::string_view kExceptionTextName = "exception text";
+inline constexpr std::string_view kHandledExceptionName = "exception being handled";
+inline constexpr std::string_view kFatalSignalName = "fatal signal";
+inline constexpr std::string_view kSignalSentName = "signal sent";
+inline constexpr std::string_view kExitName = "process exits";
+inline constexpr std::string_view kProcessEndedName = "process ended";
+inline constexpr std::string_view kOtherProcessName = "other process";
+inline constexpr std::string_view kThreadAtForkName = "parent's thread at the fork";
+// This counts the ranges of 1 ms or more whose thread had just computed with denormal numbers.
+inline constexpr std::string_view kDenormalsName = "denormal_ranges";
 
 // With the graph's id, this names a kernel event that stands for a whole launch of that graph.
 inline constexpr std::string_view kWholeGraphPrefix = "CUDA graph ";

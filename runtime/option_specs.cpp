@@ -208,6 +208,7 @@ constexpr std::array kSpecs{
                [](Options& o, Text v) { return set_ring_size(o.helper_buffer, v); }},
     OptionSpec{"job", "a name of up to 120 bytes", set_job},
     OptionSpec{"dump_on_crash", "on or off", set_flag<&Options::dump_on_crash>},
+    OptionSpec{"exception_text", "on or off", set_flag<&Options::exception_text>},
     OptionSpec{"dump_on_sigterm", "overdue, always or off", set_sigterm},
     OptionSpec{"dump_on_exit", "on or off", set_flag<&Options::dump_on_exit>},
     OptionSpec{"on_dump", "a shell command, which is given the dump's path", set_on_dump},

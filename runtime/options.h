@@ -50,6 +50,7 @@ struct Options {
   unsigned dump_mode = 0600;
   int dump_signal = SIGUSR2;  // 0 for none
   bool dump_on_crash = true;
+  bool exception_text = false;
   SigtermDump dump_on_sigterm = SigtermDump::kIfOverdue;
   bool dump_on_exit = false;
   std::string on_dump;  // a shell command

@@ -111,18 +111,22 @@ Session::Session(const Options& options, const std::string& program, Session* re
       archive_(dump_settings_of(options), options.on_dump, options.job),
       recovery_(options.is_helper ? "" : ring_folder_of(options), archive_),
       ring_(make_ring(options, program, replaced)),
-      ranks_(ring_->view().control_block()) {
+      ranks_(ring_->view().control_block()),
+      peer_watch_(*ring_, ring_folder_of(options)) {
+  ring_->view().control_block().is_helper.store(options.is_helper ? 1 : 0);
   ring_->view().control_block().set_destination(archive_.destination());
   const std::optional<Placing> placing = placing_from_environment();
   if (placing && !options.is_helper) ring_->view().control_block().placing.try_store(*placing);
 }
 
 void Session::activate(ControlThread::CommandHandler handle_command) {
-  const DumpParts parts{*ring_,   ring_folder_of(options_), all_sources(),
-                        archive_, stack_capture_,           ranks_};
+  const DumpParts parts{*ring_,     ring_folder_of(options_), all_sources(),
+                        archive_,   stack_capture_,           ranks_,
+                        peer_watch_};
   dumper_ = std::make_unique<Dumper>(parts);
   signals_ = std::make_unique<SignalDispatcher>(ring_->view(), *dumper_);
   control_thread_ = std::make_unique<ControlThread>(parts, *dumper_);
+  dumper_->set_check_of_peers([this] { control_thread_->check_peers(); });
   monitor_ = std::make_unique<Monitor>(*ring_, *dumper_,
                                        Monitor::Hooks{[this] { control_thread_->note_breach(); },
                                                       [this](Monitor& monitor, Ticks time) {
@@ -148,6 +152,7 @@ void Session::activate(ControlThread::CommandHandler handle_command) {
 void Session::configure_triggers() {
   archive_.configure(dump_settings_of(options_));
   dumper_->set_all_ranks(options_.all_ranks);
+  control_thread_->set_dumps_on_death(options_.dump_on_crash);
   stack_capture_.set_mode(options_.native_stacks);
   signals_->set_dump_on_every_sigterm(options_.dump_on_sigterm == SigtermDump::kAlways);
   // SIGTERM is how pools end their helpers, whose rings go by themselves.
@@ -229,6 +234,7 @@ bool Session::finish(Ending ending) {
   watch_fatal_signals({}, /*keep_handlers=*/exiting);
   const bool dumps_done = dumper_ == nullptr || dumper_->finish_by(deadline);
   const bool done = recovery_.finish_by(deadline) && dumps_done;
+  if (control_thread_ != nullptr) control_thread_->finish();
   ranks_.disconnect();
   for (Source* source : all_sources()) {
     if (streamer_ != nullptr) source->flush(now() + kTicksPerSecond, Unfinished::kInclude);

@@ -13,6 +13,7 @@
 #include "runtime/options.h"
 #include "triggers/control_thread.h"
 #include "triggers/dumper.h"
+#include "triggers/job/peer_watch.h"
 #include "triggers/job/rank_link.h"
 #include "triggers/monitor.h"
 #include "triggers/signal_dispatcher.h"
@@ -59,6 +60,7 @@ class Session {
   std::shared_ptr<Ring> ring_;
   native_stacks::NativeStackCapture stack_capture_;
   RankLink ranks_;
+  PeerWatch peer_watch_;
   std::unique_ptr<Dumper> dumper_;
   std::unique_ptr<SignalDispatcher> signals_;
   std::unique_ptr<ControlThread> control_thread_;

@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "dump/foreign_ring.h"
 #include "recorder/ring/span.h"
+#include "triggers/job/peer_watch.h"
 #include "triggers/job/peers.h"
 #include "triggers/signals/fatal_signals.h"
 
@@ -14,7 +15,18 @@ namespace contprof {
 
 void ControlThread::start(Monitor& monitor, CommandHandler handle_command) {
   thread_.start("contprof-ctl", [this, &monitor, handle_command = std::move(handle_command)](
-                                    BackgroundThread&) { run(monitor, handle_command); });
+                                    BackgroundThread& thread) {
+    try {
+      run(monitor, handle_command);
+    } catch (const std::exception& error) {
+      say(std::string("thread contprof-ctl has stopped: ") + error.what());
+    }
+    rounds_ended_.ring();
+    // The last dumps open the rings of ended helpers through this thread's descriptors.
+    while (!thread.stopping()) thread.sleep_until(kNever);
+    parts_.peer_watch.close();
+  });
+  is_started_ = true;
   // A launcher that is signalled once start() has returned must find somebody listening.
   listening_.wait_until(now() + kTicksPerSecond);
 }
@@ -30,14 +42,41 @@ void ControlThread::publish() {
   control_block().set_destination(parts_.archive.destination());
 }
 
+void ControlThread::check_peers() {
+  const std::uint64_t ticket = checks_asked_.fetch_add(1) + 1;
+  control_block().ring_doorbell();
+  const Ticks deadline = now() + kTicksPerSecond / 2;
+  while (checks_done_.load() < ticket && !stopping() && checked_.wait_until(deadline)) {
+  }
+}
+
+void ControlThread::watch_peers() {
+  const std::uint64_t ticket = checks_asked_.load();
+  try {
+    std::optional<std::string> reason =
+        parts_.peer_watch.check(/*for_dump=*/ticket != checks_done_.load());
+    if (reason && dumps_on_death_.load())
+      dumper_.submit({TriggerKind::kPeer, std::move(*reason), now()});
+  } catch (const std::exception& error) {
+    say_once(std::string("the end of another process was not recorded: ") + error.what());
+  }
+  if (checks_done_.exchange(ticket) != ticket) checked_.ring();
+}
+
 void ControlThread::stop() {
   if (stopping_.exchange(true)) return;
   control_block().ring_doorbell();
+  if (is_started_) rounds_ended_.wait_until(kNever);
+}
+
+void ControlThread::finish() {
+  stop();
   thread_.stop();
 }
 
 void ControlThread::run(Monitor& monitor, const CommandHandler& handle_command) {
   const RelayListener relay(control_block().job.str());
+  parts_.peer_watch.announce();
   listening_.ring();
   for (;;) {
     const std::uint32_t seen = control_block().doorbell.load();
@@ -48,6 +87,7 @@ void ControlThread::run(Monitor& monitor, const CommandHandler& handle_command) 
     }
     accept_dump_requests(monitor);
     accept_relayed_signal(relay);
+    watch_peers();
     if (is_last_round) return;
     if (breach_.exchange(false)) Peers(parts_.ring, parts_.ring_folder).ask_for_stacks();
     parts_.stack_capture.serve();

@@ -12,8 +12,10 @@
 #include "dump/ring_source.h"
 #include "recorder/ring/collective.h"
 #include "recorder/ring/snapshot.h"
+#include "triggers/job/peer_watch.h"
 #include "triggers/job/peers.h"
 #include "triggers/job/rank_link.h"
+#include "triggers/signals/signal_mark.h"
 
 namespace contprof {
 namespace {
@@ -71,6 +73,7 @@ constexpr Ticks kTimeForLastCommands = 10 * kTicksPerSecond;
 constexpr std::size_t kMaxReason = 1024;
 
 TriggerKind kind_of_incident(const DumpRequest& request) {
+  if (request.is_of_death()) return TriggerKind::kCrash;
   return request.peer_request ? TriggerKind::named(request.peer_request->kind.str()) : request.kind;
 }
 
@@ -190,7 +193,7 @@ void Dumper::carry_out(Job& job) {
   }
   unfinished_.fetch_sub(1);
   job.result.set_value(path);
-  if (peers) guarded([&] { peers->dump_unresponsive(parts_.archive); });
+  if (peers) guarded([&] { peers->dump_unresponsive(parts_.archive, job.request->is_of_death()); });
 }
 
 std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
@@ -200,6 +203,11 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
 
   const Ticks requested_until = incident ? to_ring_time(view.header(), incident->until_ns) : kNever;
   if (request.tid != 0) wait_until_asleep(request.tid);
+  if (const auto signal = view.control_block().signal_detail.try_load();
+      signal && request.kind == TriggerKind::kCrash && !request.is_exception) {
+    record_fatal_signal(*signal, request.tid);
+  }
+  if (check_peers_ && request.kind != TriggerKind::kExit) check_peers_();
   if (wants_stacks(request)) parts_.stack_capture.ask(std::min(now(), requested_until));
   parts_.stack_capture.serve();
   for (Source* source : parts_.sources) source->flush(now() + kFlushTime, unfinished_in(request));
@@ -210,20 +218,27 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
   if (const Ticks paused_at = view.control_block().paused_at.load())
     began = std::min(began, paused_at);
 
+  bool is_own_crash = false;
   if (incident && incident->from_other_host != 0) {
     peers.emplace(parts_.ring, parts_.ring_folder).wait_for_turn();
     peers->request_dumps(*incident);
   } else if (!incident && request.kind != TriggerKind::kExit) {
-    peers.emplace(parts_.ring, parts_.ring_folder).wait_for_turn();
-    incident = incident_to_join(request);
-    if (!incident) {
+    peers.emplace(parts_.ring, parts_.ring_folder, parts_.peer_watch.ended_rings()).wait_for_turn();
+    incident = earlier_failure(request);
+    if (incident) {
+      peers->request_only_dead(*incident);
+    } else if (incident = incident_to_join(request); !incident) {
       incident = own_incident(request, trigger, until);
+      is_own_crash = request.kind == TriggerKind::kCrash;
       if (all_ranks_.load() || request.kind == TriggerKind::kCollectiveTimeout)
         parts_.ranks.spread(*incident);
       peers->request_dumps(*incident);
     }
     peers->end_turn();
-    if (const Written* done = find_written(incident->id)) return done->path;
+    // A crash is owed a dump that gives its own reason.
+    const Written* done =
+        request.kind != TriggerKind::kCrash ? find_written(incident->id) : nullptr;
+    if (done != nullptr) return done->path;
   }
   if (incident) began = std::min(began, to_ring_time(view.header(), incident->trouble_began_ns));
   const std::uint64_t id = incident ? incident->id : random_id();
@@ -241,7 +256,7 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
   recording.info().sources = statuses_of(parts_.sources);
   std::string path = parts_.archive.store(recording, recording.info(), request.observer.get());
   if (written_.size() == kIncidentsRemembered) written_.pop_front();
-  written_.push_back({id, path});
+  if (incident) written_.push_back({*incident, path, is_own_crash});
   return path;
 }
 
@@ -256,9 +271,10 @@ PeerDumpRequest Dumper::own_incident(const DumpRequest& request, const Trigger& 
     incident.trouble_began_ns = wall_ns(request.incident->subject.start);
     incident.trouble_ended_ns = wall_ns(request.incident->subject.end);
   }
-  incident.kind = incident.kind.of(trigger.kind.name());
-  incident.cause = incident.cause.of(trigger.kind.name() + " in " + describe_process(header) +
-                                     (trigger.reason.empty() ? "" : ": ") + trigger.reason);
+  incident.kind = incident.kind.of(kind_of_incident(request).name());
+  const std::string where = trigger.kind.name() + " in " + describe_process(header) +
+                            (trigger.reason.empty() ? "" : ": ");
+  incident.cause = incident.cause.of((request.is_of_death() ? "" : where) + trigger.reason);
   return incident;
 }
 
@@ -274,9 +290,8 @@ std::optional<PeerDumpRequest> Dumper::incident_to_join(const DumpRequest& reque
     const bool are_alike = other->kind.str() == request.kind.name() ||
                            (request.incident && other->trouble_ended_ns != 0);
     const Ticks other_until = to_ring_time(view.header(), other->until_ns);
-    // A caller and a crash are owed a dump that gives their own reason.
-    const bool is_covered = other_until >= request.time && request.kind != TriggerKind::kCall &&
-                            request.kind != TriggerKind::kCrash;
+    // A caller is owed a dump that gives its own reason.
+    const bool is_covered = other_until >= request.time && request.kind != TriggerKind::kCall;
     const bool is_to_come = find_written(other->id) == nullptr && now() - other_until < kAtOnce;
     // Ranks enter a collective, and so time out in it, some seconds apart. One that began after
     // the other's dump is another hang.
@@ -293,10 +308,35 @@ std::optional<PeerDumpRequest> Dumper::incident_to_join(const DumpRequest& reque
   return std::nullopt;
 }
 
+// One failure brings others: ranks raise the same exception or lose their peer, and a launcher ends
+// those that hang. They all belong to the first one's incident.
+std::optional<PeerDumpRequest> Dumper::earlier_failure(const DumpRequest& request) const {
+  constexpr Ticks kCrashFollowsWithin = 10 * kTicksPerSecond;
+  constexpr Ticks kKillFollowsWithin = 60 * kTicksPerSecond;
+  const bool is_crash = request.kind == TriggerKind::kCrash;
+  if (!is_crash && !request.is_of_death()) return std::nullopt;
+  const RingView& view = parts_.ring.view();
+  std::vector<PeerDumpRequest> known;
+  for (const Written& dump : written_) {
+    if (!dump.is_own_crash || !is_crash) known.push_back(dump.incident);
+  }
+  for (const Mailbox<PeerDumpRequest>& mailbox : view.control_block().dump_requests) {
+    if (const std::optional<PeerDumpRequest> other = mailbox.peek()) known.push_back(*other);
+  }
+  std::erase_if(known, [&](const PeerDumpRequest& other) {
+    const bool is_failure = TriggerKind::named(other.kind.str()) == TriggerKind::kCrash ||
+                            (!is_crash && other.trouble_ended_ns != 0);
+    const Ticks age = request.time - to_ring_time(view.header(), other.until_ns);
+    return !is_failure || age > (is_crash ? kCrashFollowsWithin : kKillFollowsWithin);
+  });
+  if (known.empty()) return std::nullopt;
+  return std::ranges::max(known, {}, &PeerDumpRequest::until_ns);
+}
+
 const Dumper::Written* Dumper::find_written(std::uint64_t incident) const {
   const auto found =
       std::find_if(written_.begin(), written_.end(),
-                   [incident](const Written& dump) { return dump.incident == incident; });
+                   [incident](const Written& dump) { return dump.incident.id == incident; });
   return found != written_.end() ? &*found : nullptr;
 }
 

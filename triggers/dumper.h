@@ -23,6 +23,7 @@
 namespace contprof {
 
 class Peers;
+class PeerWatch;
 class RankLink;
 
 struct DumpParts {
@@ -32,6 +33,7 @@ struct DumpParts {
   Archive& archive;
   native_stacks::NativeStackCapture& stack_capture;
   RankLink& ranks;
+  PeerWatch& peer_watch;
 };
 
 struct DumpRequest {
@@ -44,6 +46,9 @@ struct DumpRequest {
   std::uint32_t tid = 0;  // that crashed
   bool is_exception = false;
   std::uint64_t merged = 0;  // other requests that it stands for
+
+  // Another process has been killed, and could not ask for the dump itself.
+  bool is_of_death() const { return kind == TriggerKind::kPeer && !peer_request; }
 };
 
 // The dump's path. Empty if there is none, and then stderr has said why.
@@ -57,6 +62,9 @@ class Dumper {
 
   // Otherwise only a collective's timeout is spread to the other hosts.
   void set_all_ranks(bool on) { all_ranks_.store(on); }
+  // It is called before each dump, so that the dump knows of processes that have just ended.
+  void set_check_of_peers(std::function<void()> check) { check_peers_ = std::move(check); }
+
   DumpResult submit(DumpRequest request);
   // Ready once all that has been submitted is done, the dumps of silent peers included.
   DumpResult barrier();
@@ -70,8 +78,9 @@ class Dumper {
     std::promise<std::string> result;
   };
   struct Written {
-    std::uint64_t incident;
+    PeerDumpRequest incident;
     std::string path;
+    bool is_own_crash;  // which began the incident
   };
 
   // Nothing if it is closed, or full and `request` is for a dump.
@@ -82,9 +91,11 @@ class Dumper {
   PeerDumpRequest own_incident(const DumpRequest& request, const Trigger& trigger,
                                Ticks until) const;
   std::optional<PeerDumpRequest> incident_to_join(const DumpRequest& request) const;
+  std::optional<PeerDumpRequest> earlier_failure(const DumpRequest& request) const;
   const Written* find_written(std::uint64_t incident) const;
 
   DumpParts parts_;
+  std::function<void()> check_peers_;
   std::atomic<bool> all_ranks_{false};
   std::deque<Written> written_;  // the latest few
 

@@ -79,6 +79,7 @@ void migrate(const Value& header, Trigger& trigger) {
   if (const std::size_t here = reason.rfind(kHere); is_peer && here != std::string::npos) {
     trigger.own_reason = reason.substr(here + kHere.size());
   }
+  trigger.killed = trigger.recovered && reason.ends_with("or the OOM killer");
   trigger.stopped = (is_peer || trigger.kind == TriggerKind::kExternal) &&
                     (reason.ends_with("may be stopped") || reason.ends_with("was stopped"));
   trigger.exception = (trigger.recovered || trigger.kind == TriggerKind::kCrash) &&

@@ -17,7 +17,7 @@ namespace {
 constexpr const char* kExamples = R"(Examples
   Look:
     fr-dump                                    summarise the newest incident
-    fr-dump DUMP.frd --explain                 say why it was slow
+    fr-dump DUMP.frd --explain                 say what went wrong
     fr-dump job.log --explain                  name the rank at fault; - is stdin
     fr-dump --pid 1234                         dump a hung or killed process
     fr-dump DUMP.frd --open                    its timeline in the Perfetto UI
@@ -103,9 +103,8 @@ void add_command_options(CLI::App& app, Arguments& arguments, TypedValues& typed
   auto* to = add_value(app, "--to", typed.to, "FORMAT", "Convert to one of:\n" + format_names());
   auto* list = app.add_flag("--list", arguments.list, "List rings, and the dumps in INPUT folders")
                    ->excludes(to, "--pid");
-  auto* explain =
-      app.add_flag("--explain", arguments.explain, "Say why it was slow, or which rank is at fault")
-          ->excludes(to, list);
+  auto* explain = app.add_flag("--explain", arguments.explain, "Say why it died, hangs or was slow")
+                      ->excludes(to, list);
   auto* diff = app.add_flag("--diff", arguments.diff, "Compare two INPUTs by op and kernel")
                    ->excludes(to, list, explain, "--pid");
   auto* open = app.add_flag("--open", arguments.open, "Serve the trace to the Perfetto UI")
@@ -130,6 +129,9 @@ void add_command_options(CLI::App& app, Arguments& arguments, TypedValues& typed
       ->excludes(open);
   app.add_flag("--json", arguments.json, "Give JSON instead of text")
       ->excludes(to, open, per_rank, attachment);
+  app.add_flag("--full", arguments.full,
+               "In the summary: every process, with its stacks and top ops")
+      ->excludes(to, list, explain, diff, open, per_rank, attachment);
   add_value(app, "--max-size", typed.max_size, "SIZE",
             "Drop the shortest slices far from the trigger until\nthe output fits: 200MB")
       ->excludes(per_rank);

@@ -28,6 +28,7 @@ struct Arguments {
   std::uint64_t max_bytes = 0;  // 0 for no limit
   ExportOptions options;
   bool json = false;
+  bool full = false;
   bool explain = false;
   bool per_rank = false;
   bool diff = false;

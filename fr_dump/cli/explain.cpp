@@ -24,6 +24,19 @@ std::string nothing_to_explain(const std::vector<std::string>& inputs) {
          "; give the job's dump folder, or its ranks' stderr";
 }
 
+constexpr std::size_t kMostReadInFull = 16;
+
+std::vector<std::string> dumps_of_culprits(const Explanation& explanation, const RankSet& ranks) {
+  const std::vector<std::uint32_t>& culprits = explanation.findings.front().ranks;
+  std::vector<std::string> paths;
+  for (const Origin& origin : ranks.used) {
+    if (paths.size() < kMostReadInFull && std::ranges::count(culprits, origin.rank) != 0 &&
+        kind_of(origin.file) == InputKind::kDump)
+      paths.push_back(origin.file);
+  }
+  return paths;
+}
+
 // `of_job` saves choosing the ranks again, if it is not null.
 Explanation explain_files(const std::vector<std::string>& paths, const Arguments& arguments,
                           const RankSet* of_job) {
@@ -54,11 +67,8 @@ std::optional<Explanation> explain_older(const std::string& folder, const Argume
 std::optional<Explanation> explanation_for_summary(std::span<Recording> recordings,
                                                    const std::string& request) {
   const RankSet ranks = ranks_if_several(recordings);
-  // An earlier slow span would only distract from a crash.
-  if (recordings.front().info().trigger.kind == TriggerKind::kCrash) recordings = {};
   try {
-    Explanation explanation = explain::explain({ranks, recordings, request});
-    if (!ranks.used.empty() || !explanation.findings.empty()) return explanation;
+    return explain::explain({ranks, recordings, request});
   } catch (const NoSuchRequest&) {  // NOLINT(bugprone-empty-catch): only marks carry its id
   }
   return std::nullopt;
@@ -86,12 +96,12 @@ void print_explanation(const std::vector<std::string>& inputs, const Arguments& 
   const RankSet ranks = job.choose();
   for (const std::string& warning : job.warnings()) warn(warning);
 
-  // A hang of a thousand ranks is told from the ends of their dumps alone.
+  // A hang of a thousand ranks is told from the ends of their dumps, and from the culprits' own.
   Explanation explanation = explain::explain({ranks, {}, {}});
-  const bool is_settled = explanation.priority == explain::Priority::kFault && !job.has_others() &&
-                          !has_range && request.empty();
-  const std::vector<std::string> paths =
-      is_settled ? std::vector<std::string>() : recordings_among(inputs, has_range, ranks);
+  const bool is_settled = explanation.priority == explain::Priority::kFault &&
+                          ranks.used.size() > kMostReadInFull && !has_range && request.empty();
+  const std::vector<std::string> paths = is_settled ? dumps_of_culprits(explanation, ranks)
+                                                    : recordings_among(inputs, has_range, ranks);
   if (paths.empty() && job.is_empty()) throw std::runtime_error(nothing_to_explain(inputs));
   if (paths.empty() && !request.empty())
     throw UsageError("--request needs a dump; a log has no spans");
@@ -119,6 +129,7 @@ void summarise(const std::vector<std::string>& paths, const Arguments& arguments
   const auto output = open_output(arguments.output, paths);
   Recordings recordings(paths, arguments);
   summary::ReportContext context;
+  context.in_full = arguments.full;
   context.selection = words_for(paths, arguments) + recordings.flags();
   context.explanation = explanation_for_summary(recordings.unfiltered(), arguments.options.request);
   if (paths.size() == 1) context.rest_of_incident = rest_of_incident(paths.front());

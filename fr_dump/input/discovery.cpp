@@ -133,7 +133,8 @@ std::vector<std::string> files_of_job(const std::string& folder, const RankSet* 
   std::vector<std::string> paths;
   for (const Origin& origin : ranks.used) paths.push_back(origin.file);
   const std::set<std::string> used(paths.begin(), paths.end());
-  std::ranges::stable_partition(dumps, [&used](auto& dump) { return used.contains(dump.first); });
+  std::stable_partition(dumps.begin(), dumps.end(),
+                        [&used](auto& dump) { return used.contains(dump.first); });
   // A copy of a dump is no further dump.
   std::set<std::tuple<std::string, std::uint32_t, std::int64_t, std::string>> seen;
   for (const auto& [path, info] : dumps) {
@@ -151,7 +152,7 @@ std::vector<std::string> files_to_explain(const std::string& folder) {
   if (std::ranges::any_of(paths, is_named_as_dump)) {
     std::erase_if(paths, std::not_fn(is_named_as_dump));
   } else {
-    std::ranges::stable_partition(paths, is_torch_dump);
+    std::stable_partition(paths.begin(), paths.end(), is_torch_dump);
   }
   return paths;
 }

@@ -96,6 +96,7 @@ std::vector<std::string> RingDumps::capture(const RingFiles& rings) {
     const bool has_left = info.trigger.recovered && has_left_on_purpose(ring);
     const bool has_noted_end = fatal_signal(ring.control_block()).has_value();
     if (has_left && !has_noted_end) info.trigger.reason = "the process called exec";
+    if (has_left) info.trigger.killed = false;
     if (!info.trigger.recovered || has_left || !has_noted_end)
       info.trigger.kind = TriggerKind::kExternal;
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import re
 import sys
+import traceback
+from collections.abc import Callable
 from typing import Any
 
 from contprof import _crashes, _imports, _native, _threads
@@ -25,6 +27,8 @@ _HELPER_MODULES = (
 _PACKAGES = ("multiprocessing", "multiprocess")
 # In the command line of a new Python that has yet to be told its work.
 _SPAWNED = re.compile(r"from multiprocess(ing)?\.(spawn|forkserver) import |\.popen_loky_posix$")
+# These catch a worker's exception, and hand it to the traceback module.
+_CATCHERS = ("multiprocessing.process", "multiprocess.process", "torch.multiprocessing.spawn")
 _COMPILE_POOL = "torch/_inductor/compile_worker/"
 
 
@@ -33,6 +37,8 @@ def settle_role() -> None:
     for package in _PACKAGES:
         module = sys.modules.get(f"{package}.process")
         if module is not None and module.parent_process() is not None:
+            if not hasattr(module.BaseProcess._bootstrap, "__contprof__"):
+                _report_printed_failure()
             return _native.set_helper(_is_helper(module.current_process()))
     arguments = getattr(sys, "orig_argv", [])
     if any(_SPAWNED.search(word) or _COMPILE_POOL in word for word in arguments):
@@ -57,7 +63,9 @@ def _wrap_bootstrap(package: str, _importing: str) -> bool:
     def bootstrap(process: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             _report_failure_of(process)
-            _native.set_helper(_is_helper(process))
+            _native.set_helper(is_helper := _is_helper(process))
+            if is_helper:  # its ring is small, and it may hang or die before any event
+                _native.record_helper()
             _threads.record_names()
         except Exception as error:
             if _native.is_interruption(error):
@@ -90,6 +98,25 @@ def _report_failure_of(process: Any) -> None:
             if error.__traceback__ is not None:
                 error.with_traceback(error.__traceback__.tb_next)  # leave no trace of this frame
             _crashes.report(error.__context__ if has_failed else error)
+            if has_failed:
+                _crashes.note_exit(error)
             raise
 
     process.run = run
+
+
+@functools.cache
+def _report_printed_failure() -> None:
+    """For a worker that was already running when recording started, too late to wrap its run()."""
+
+    def watched(original: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(original)
+        def report_first(*args: Any, **kwargs: Any) -> Any:
+            if sys._getframe(1).f_globals.get("__name__") in _CATCHERS:
+                _crashes.report(sys.exc_info()[1])
+            return original(*args, **kwargs)
+
+        return report_first
+
+    traceback.print_exc = watched(traceback.print_exc)
+    traceback.format_exc = watched(traceback.format_exc)

@@ -1,4 +1,4 @@
-"""Dumps on an uncaught exception. Only its type and traceback are recorded, never its message."""
+"""Dumps on an uncaught exception. Its message is recorded only under `exception_text`."""
 
 from __future__ import annotations
 
@@ -9,10 +9,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from contprof import _native
+from contprof import _failures, _native
 from contprof._settings import utf8
 
-_DEEPEST = 256
 _PATIENCE_MS = 30_000
 # Threads can die of the same thing all day, and the process lives on.
 _QUIET_S = 60
@@ -75,12 +74,27 @@ def report(error: BaseException | None) -> None:
                 _native.leave_ring_behind()
 
 
+def note_exit(error: BaseException) -> None:
+    """Leaves the line of a worker's sys.exit() for its parent to find."""
+    with _native.suppress_own_errors():
+        if _native.has_ring():
+            _record(_native.record_exit, _failures.Failure({}, _failures.frames_of(error)))
+
+
+def _record(write: Callable[..., None], failure: _failures.Failure) -> None:
+    facts = {key: n if isinstance(n, int) else utf8(n) for key, n in failure.facts.items()}
+    write(facts, [(utf8(function), utf8(file), line) for function, file, line in failure.frames])
+
+
 def _dump(error: Exception) -> bool:
-    frames = _frames_of(error)[-_DEEPEST:]
-    kind = type(error)
-    name = kind.__qualname__ if kind.__module__ in ("builtins", "__main__") else _full_name(kind)
-    _native.record_uncaught(utf8(name), [(utf8(f), utf8(file), line) for f, file, line in frames])
-    reason = f"uncaught {name}"
+    with_text = _native.keeps_exception_text()
+    with _native.suppress_own_errors():
+        if original := _failures.original_of(error, with_text):
+            _record(_native.record_original, original)
+    failure = _failures.describe(error, with_text)
+    _record(_native.record_uncaught, failure)
+    frames = failure.frames
+    reason = f"uncaught {failure.facts['type']}"
     if frames:
         function, file, line = frames[-1]
         reason += f" in {function} ({file.rpartition('/')[2]}:{line})"
@@ -97,17 +111,3 @@ def _dump(error: Exception) -> bool:
         if (path := pending.wait(100)) is not None:
             return bool(path)
     return False
-
-
-def _frames_of(error: Exception) -> list[tuple[str, str, int]]:
-    frames = []
-    entry = error.__traceback__
-    while entry is not None:
-        code = entry.tb_frame.f_code
-        frames.append((code.co_name, code.co_filename, max(entry.tb_lineno or 0, 0)))
-        entry = entry.tb_next
-    return frames
-
-
-def _full_name(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}"

@@ -11,12 +11,8 @@ from contprof import _children, _crashes, _gpu, _native, _on_dump, _threads
 @functools.cache
 def watch() -> None:
     """Done at the first start, and never undone."""
-    os.register_at_fork(after_in_child=_after_fork)
-    # A hook changes a function's hash.
-    supports_fd = list(os.supports_fd)
+    os.register_at_fork(before=_native.before_fork, after_in_child=_after_fork)
     _native.hook_builtins(lambda: _on_dump.use(None, patience_s=3))
-    os.supports_fd.clear()
-    os.supports_fd.update(supports_fd)
 
 
 def _after_fork() -> None:

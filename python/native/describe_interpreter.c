@@ -88,6 +88,31 @@ static void describe_generators(struct InterpreterLayout* layout) {
 #endif
 }
 
+// These are for finding locks' holders, and exceptions that are being handled.
+static void describe_blocks(struct InterpreterLayout* layout) {
+  layout->thread_exceptions = offsetof(PyThreadState, exc_info);
+  layout->handled_value = offsetof(_PyErr_StackItem, exc_value);
+  layout->handled_previous = offsetof(_PyErr_StackItem, previous_item);
+  layout->exception_traceback = offsetof(PyBaseExceptionObject, traceback);
+  layout->traceback_next = offsetof(PyTracebackObject, tb_next);
+  layout->traceback_frame = offsetof(PyTracebackObject, tb_frame);
+  layout->traceback_position = offsetof(PyTracebackObject, tb_lasti);
+  layout->method_self = offsetof(PyMethodObject, im_self);
+  layout->builtin_self = offsetof(PyCFunctionObject, m_self);
+  layout->method_type = &PyMethod_Type;
+  layout->builtin_type = &PyCFunction_Type;
+#if PY_MINOR_VERSION == 10
+  layout->frame_variables = offsetof(PyFrameObject, f_localsplus);
+  layout->frame_block_count = offsetof(PyFrameObject, f_iblock);
+  layout->frame_block_level = offsetof(PyFrameObject, f_blockstack[0].b_level);
+  layout->block_size = sizeof(PyTryBlock);
+#else
+  layout->frame_variables = offsetof(_PyInterpreterFrame, localsplus);
+  layout->frame_object_data = offsetof(PyFrameObject, f_frame);
+  layout->code_handlers = offsetof(PyCodeObject, co_exceptiontable);
+#endif
+}
+
 const char* contprof_describe_interpreter(struct InterpreterLayout* layout) {
   *layout = (struct InterpreterLayout){
       .minor_version = PY_MINOR_VERSION,
@@ -114,6 +139,7 @@ const char* contprof_describe_interpreter(struct InterpreterLayout* layout) {
   };
   describe_frames(layout);
   describe_generators(layout);
+  describe_blocks(layout);
 #if PY_MINOR_VERSION < 12
   layout->gil_area = _PyRuntime;
   layout->gil_area_size = 4096;

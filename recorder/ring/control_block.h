@@ -91,6 +91,13 @@ struct FatalSignal {
   Ticks time;
 };
 
+// SignalDetail is what the kernel said of the last fatal signal.
+struct SignalDetail {
+  std::int32_t signal;
+  std::int32_t sender;  // 0 for a fault
+  std::uint64_t address;
+};
+
 struct Placing {
   std::uint32_t rank;
   std::uint32_t world_size;
@@ -136,6 +143,14 @@ struct ControlBlock {
   Mailbox<Command> command;
   Published<Reply> reply;
   Published<Destination> destination;
+
+  // Written by the owner, for those who watch it.
+  std::atomic<std::uint32_t> is_helper;
+  std::atomic<std::int32_t> exit_status;
+  Published<SignalDetail> signal_detail;
+  // Written by others: the pids of processes that have just started, and are to be watched.
+  std::atomic<std::uint32_t> newcomers_announced;
+  std::array<std::atomic<std::int32_t>, 64> newcomers;
 
   void ring_doorbell();
   // Returns once the doorbell differs from `seen`, or after `patience`.

@@ -95,6 +95,11 @@ const RingView& RingFile::view() const {
   return view_.emplace(mapping_.get(), head_.geometry());
 }
 
+std::string RingFile::path_of_descriptor() const {
+  return "/proc/self/task/" + std::to_string(this_thread_id()) + "/fd/" +
+         std::to_string(file_.get());
+}
+
 bool RingFile::is_mine() const { return status_of(file_).st_uid == geteuid(); }
 
 pid_t RingFile::visible_pid() const {

@@ -51,6 +51,8 @@ class RingFile {
   const Header& header() const { return head_.header(); }
   ControlBlock& control_block() const { return head_.control_block(); }
   const std::string& name() const { return name_; }
+  // Other threads, whose descriptors are not the caller's, can open it by this.
+  std::string path_of_descriptor() const;
   bool is_alive() const { return has_owner(file_.get()); }
   bool is_mine() const;  // by user
   // The owner's pid in this process's /proc, or 0 if it is not there.

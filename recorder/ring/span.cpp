@@ -84,6 +84,25 @@ void record_mark(std::string_view name, std::string_view args) {
   record_ending_now(Category::kMark, name, args);
 }
 
+void record_mark_with_stack(std::string_view name, std::string_view args,
+                            std::span<const OwnedFrame> stack, std::uint32_t tid) {
+  Writer* writer = current_writer();
+  if (writer == nullptr) return;
+  std::vector<RecordFrame> frames;
+  for (const OwnedFrame& frame : stack) {
+    frames.push_back({writer->intern(Category::kSample, frame.function),
+                      writer->intern(Category::kSample, frame.file), frame.line});
+  }
+  const Ticks time = now();
+  writer->add({.category = Category::kMark,
+               .tid = tid,
+               .start = time,
+               .end = time,
+               .name = writer->intern(Category::kMark, name),
+               .args = {0, args},
+               .stack = frames});
+}
+
 void record_counter(std::string_view name, double value) {
   if (!std::isfinite(value)) {
     return refuse("a counter was left out and counted as lost: its value must be a finite number");

@@ -9,6 +9,7 @@
 #include "recorder/args.h"
 #include "recorder/event.h"
 #include "recorder/loss.h"
+#include "recorder/marks.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/open_table.h"
 
@@ -34,6 +35,9 @@ void end_span(const OpenSpan& span, std::string_view name, std::string_view args
 
 void record_step();
 void record_mark(std::string_view name, std::string_view args);
+// The stack is outermost first. A `tid` of 0 stands for the caller's.
+void record_mark_with_stack(std::string_view name, std::string_view args,
+                            std::span<const OwnedFrame> stack, std::uint32_t tid = 0);
 // A value that makes no sense is counted as lost, with one warning.
 void record_counter(std::string_view name, double value);
 void record_observation(std::string_view name, double ms, std::string_view args);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "recorder/denormals.h"
 #include "recorder/ring/duration_history.h"
 #include "recorder/ring/thread_names.h"
 
@@ -118,6 +119,8 @@ void Writer::add_ended(const OpenEntry& entry, Ticks time, std::string_view name
   if (name.empty()) name = text.substr(0, name_bytes);
   if (args.empty()) args = text.substr(name_bytes, entry.args_bytes.load(kRelaxed));
   const Category category = entry.category.load(kRelaxed);
+  if (time - entry.start.load(kRelaxed) >= static_cast<Ticks>(Governor::kBaseThreshold))
+    count_denormals();
   // An op's arguments are its shapes, which repeat.
   const Name packed = category == Category::kOp
                           ? ring_.names(Vocabulary::kOps).intern_if_roomy(args)

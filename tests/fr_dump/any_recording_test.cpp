@@ -134,8 +134,7 @@ TEST_CASE("any recording: it is explained without counting twice, and written in
       ++explained;
       double ms = 0;
       for (const explain::Finding& finding : explanation.findings) ms += finding.ms;
-      CHECK(ms <= (explanation.comparison->subject.time().ms() - explanation.comparison->usual_ms) *
-                      1.001);
+      CHECK(ms <= (explanation.comparison->ms - explanation.comparison->usual_ms) * 1.001);
       CHECK(std::ranges::is_sorted(explanation.findings, std::greater(), &explain::Finding::ms));
     }
     if (seed % 4 != 0) continue;

@@ -5,6 +5,7 @@
 
 #include "recorder/ring/span.h"
 #include "tests/support/support.h"
+#include "triggers/job/peer_watch.h"
 #include "triggers/job/rank_link.h"
 #include "triggers/rules/builtin_rules.h"
 
@@ -183,7 +184,8 @@ TEST_CASE("monitor: asks for stacks while a slow span is open, and reports it as
   Archive archive({folder.path(), kMiB, 0600}, "");
   native_stacks::NativeStackCapture stack_capture;
   RankLink ranks(ring->view().control_block());
-  Dumper dumper({*ring.operator->(), folder.path(), {}, archive, stack_capture, ranks});
+  PeerWatch peers(*ring.operator->(), folder.path());
+  Dumper dumper({*ring.operator->(), folder.path(), {}, archive, stack_capture, ranks, peers});
   Monitor monitor(*ring.operator->(), dumper,
                   {[&] { ++breaches; }, [](Monitor&, Ticks) { return kNever; }});
   monitor.set_rules(1,

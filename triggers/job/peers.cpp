@@ -1,10 +1,12 @@
 #include "triggers/job/peers.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/process.h"
 #include "dump/foreign_ring.h"
 #include "recorder/ring/ring_search.h"
 
@@ -25,7 +27,7 @@ Mailbox<PeerDumpRequest>* post_dump_request(ControlBlock& control_block,
   return is_posted ? &mailbox : nullptr;
 }
 
-Peers::Peers(Ring& ring, const std::string& ring_folder) {
+Peers::Peers(Ring& ring, const std::string& ring_folder, const std::vector<std::string>& nameless) {
   const ControlBlock& mine = ring.view().control_block();
   try {
     // Our own is opened again, since turns are held by descriptor.
@@ -37,6 +39,10 @@ Peers::Peers(Ring& ring, const std::string& ring_folder) {
                  found->visible_pid() != getpid()) {
         others_.push_back(std::move(found));
       }
+    }
+    for (const std::string& path : nameless) {
+      if (FileDescriptor file = above_standard(open(path.c_str(), O_RDWR | O_CLOEXEC)))
+        others_.push_back(std::make_unique<RingFile>(std::move(file), "", 0));
     }
     if (others_.empty()) own_.reset();
   } catch (const std::exception& error) {
@@ -76,35 +82,54 @@ void Peers::request_dumps(const PeerDumpRequest& incident) {
   end_turn();
 }
 
+void Peers::request_only_dead(const PeerDumpRequest& incident) {
+  incident_ = incident;
+  for (const auto& peer : others_) {
+    if (!peer->is_alive()) asked_.push_back({peer.get(), nullptr});
+  }
+}
+
 void Peers::end_turn() {
   if (own_ != nullptr) own_->end_turns();
   for (const auto& peer : others_) peer->end_turns();
 }
 
-void Peers::dump_unresponsive(Archive& archive) {
+void Peers::dump_unresponsive(Archive& archive, bool is_of_death) {
   for (const auto& [ring, mailbox] : asked_) {
     while (mailbox != nullptr && mailbox->is_waiting(incident_.id) && ring->is_alive() &&
            now() < answers_due_) {
       usleep(2000);
     }
-    if (mailbox == nullptr || mailbox->take(incident_.id)) dump_from_outside(*ring, archive);
+    if (mailbox == nullptr || mailbox->take(incident_.id))
+      dump_from_outside(*ring, archive, is_of_death);
   }
 }
 
-void Peers::dump_from_outside(RingFile& ring, Archive& archive) const {
+void Peers::dump_from_outside(RingFile& ring, Archive& archive, bool is_of_death) const {
   const bool is_alive = ring.is_alive();
-  // Not if it has just stopped or called exec, or if another process is recovering it.
-  if (!is_alive && (!ring.take_turn(RingFile::Turn::kRecovery, 0) || ring.is_removed() ||
-                    has_left_on_purpose(ring))) {
+  const bool has_left = !is_alive && has_left_on_purpose(ring);
+  // Of those that have stopped or called exec, only a helper can have had a part in slow work.
+  if (has_left && (ring.control_block().is_helper.load() == 0 || incident_.trouble_ended_ns == 0))
     return;
-  }
+  const auto is_recovered = [&ring] {
+    return ring.name().empty() ? ring.control_block().recovery_attempts.exchange(1) != 0
+                               : ring.is_removed();
+  };
+  if (!is_alive && (!ring.take_turn(RingFile::Turn::kRecovery, 0) || is_recovered())) return;
   ForeignRingSource recording(ring.view(), is_alive, incident_);
+  if (has_left && recording.info().end_ns < incident_.trouble_began_ns) return;
   Trigger& trigger = recording.info().trigger;
-  trigger.stopped = is_alive;
-  trigger.own_reason =
-      is_alive ? "the process does not answer, and may be stopped" : trigger.reason;
-  trigger.reason = incident_.cause.str() + "; here, " + trigger.own_reason;
-  trigger.kind = TriggerKind::kPeer;
+  trigger.recovered &= !has_left;
+  if (is_alive || has_left || !is_of_death) {
+    const char state = process_status(ring.visible_pid()).value_or(ProcessStatus{}).state;
+    trigger.stopped = is_alive;
+    trigger.own_reason = !is_alive ? trigger.reason
+                         : state == 'T' || state == 't'
+                             ? "the process was stopped"
+                             : "the process does not answer, and may be stopped";
+    trigger.reason = incident_.cause.str() + "; here, " + trigger.own_reason;
+    trigger.kind = TriggerKind::kPeer;
+  }
   trigger.incident = id_text(incident_.id);
   if (!archive.store_for(ring.control_block(), recording, recording.info()).empty() && !is_alive)
     ring.remove();

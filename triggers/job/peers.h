@@ -17,7 +17,10 @@ Mailbox<PeerDumpRequest>* post_dump_request(ControlBlock& control_block,
 class Peers {
  public:
   // None if they cannot be looked for: that must not cost this process its own dump.
-  Peers(Ring& ring, const std::string& ring_folder);
+  // `nameless` are the paths of dead processes' rings that no search would find.
+  Peers(Ring& ring, const std::string& ring_folder, const std::vector<std::string>& nameless = {});
+
+  RingFiles take_rings() { return std::move(others_); }
 
   void ask_for_stacks();
   // Of two processes that trigger at once, the second waits here, and then finds the first one's
@@ -26,8 +29,11 @@ class Peers {
   // Both end the turn. Those who have this request already get no second one.
   void request_dumps(const PeerDumpRequest& incident);
   void end_turn();
+  // For an incident whose dumps have been asked for already.
+  void request_only_dead(const PeerDumpRequest& incident);
   // Writes the dumps of those asked that are dead, or do not answer.
-  void dump_unresponsive(Archive& archive);
+  // With `is_of_death`, a dead one's is the crash that the incident is about.
+  void dump_unresponsive(Archive& archive, bool is_of_death);
 
  private:
   struct Asked {
@@ -35,7 +41,7 @@ class Peers {
     Mailbox<PeerDumpRequest>* mailbox;  // null if the request could not be posted
   };
 
-  void dump_from_outside(RingFile& ring, Archive& archive) const;
+  void dump_from_outside(RingFile& ring, Archive& archive, bool is_of_death) const;
 
   RingFiles others_;
   std::unique_ptr<RingFile> own_;

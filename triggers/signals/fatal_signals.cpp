@@ -82,6 +82,15 @@ void note_in_ring(const FatalSignal& cause) {
   with_ring([&cause](ControlBlock& control_block) { control_block.fatal.try_store(cause); });
 }
 
+void note_signal_detail(int signal, const siginfo_t* info) {
+  SignalDetail detail{signal, 0, 0};
+  if (info != nullptr && info->si_code <= 0) detail.sender = info->si_pid;
+  if (info != nullptr && info->si_code > 0)
+    detail.address = reinterpret_cast<std::uintptr_t>(info->si_addr);
+  with_ring(
+      [&detail](ControlBlock& control_block) { control_block.signal_detail.try_store(detail); });
+}
+
 // The note is for a process that has changed its user, and so cannot remove the file.
 void give_up_ring() {
   note_in_ring({kEndedCleanly, this_thread_id(), now()});
@@ -142,7 +151,10 @@ void on_fatal_signal(int signal, siginfo_t* info, void* context, const ChainedAc
   const FatalSignal cause{signal, this_thread_id(), now()};
   const bool is_ending = is_watched && is_final;
 
-  if (is_watched && (is_crash || will_die)) note_in_ring(cause);
+  if (is_watched && (is_crash || will_die)) {
+    note_in_ring(cause);
+    note_signal_detail(signal, info);
+  }
   if (is_ending) fatal_state.dying_until.store(now() + kLongestDying);
   const bool is_saved = is_watched && (is_final || !is_crash || is_only_chance()) &&
                         request_dump_and_wait(cause, will_die, /*parks=*/is_crash || will_die);
@@ -192,6 +204,13 @@ void rearm_fatal_signals() {
   if (now() < fatal_state.dying_until.load()) return;
   if (fatal_state.crashes.load()) go_in_front(SIGABRT, on_fatal_signal);
   if (fatal_state.sigterm.load()) go_in_front(SIGTERM, on_fatal_signal);
+}
+
+void rearm_fault_signals() {
+  const std::lock_guard lock(fatal_state.mutex);
+  for (const int signal : kCrashSignals) {
+    if (fatal_state.crashes.load()) go_in_front(signal, on_fatal_signal);
+  }
 }
 
 void take_stranded_sigterm() {

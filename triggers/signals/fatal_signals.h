@@ -23,6 +23,8 @@ struct FatalSettings {
 void watch_fatal_signals(const FatalSettings& settings, bool keep_handlers = false);
 // Goes back in front of handlers that the program has set since, for SIGTERM and SIGABRT.
 void rearm_fatal_signals();
+// The same for faults, for a caller that knows the new handlers not to mend any.
+void rearm_fault_signals();
 // Takes a SIGTERM that the kernel has left for a thread that cannot run a handler. With no
 // handler of ours, it would have killed. For any of our threads but the monitor and the dumper.
 void take_stranded_sigterm();

@@ -13,10 +13,13 @@ std::optional<Explanation> explain_gpu_error(const Question& question) {
     finding.cause = Cause::kGpuError;
     finding.verdict = Verdict::kGpuError;
     finding.summary = info.trigger.reason;
+    finding.advice =
+        "look at the GPU and its host first, unless the error is usually the program's";
     finding.evidence = {fmt::format("it was reported to pid {} on {}", info.pid, info.host)};
     if (info.rank) finding.ranks = {finding.rank.emplace(info.rank->rank)};
     Explanation answer;
     answer.lead_with({finding}, Priority::kFault);
+    answer.weight = 2;
     answer.incident =
         question.ranks.incident.empty() ? info.trigger.incident : question.ranks.incident;
     return answer;
@@ -33,7 +36,10 @@ struct Registered {
 constexpr std::array kExplainers{
     Registered{explain_gpu_error},
     Registered{explain_job},
+    Registered{explain_stuck_rank},
+    Registered{explain_death},
     Registered{explain_slow_span, /*reads_events=*/true},
+    Registered{explain_stuck_process, /*reads_events=*/true},
 };
 
 }  // namespace
@@ -44,8 +50,11 @@ Explanation explain(const Question& question) {
     const bool has_fault =
         std::ranges::count(answers, Priority::kFault, &Explanation::priority) != 0;
     if (explainer.reads_events && has_fault && question.request.empty()) continue;
-    if (std::optional<Explanation> answer = explainer.explain(question))
-      answers.push_back(std::move(*answer));
+    Question asked = question;
+    asked.earlier = answers;
+    std::optional<Explanation> answer = explainer.explain(asked);
+    if (answer && answer->has_earlier) answers.pop_back();
+    if (answer) answers.push_back(std::move(*answer));
   }
   const auto lead = std::ranges::max_element(answers, {}, [](const Explanation& answer) {
     return std::pair(answer.priority, answer.weight);

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "dump/json.h"
+#include "fr_dump/analysis/explain/common/failures.h"
 #include "fr_dump/analysis/summary/summary.h"
 
 namespace contprof::summary {
@@ -13,6 +14,7 @@ namespace {
 
 // Of more processes than this in a distributed job, the text tells of only a few.
 constexpr std::size_t kMostInFull = 8;
+constexpr std::size_t kMostInBrief = 3;
 
 Summary summary_of(Recording& process, bool with_stats = false) {
   Summary summary;
@@ -42,17 +44,17 @@ void add_list(Page& page, std::span<const Recording> processes, std::size_t most
   if (processes.size() > most) page.line(fmt::format("  and {} more", processes.size() - most));
 }
 
-void add_parts(Page& page, const Coverage& coverage) {
-  constexpr std::size_t kMostListed = 12;
+void add_parts(Page& page, const Coverage& coverage, bool in_full) {
+  const std::size_t most_listed = in_full ? 12 : kMostInBrief;
   const std::vector<Coverage::Part> parts = coverage.parts();
   page.row("Range", period_text(coverage.range));
-  for (const auto& [time, held] : std::span(parts).first(std::min(parts.size(), kMostListed))) {
+  for (const auto& [time, held] : std::span(parts).first(std::min(parts.size(), most_listed))) {
     page.row("",
              fmt::format("{}: {}, {}", kHeldNames[index_of(held)], format_seconds(time.seconds()),
                          parts.size() == 1 ? "all of it" : period_text(time)));
   }
-  if (parts.size() > kMostListed)
-    page.row("", fmt::format("and {} more parts, which --json lists", parts.size() - kMostListed));
+  if (parts.size() > most_listed)
+    page.row("", fmt::format("and {} more parts, which --json lists", parts.size() - most_listed));
 }
 
 void add_left_out(Page& page, std::span<const Recording> processes) {
@@ -66,13 +68,17 @@ void add_left_out(Page& page, std::span<const Recording> processes) {
   }
 }
 
-// The dump of the rank at fault, or else the one that triggered.
+// The dump of the rank at fault, or else of a process that died, or else the one that triggered.
 const Recording& most_telling(std::span<const Recording> processes,
                               const explain::Explanation& explanation) {
   if (explanation.findings.empty()) return processes.front();
   const auto origin =
       std::ranges::find(explanation.ranks.used, explanation.findings.front().rank, &Origin::rank);
-  if (origin == explanation.ranks.used.end()) return processes.front();
+  if (origin == explanation.ranks.used.end()) {
+    const auto dead = std::ranges::find_if(
+        processes, [](const Recording& one) { return explain::is_of_death(one.info().trigger); });
+    return dead != processes.end() ? *dead : processes.front();
+  }
   const auto found = std::ranges::find(processes, origin->file, &Recording::path);
   return found != processes.end() ? *found : processes.front();
 }
@@ -97,23 +103,30 @@ void write_text_report(std::span<Recording> processes, const ReportContext& cont
   if (context.explanation) {
     add_text(page, *context.explanation, /*in_full=*/false);
     page.line();
-    if (processes.size() > kMostInFull) only = &most_telling(processes, *context.explanation);
   }
-  if (processes.size() > 1) add_list(page, processes, only ? kMostInFull : processes.size());
+  if (!context.in_full || (context.explanation && processes.size() > kMostInFull))
+    only =
+        context.explanation ? &most_telling(processes, *context.explanation) : &processes.front();
+  if (processes.size() > 1)
+    add_list(page, processes,
+             !context.in_full ? kMostInBrief
+             : only           ? kMostInFull
+                              : processes.size());
   for (Recording& process : processes) {
     if (only != nullptr && only != &process) continue;
-    if (processes.size() > 1) page.heading(std::string(80, '='));
-    if (process.coverage().is_cut) add_parts(page, process.coverage());
-    add_summary(page, summary_of(process), process.path());
+    if (processes.size() > 1) context.in_full ? page.heading(std::string(80, '=')) : page.line();
+    if (process.coverage().is_cut) add_parts(page, process.coverage(), context.in_full);
+    (context.in_full ? add_summary : add_brief_summary)(page, summary_of(process), process.path());
     output.write(page.take());
   }
-  if (only != nullptr) page.heading("For another rank's summary, name its file.");
+  if (only != nullptr && context.in_full)
+    page.heading("For another rank's summary, name its file.");
   const std::string command = "fr-dump " + context.selection;
   if (!context.rest_of_incident.empty()) point_to(page, context.rest_of_incident, command);
   page.line();
-  if (context.explanation && context.explanation->verdict == explain::Verdict::kSlow) {
+  if (context.explanation && !context.explanation->findings.empty())
     page.line("Evidence: " + command + " --explain");
-  }
+  if (!context.in_full) page.line("More:     " + command + " --full");
   page.line("Report:   " + command + " -o report.html");
   page.line("Timeline: " + command + " --to chrome -o trace.json.gz");
   add_left_out(page, processes);
@@ -128,7 +141,8 @@ void write_json_report(std::span<Recording> processes, const ReportContext& cont
   const Summary of_first = summary_of(first, /*with_stats=*/true);
   add_process(json.open('{'), first, of_first);
   if (!context.rest_of_incident.empty()) json.field("rest_of_incident", context.rest_of_incident);
-  if (context.explanation) {
+  if (context.explanation &&
+      (!context.explanation->findings.empty() || !context.explanation->ranks.used.empty())) {
     add_fields(json.key("explanation").open('{'), *context.explanation);
     json.close('}');
   }

@@ -16,7 +16,8 @@ namespace contprof::summary {
 struct ReportContext {
   std::string selection;                      // the arguments that chose it, quoted for a shell
   std::vector<std::string> rest_of_incident;  // files that were not asked for
-  std::optional<explain::Explanation> explanation;  // of several ranks, or of a slow span
+  std::optional<explain::Explanation> explanation;
+  bool in_full = false;  // otherwise the text fits one screen
 };
 
 // The first process is the one that triggered.

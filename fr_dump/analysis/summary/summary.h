@@ -59,12 +59,14 @@ struct Summary {
 Summary summarize(StoredSource& source, bool with_stats = false);
 
 void add_summary(Page& page, const Summary& summary, const std::string& path);
+// This has what the dump is, what it lacks, and where its threads were, in a dozen lines.
+void add_brief_summary(Page& page, const Summary& summary, const std::string& path);
 void add_fields(Json& json, const Summary& summary, const std::string& path,
                 const std::vector<std::string>& warnings);
 
 void add_exceptions(Page& page, const Summary& summary);
 // One line for each group of threads, so that the stuck lines fit on the first screen.
-void add_thread_list(Page& page, const Summary& summary);
+void add_thread_list(Page& page, const Summary& summary, std::size_t most_groups);
 void add_thread_stacks(Page& page, const Summary& summary);
 
 }  // namespace contprof::summary

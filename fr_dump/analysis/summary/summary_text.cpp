@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "dump/dump_folder.h"
 #include "fr_dump/analysis/summary/summary.h"
+#include "fr_dump/model/wording.h"
 #include "recorder/loss.h"
 
 namespace contprof::summary {
@@ -37,12 +38,17 @@ void add_rank(Page& page, const RankInfo& place) {
   page.row("Rank", text);
 }
 
-void add_coverage(Page& page, const RecordingInfo& info) {
+void add_held(Page& page, const RecordingInfo& info) {
   const CoverageInfo& coverage = info.coverage;
   page.row("Held",
            fmt::format("{} of overview and {} of detail, for a window of {}",
                        format_seconds(held(coverage, "overview")),
                        format_seconds(held(coverage, "detail")), format_seconds(info.window_s)));
+}
+
+void add_coverage(Page& page, const RecordingInfo& info) {
+  const CoverageInfo& coverage = info.coverage;
+  add_held(page, info);
   if (coverage.buffer_for_window > info.buffer) {
     page.row("", fmt::format("the whole window in detail needs buffer={}, not {}",
                              format_bytes(coverage.buffer_for_window), format_bytes(info.buffer)));
@@ -138,6 +144,22 @@ void add_pending(Page& page, const Summary& summary) {
 
 }  // namespace
 
+void add_brief_summary(Page& page, const Summary& summary, const std::string& path) {
+  const RecordingInfo& info = summary.info;
+  page.row("Dump", path);
+  page.row("Process", fmt::format("{}{}, pid {} on {}",
+                                  info.rank ? fmt::format("rank {}, ", info.rank->rank) : "",
+                                  info.program, info.pid, info.host));
+  add_trigger(page, info.trigger);
+  add_held(page, info);
+  std::vector<std::string> lost;
+  for (const auto& [name, count] : info.coverage.lost) {
+    if (count != 0) lost.push_back(fmt::format("{} {}", count, name));
+  }
+  if (!lost.empty()) page.row("Lost", listed(lost, 3), Page::kMissing);
+  add_thread_list(page, summary, 3);
+}
+
 void add_summary(Page& page, const Summary& summary, const std::string& path) {
   const RecordingInfo& info = summary.info;
 
@@ -162,7 +184,7 @@ void add_summary(Page& page, const Summary& summary, const std::string& path) {
 
   add_gpu_errors(page, summary.gpu_errors);
   add_exceptions(page, summary);
-  add_thread_list(page, summary);
+  add_thread_list(page, summary, 8);
   add_stacks(page, "Where its thread was meanwhile (innermost frame first)", summary.subject_stacks,
              info);
   add_thread_stacks(page, summary);

@@ -7,7 +7,6 @@
 namespace contprof::summary {
 namespace {
 
-constexpr std::size_t kGroupsListed = 8;
 constexpr std::size_t kGroupsInFull = 4;
 
 using Group = std::span<const ThreadView>;
@@ -124,12 +123,12 @@ void add_exceptions(Page& page, const Summary& summary) {
   }
 }
 
-void add_thread_list(Page& page, const Summary& summary) {
+void add_thread_list(Page& page, const Summary& summary, std::size_t most_groups) {
   const std::vector<Group> groups = groups_of(summary.at_trouble.threads);
   if (groups.empty()) return;
   page.heading("Threads " + moment_text(summary) + ", and how long each had been at its line");
   std::size_t left = summary.at_trouble.threads.size();
-  for (const Group& group : std::span(groups).first(std::min(groups.size(), kGroupsListed))) {
+  for (const Group& group : std::span(groups).first(std::min(groups.size(), most_groups))) {
     const ThreadView& thread = group.front();
     page.timed(thread.python.empty() ? "" : format_ms(thread.there_ms),
                fmt::format("  {}: {}{}", title_of(group), short_text(place_of(thread)),

@@ -28,17 +28,27 @@ std::string_view status_field(std::string_view status, std::string_view key) {
 
 }  // namespace
 
-std::string read_proc_file(const std::string& path) {
+std::string read_proc_file(const std::string& path, std::size_t most_bytes) {
   const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) throw_errno(path);
   std::string text;
   std::array<char, 4096> buffer{};
   for (;;) {
     const ssize_t size = ::read(file.get(), buffer.data(), buffer.size());
-    if (size == 0) return text;
+    if (size == 0 || text.size() >= most_bytes) return text;
     if (size > 0) text.append(buffer.data(), static_cast<std::size_t>(size));
     if (size < 0 && errno != EINTR) throw_errno(path);
   }
+}
+
+std::vector<std::uint32_t> numbered_entries(const std::string& folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+  if (listing == nullptr) throw_errno(folder);
+  std::vector<std::uint32_t> numbers;
+  while (const dirent* entry = readdir(listing.get())) {
+    if (const auto number = number_after(entry->d_name, "")) numbers.push_back(*number);
+  }
+  return numbers;
 }
 
 std::string_view take_word(std::string_view& text) {
@@ -76,14 +86,7 @@ std::string TargetProcess::task_file(std::uint32_t task, std::string_view name) 
 }
 
 std::vector<std::uint32_t> TargetProcess::tasks() const {
-  const std::string path = folder_ + "/task";
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(path.c_str()), closedir);
-  if (listing == nullptr) throw_errno(path);
-  std::vector<std::uint32_t> tasks;
-  while (const dirent* entry = readdir(listing.get())) {
-    if (const auto task = number_in<std::uint32_t>(entry->d_name)) tasks.push_back(task);
-  }
-  return tasks;
+  return numbered_entries(folder_ + "/task");
 }
 
 std::optional<ThreadStatus> TargetProcess::status(std::uint32_t task) const {
@@ -113,6 +116,7 @@ std::optional<Blocked> TargetProcess::blocked(std::uint32_t task) const {
   const std::string_view first = take_word(rest);
   if (first == "running") return std::nullopt;
   Blocked blocked{number_in<long>(first)};
+  for (Word& arg : blocked.args) arg = blocked.syscall >= 0 ? parse_hex(take_word(rest)) : 0;
   while (!rest.empty()) blocked.sp = std::exchange(blocked.pc, parse_hex(take_word(rest)));
   return blocked;
 }

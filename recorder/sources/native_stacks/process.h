@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -31,6 +32,7 @@ struct Blocked {
   long syscall = -1;  // none for a page fault, or for a thread that was stopped in its own code
   Word sp = 0;
   Word pc = 0;
+  std::array<Word, 6> args{};
 
   bool operator==(const Blocked&) const = default;
 };
@@ -40,6 +42,7 @@ class TargetProcess {
   // 0 for this process.
   explicit TargetProcess(pid_t pid);
 
+  pid_t pid() const { return pid_; }
   const std::string& folder() const { return folder_; }
   // The ids that the next two take.
   std::vector<std::uint32_t> tasks() const;
@@ -64,8 +67,10 @@ class TargetProcess {
 
 // It is safe in a signal handler.
 std::size_t copy_from_process(pid_t pid, Word from, void* to, std::size_t size);
-// The whole of a file in /proc. Throws std::system_error.
-std::string read_proc_file(const std::string& path);
+// The whole of a file in /proc, or about that many bytes of it. Throws std::system_error.
+std::string read_proc_file(const std::string& path, std::size_t most_bytes = SIZE_MAX);
+// The entries of a folder whose names are numbers, 0 included. Throws std::system_error.
+std::vector<std::uint32_t> numbered_entries(const std::string& folder);
 // Removes the first word from `text`, and the spaces around it.
 std::string_view take_word(std::string_view& text);
 Word parse_hex(std::string_view digits);

@@ -1,5 +1,6 @@
 #include "recorder/sources/native_stacks/stacks.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,11 +11,14 @@
 
 #include "base/background.h"
 #include "recorder/args.h"
+#include "recorder/event_names.h"
 #include "recorder/ring/current.h"
+#include "recorder/ring/span.h"
 #include "recorder/ring/thread_names.h"
 #include "recorder/sources/native_stacks/interrupter.h"
 #include "recorder/sources/native_stacks/parking.h"
 #include "recorder/sources/native_stacks/symbols.h"
+#include "recorder/sources/native_stacks/wait_targets.h"
 
 namespace contprof::native_stacks {
 namespace {
@@ -33,18 +37,19 @@ void write_capture(const CapturedStacks& capture, Ticks asked_at, Writer& writer
   std::uint64_t missed = capture.missed;
   std::vector<RecordFrame> frames;
   for (const CapturedThread& thread : capture.threads) {
+    const std::string args = thread.all_args();
     Record record{.category = Category::kNativeStack,
                   .flags = thread.flags,
                   .tid = thread.tid,
                   .start = std::min(asked_at, thread.time),
                   .end = thread.time,
-                  .args = {0, thread.args}};
+                  .args = {0, args}};
     std::uint64_t size = max_encoded_size(record);
     frames.clear();
     for (const Word address : thread.addresses) {
       const NativeFrame& frame = capture.frames.at(address);
       frames.push_back({writer.intern(record.category, frame.function),
-                        writer.intern(record.category, frame.module)});
+                        writer.intern(record.category, frame.file)});
       size += max_encoded_size(frames.back());
     }
     if (size > room) {
@@ -56,6 +61,19 @@ void write_capture(const CapturedStacks& capture, Ticks asked_at, Writer& writer
     writer.add(record);
   }
   writer.ring().count(Loss::kNativeStackMissed, missed);
+}
+
+void record_other(const OtherProcess& other) {
+  const ProcessStatus& status = other.status;
+  ArgsBuilder args;
+  args.add("pid", std::int64_t{other.pid}).add("program", status.name);
+  args.add("parent", std::int64_t{status.parent}).add("state", std::string_view(&status.state, 1));
+  if (other.pid == getppid()) args.add("is_parent", std::int64_t{1});
+  if (status.state == 'Z') add_wait_status(args, status.wait_status);
+  if (other.blocked && other.blocked->syscall >= 0)
+    args.add("syscall", syscall_name(other.blocked->syscall));
+  other.wait.add_to(args);
+  record_mark_with_stack(kOtherProcessName, args.bytes(), other.python);
 }
 
 constexpr std::size_t kMaxThreadsCaptured = 1024;
@@ -113,8 +131,8 @@ class StackCapturer {
   bool is_left_out(const ThreadStatus& status) const;
   void capture_thread(std::uint32_t task);
   bool capture_blocked(std::uint32_t task, const ThreadStatus& before, const Blocked& blocked);
-  void capture_running(const ThreadStatus& status);
-  void add(const ThreadStatus& status, const std::optional<Blocked>& blocked,
+  void capture_running(std::uint32_t task, const ThreadStatus& status);
+  void add(std::uint32_t task, const ThreadStatus& status, const std::optional<Blocked>& blocked,
            const Backtrace& trace);
 
   const TargetProcess& process_;
@@ -132,7 +150,7 @@ void StackCapturer::run(const std::vector<std::uint32_t>& tasks) {
   const auto capture_all = [&](const std::vector<std::uint32_t>& some) {
     for (std::size_t i = 0; i < some.size(); ++i) {
       if (capture_.threads.size() + running_.size() >= kMaxThreadsCaptured || now() > deadline) {
-        return miss(capture_, some.size() - i, "there are too many threads for one look");
+        return miss(capture_, some.size() - i, "there are too many threads for one capture");
       }
       try {
         capture_thread(some[i]);
@@ -164,7 +182,7 @@ void StackCapturer::capture_thread(std::uint32_t task) {
     // A thread that polls, as one does for the GIL, is soon blocked again.
     if (attempt < kAttempts) continue;
     if (request_.running_too && !may_interrupt_) return running_.push_back(task);
-    if (request_.running_too || !blocked) return capture_running(*status);
+    if (request_.running_too || !blocked) return capture_running(task, *status);
     return miss(capture_, 1, "a thread woke each time that its stack was read");
   }
 }
@@ -191,38 +209,49 @@ bool StackCapturer::capture_blocked(std::uint32_t task, const ThreadStatus& befo
     trace.addresses.erase(trace.addresses.begin(), handler + 1);
     shown.syscall = -1;
   }
-  add(before, shown, trace);
+  add(task, before, shown, trace);
   return true;
 }
 
-void StackCapturer::capture_running(const ThreadStatus& status) {
-  if (!request_.running_too) return add(status, std::nullopt, {.addresses{}, .complete = true});
+void StackCapturer::capture_running(std::uint32_t task, const ThreadStatus& status) {
+  if (!request_.running_too)
+    return add(task, status, std::nullopt, {.addresses{}, .complete = true});
   if (!interrupter_) interrupter_.emplace();
   const std::optional<StackCopy> copy = interrupter_->copy(status, now() + kLongestAnswer);
   if (!copy) return miss(capture_, 1, "a running thread did not answer the signal");
-  add(status, std::nullopt,
+  add(task, status, std::nullopt,
       unwinder_.unwind(copy->registers, [&copy](Word address) { return copy->read(address); }));
 }
 
-void StackCapturer::add(const ThreadStatus& status, const std::optional<Blocked>& blocked,
-                        const Backtrace& trace) {
+void StackCapturer::add(std::uint32_t task, const ThreadStatus& status,
+                        const std::optional<Blocked>& blocked, const Backtrace& trace) {
   ArgsBuilder args;
   args.add("thread", status.name).add("state", blocked ? status.state : "running");
   if (blocked && blocked->syscall >= 0) args.add("syscall", syscall_name(blocked->syscall));
+  if (cpu_set_t cpus{}; sched_getaffinity(static_cast<pid_t>(task), sizeof cpus, &cpus) == 0)
+    args.add("cpus", std::int64_t{CPU_COUNT(&cpus)});
   capture_.threads.push_back(
       {status.tid,
+       task,
        static_cast<Flags>((blocked ? 0 : kOnCpu) | (trace.complete ? 0 : kStackCut)),
        std::string(args.bytes()),
        now(),
-       {trace.addresses.rbegin(), trace.addresses.rend()}});
+       {trace.addresses.rbegin(), trace.addresses.rend()},
+       blocked});
   for (const Word address : trace.addresses) capture_.frames.try_emplace(address);
 }
 
 }  // namespace
 
+std::string CapturedThread::all_args() const {
+  ArgsBuilder more;
+  wait.add_to(more);
+  return args + std::string(more.bytes());
+}
+
 std::vector<Frame> NativeStack::frame_views() const {
   std::vector<Frame> views;
-  for (const NativeFrame& frame : frames) views.push_back({frame.function, frame.module});
+  for (const NativeFrame& frame : frames) views.push_back({frame.function, frame.file});
   return views;
 }
 
@@ -232,9 +261,14 @@ void record_native_stacks(Ticks asked_at, bool running_too) {
   try {
     const std::set<std::uint32_t> known = known_threads(writer->ring().view());
     const auto matters = [&known](std::uint32_t tid) { return known.contains(tid); };
-    write_capture(capture_stacks({0, running_too, matters}), asked_at, *writer);
+    CapturedStacks capture = capture_stacks({0, running_too, matters});
+    if (const auto inspect = interpreter_inspector.load()) inspect(capture);
+    writer = current_writer();  // the inspector's marks let go of a ring that has been stopped
+    if (writer == nullptr) return;
+    write_capture(capture, asked_at, *writer);
+    for (const OtherProcess& other : capture.others) record_other(other);
   } catch (const std::bad_alloc&) {
-    writer->ring().count(Loss::kNativeStackMissed);
+    count_loss(Loss::kNativeStackMissed);
   }
 }
 
@@ -243,7 +277,7 @@ NativeStackSet read_native_stacks(pid_t pid) {
   NativeStackSet stacks{{}, capture.missed, capture.why_missed};
   for (const CapturedThread& thread : capture.threads) {
     NativeStack& stack = stacks.threads.emplace_back();
-    stack = {thread.tid, thread.flags, thread.args, {}};
+    stack = {thread.tid, thread.flags, thread.all_args(), {}};
     for (const Word address : thread.addresses) {
       stack.frames.push_back(capture.frames.at(address));
     }
@@ -259,6 +293,7 @@ CapturedStacks capture_stacks(const CaptureRequest& request) {
     tasks = process.tasks();
     if (request.matters) std::stable_partition(tasks.begin(), tasks.end(), request.matters);
     StackCapturer(process, request, capture).run(tasks);
+    find_wait_targets(process, capture);
   } catch (const std::system_error& error) {
     miss(capture, std::max<std::size_t>(tasks.size(), 1), explain(error));
   }

@@ -13,21 +13,22 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/process.h"
 #include "recorder/event.h"
 #include "recorder/event_names.h"
+#include "recorder/marks.h"
 #include "recorder/sources/native_stacks/unwinder.h"
+#include "recorder/thread_wait.h"
 
 namespace contprof::native_stacks {
 
-struct NativeFrame {
-  std::string function;  // demangled, or "libc.so.6+0x8f1d3"
-  std::string module;    // its path
-};
+// Its function is demangled, or is like "libc.so.6+0x8f1d3".
+using NativeFrame = OwnedFrame;
 
 struct NativeStack {
   std::uint32_t tid = 0;            // as the process itself knows it, also in a container
   Flags flags = 0;                  // kOnCpu, kStackCut
-  std::string args;                 // see args.h: thread, state, syscall
+  std::string args;                 // see args.h: thread, state, syscall, cpus, and a ThreadWait
   std::vector<NativeFrame> frames;  // outermost first; none for a running thread left in peace
 
   // For an Event's stack. They point into this object.
@@ -57,20 +58,40 @@ struct CaptureRequest {
 
 struct CapturedThread {
   std::uint32_t tid = 0;
+  std::uint32_t task = 0;  // its id in /proc
   Flags flags = 0;
   std::string args;
   Ticks time = 0;
   std::vector<Word> addresses;  // outermost first
+  std::optional<Blocked> blocked;
+  ThreadWait wait{};
+
+  std::string all_args() const;
+};
+
+// An OtherProcess is a descendant, or has the other end of something that a thread waits for.
+struct OtherProcess {
+  pid_t pid = 0;
+  ProcessStatus status;
+  bool is_descendant = false;
+  // These three are of its main thread, but for a wait to write that this may rest on.
+  std::optional<Blocked> blocked{};
+  ThreadWait wait{};
+  std::vector<OwnedFrame> python{};
 };
 
 struct CapturedStacks {
   std::vector<CapturedThread> threads;
   std::map<Word, NativeFrame> frames;  // by address, as most threads share most of them
+  std::vector<OtherProcess> others;
   std::uint64_t missed = 0;
   std::string why_missed;
 };
 
 CapturedStacks capture_stacks(const CaptureRequest& request);
+
+// This adds to a capture of this process what only the interpreter knows, such as a lock's holder.
+inline std::atomic<void (*)(CapturedStacks&)> interpreter_inspector{nullptr};
 
 enum class CaptureMode : std::uint8_t { kOff, kBlocked, kAll };
 

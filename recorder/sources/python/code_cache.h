@@ -50,6 +50,8 @@ class CodeCache {
   // One Code for each address. False if any of them is not a code object.
   bool resolve(std::span<const Address> addresses, std::vector<std::shared_ptr<const Code>>& codes);
 
+  std::optional<std::string> read_bytes(Address address) const;
+
  private:
   using CodeHeader = StructCopy<208>;
 
@@ -60,7 +62,6 @@ class CodeCache {
   Code::Identity identity_of(const CodeHeader& header) const;
   std::shared_ptr<const Code> load(const Code::Identity& identity, std::int64_t name_hash) const;
   std::optional<std::string> read_string(Address address) const;
-  std::optional<std::string> read_bytes(Address address) const;
 
   const InterpreterLayout& layout_;
   const OwnMemory& memory_;

@@ -56,29 +56,36 @@ class FlowGraph {
   Edges previous_;
 };
 
-// From 3.11. An entry is a start, a length, a handler and a depth, each with six bits a byte,
-// high bits first. Entries are in order and do not overlap.
+// Entries are in order and do not overlap.
 void link_handlers(std::string_view table, std::size_t code_size, FlowGraph& graph) {
+  std::size_t from = 0;
+  for (const Handler& handler : handlers_in(table)) {
+    for (from = std::max(from, handler.start); from < std::min(handler.end, code_size); ++from)
+      graph.link(from, handler.target, true);
+  }
+}
+
+}  // namespace
+
+// An entry is a start, a length, a target and a depth, each with six bits a byte, high bits first.
+std::vector<Handler> handlers_in(std::string_view exception_table) {
   std::size_t at = 0;
   const auto number = [&] {
     std::size_t value = 0;
-    while (at < table.size()) {
-      const auto byte = static_cast<unsigned char>(table[at++]);
+    while (at < exception_table.size()) {
+      const auto byte = static_cast<unsigned char>(exception_table[at++]);
       value = value << 6 | (byte & 0x3f);
       if ((byte & 0x40) == 0) break;
     }
     return value;
   };
-  for (std::size_t from = 0; at < table.size();) {
+  std::vector<Handler> handlers;
+  while (at < exception_table.size()) {
     const std::size_t start = number();
-    const std::size_t end = std::min(start + number(), code_size);
-    const std::size_t handler = number();
-    number();
-    for (from = std::max(from, start); from < end; ++from) graph.link(from, handler, true);
+    handlers.push_back({start, start + number(), number(), number() / 2});
   }
+  return handlers;
 }
-
-}  // namespace
 
 std::vector<bool> loop_around(std::int64_t position, std::string_view code,
                               std::string_view exception_table, const Opcodes& opcodes) {

@@ -1,4 +1,4 @@
-// This finds loops in a function's bytecode.
+// These find loops and exception handlers in a function's bytecode.
 #pragma once
 
 #include <array>
@@ -23,6 +23,15 @@ struct Opcode {
   std::uint8_t caches;
 };
 using Opcodes = std::array<Opcode, 256>;
+
+// A Handler is an entry of an exception table, which code has from 3.11. Positions count two bytes.
+struct Handler {
+  std::size_t start;
+  std::size_t end;
+  std::size_t target;
+  std::size_t depth;  // how many of the frame's values are in use all through it
+};
+std::vector<Handler> handlers_in(std::string_view exception_table);
 
 // By position, in units of two bytes: whether it lies in a loop with `position`, nested loops
 // counting as one. Empty if that is in no loop, or the code cannot be understood.

@@ -41,6 +41,10 @@ std::unique_ptr<InterpreterReader> InterpreterReader::fresh_copy() const {
   return copy;
 }
 
+std::unique_ptr<InterpreterReader> InterpreterReader::for_fork(pid_t pid) const {
+  return std::make_unique<InterpreterReader>(layout_, OwnMemory::of_fork(pid));
+}
+
 bool InterpreterReader::locate_gil(Address holder, std::uint64_t switch_interval_us) {
   const auto area = reinterpret_cast<Address>(layout_.gil_area);
   pages_.clear();
@@ -163,6 +167,7 @@ bool InterpreterReader::read_frame(PageCache& pages, Address address, RawFrame& 
       std::max({layout_.frame_previous + sizeof(Address), layout_.frame_code + sizeof(Address),
                 layout_.frame_position + sizeof(Address), layout_.frame_owner + 1});
   if (size > sizeof copy || !pages.read(address, copy.bytes.data(), size)) return false;
+  frame.address = address;
   frame.previous = copy.field<Address>(layout_.frame_previous);
   // From 3.14 the low bits are tags.
   frame.code = copy.field<Address>(layout_.frame_code) & ~Address{7};

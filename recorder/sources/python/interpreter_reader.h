@@ -45,6 +45,7 @@ struct PythonStack {
 
 // A frame as the interpreter has it.
 struct RawFrame {
+  Address address = 0;
   Address previous = 0;
   Address code = 0;
   std::int64_t position = 0;
@@ -80,6 +81,9 @@ class InterpreterReader {
   // One that knows what this has located, for a later start or a forked child. Null on failure.
   std::unique_ptr<InterpreterReader> fresh_copy() const;
 
+  // One for a child that was forked from this process, whose interpreter is at the same address.
+  std::unique_ptr<InterpreterReader> for_fork(pid_t pid) const;
+
   Gil gil() const;
   std::uint64_t newest_serial() const;
   // Nothing if the list changed under us.
@@ -93,6 +97,9 @@ class InterpreterReader {
   // For readers of other frames than a thread's.
   const InterpreterLayout& layout() const { return layout_; }
   const OwnMemory& memory() const { return memory_; }
+  std::optional<std::string> read_bytes(Address address) const {
+    return code_cache_.read_bytes(address);
+  }
   bool read_frame(PageCache& pages, Address address, RawFrame& frame) const;
 
  private:

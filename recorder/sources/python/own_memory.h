@@ -28,6 +28,12 @@ class OwnMemory {
 
   // Nothing if the sandbox allows neither process_vm_readv nor /proc/self/mem.
   static std::optional<OwnMemory> open();
+  // A forked child's memory, where the kernel allows that. Otherwise every read fails.
+  static OwnMemory of_fork(int pid) {
+    OwnMemory memory;
+    memory.pid_ = pid;
+    return memory;
+  }
 
   bool read(std::span<const Piece> pieces) const;
   bool read(Address from, void* to, std::size_t size) const {

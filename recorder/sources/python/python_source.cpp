@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "recorder/budget/allowance.h"
 #include "recorder/ring/current.h"
+#include "recorder/sources/python/lock_holders.h"
 #include "recorder/sources/python/stack_writer.h"
 #include "recorder/sources/python/task_watcher.h"
 #include "recorder/sources/python/thread_list.h"
@@ -40,6 +41,7 @@ void PythonSource::start() {
     return status_.set(std::string("off: its thread did not start: ") + error.what());
   }
   own_stack_provider.store(add_with_own_stack);
+  native_stacks::interpreter_inspector.store(inspect);
   running_.store(true);
   status_.set("on");
 }
@@ -79,9 +81,28 @@ void PythonSource::run(Ticks period) {
   sample(/*flush=*/true);  // for the stream's last round
 }
 
-PythonStack PythonSource::read_own_stack(std::uint32_t tid) {
+std::unique_lock<std::mutex> PythonSource::try_to_lock_reader() {
   std::unique_lock lock(reader_mutex_, std::defer_lock);
   for (int tries = 0; tries < 100 && !lock.try_lock(); ++tries) usleep(500);
+  return lock;
+}
+
+std::unique_ptr<InterpreterReader> PythonSource::spare_reader() {
+  if (!running_.load()) return nullptr;
+  const std::unique_lock lock = try_to_lock_reader();
+  return lock && reader_ != nullptr ? reader_->fresh_copy() : nullptr;
+}
+
+void PythonSource::inspect(native_stacks::CapturedStacks& capture) {
+  if (const auto reader = instance().spare_reader()) inspect_interpreter(*reader, capture);
+}
+
+void PythonSource::before_fork() {
+  if (const auto reader = spare_reader()) note_threads_before_fork(*reader);
+}
+
+PythonStack PythonSource::read_own_stack(std::uint32_t tid) {
+  const std::unique_lock lock = try_to_lock_reader();
   PythonStack stack;
   if (!lock || reader_ == nullptr) return stack;
   for (const PythonThread& thread : reader_->threads().value_or(std::vector<PythonThread>())) {
@@ -124,6 +145,7 @@ void PythonSource::release_held(Ticks deadline) {
 
 void PythonSource::after_fork() {
   own_stack_provider.store(nullptr);
+  adopt_threads_after_fork();
   new (this) PythonSource;
 }
 

@@ -13,6 +13,7 @@
 #include "base/background.h"
 #include "recorder/ring/writer.h"
 #include "recorder/source.h"
+#include "recorder/sources/native_stacks/stacks.h"
 #include "recorder/sources/python/interpreter_reader.h"
 
 namespace contprof {
@@ -25,6 +26,9 @@ class PythonSource final : public Source {
   void refuse(std::string reason) { refusal_ = std::move(reason); }
   void set_rate(double hz) { hz_ = hz; }
 
+  // For the thread that is about to fork, with the GIL.
+  void before_fork();
+
   std::string_view name() const override { return "python"; }
   std::string status() const override { return status_.get(); }
   void start() override;
@@ -35,6 +39,10 @@ class PythonSource final : public Source {
 
  private:
   static void add_with_own_stack(Writer& writer, Record record);
+  static void inspect(native_stacks::CapturedStacks& capture);
+  // It is null unless stacks are sampled, and if the sampler does not let go of its own.
+  std::unique_ptr<InterpreterReader> spare_reader();
+  std::unique_lock<std::mutex> try_to_lock_reader();
   PythonStack read_own_stack(std::uint32_t tid);
   void run(Ticks period);
 

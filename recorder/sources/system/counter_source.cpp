@@ -9,6 +9,8 @@
 
 #include "base/process.h"
 #include "recorder/args.h"
+#include "recorder/denormals.h"
+#include "recorder/event_names.h"
 #include "recorder/ring/current.h"
 #include "recorder/sources/system/throttle_meter.h"
 #include "recorder/sources/torch/allocators.h"
@@ -84,7 +86,8 @@ class Meters {
       : rss_("rss_bytes", kMiB, kShare, ring),
         minor_faults_("minor_faults", 256, kShare, ring),
         major_faults_("major_faults", 1, kShare, ring),
-        throttled_("cgroup_throttled_ms", 0.5, 4 * kShare, ring) {}
+        throttled_("cgroup_throttled_ms", 0.5, 4 * kShare, ring),
+        denormals_(std::string(kDenormalsName), 1, kShare, ring) {}
 
   // False if throttling cannot be seen.
   bool read(Writer& writer, bool at_once) {
@@ -99,6 +102,7 @@ class Meters {
       note(minor_faults_, usage.ru_minflt);
       note(major_faults_, usage.ru_majflt);
     }
+    if (const std::uint64_t count = ranges_with_denormals.load(kRelaxed)) note(denormals_, count);
     for (const torch::GpuMemory& gpu : torch::read_gpu_allocator()) {
       GpuGauges& gauges =
           gpus_.try_emplace(gpu.device, "GPU " + std::to_string(gpu.device), writer.ring())
@@ -122,6 +126,7 @@ class Meters {
   Gauge minor_faults_;
   Gauge major_faults_;
   Gauge throttled_;
+  Gauge denormals_;
   std::map<int, GpuGauges> gpus_;
 };
 

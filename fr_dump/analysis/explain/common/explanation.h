@@ -25,13 +25,17 @@ enum class Cause : std::uint8_t {
   kGpuSync,
   kCollective,
   kGpuError,
+  kCrash,
+  kKilled,
+  kStopped,
+  kDeadlock,
   kUnknown,
 };
 
-inline constexpr std::array<std::string_view, 15> kCauseNames{
-    "gc",      "gil",         "blocked",     "python",     "op",
-    "compile", "cpu_starved", "data_loader", "event_loop", "queue",
-    "gpu",     "gpu_sync",    "collective",  "gpu_error",  "unknown"};
+inline constexpr std::array<std::string_view, 19> kCauseNames{
+    "gc",          "gil",        "blocked", "python",   "op",       "compile",    "cpu_starved",
+    "data_loader", "event_loop", "queue",   "gpu",      "gpu_sync", "collective", "gpu_error",
+    "crash",       "killed",     "stopped", "deadlock", "unknown"};
 
 // docs/explain.md lists these.
 enum class Verdict : std::uint8_t {
@@ -48,10 +52,14 @@ enum class Verdict : std::uint8_t {
   kNoDump,
   kAllEntered,
   kGpuError,
+  kCrash,
+  kKilled,
+  kDeadlock,
 };
-inline constexpr std::array<std::string_view, 13> kVerdictNames{
-    "unexplained", "healthy", "slow",    "straggler", "skipped",     "late",     "mismatch",
-    "cycle",       "dead",    "stopped", "no_dump",   "all_entered", "gpu_error"};
+inline constexpr std::array<std::string_view, 16> kVerdictNames{
+    "unexplained", "healthy", "slow",   "straggler", "skipped", "late",
+    "mismatch",    "cycle",   "dead",   "stopped",   "no_dump", "all_entered",
+    "gpu_error",   "crash",   "killed", "deadlock"};
 
 struct CollectiveName {
   std::string group;
@@ -79,6 +87,7 @@ struct Finding {
 // A Comparison is the range whose time is explained, and the healthy ones that it was set against.
 struct Comparison {
   Subject subject;
+  double ms = 0;  // its length, or the time of the GPU work that it launched if that is more
   std::size_t process = 0;  // an index into the question's recordings
   double usual_ms = 0;      // the baseline's median; 0 without one
   std::size_t baseline_count = 0;
@@ -105,6 +114,7 @@ struct Explanation {
 
   Priority priority = Priority::kNothing;
   double weight = 0;
+  bool has_earlier = false;         // it builds on the answer before it, and takes its place
   std::vector<std::string> asides;  // the notes that it adds if another answer leads
 
   // Takes the verdict and the summary from the first finding.
@@ -117,9 +127,10 @@ struct Explanation {
 };
 
 struct Question {
-  const RankSet& ranks;             // empty outside a distributed job
-  std::span<Recording> recordings;  // none if there are only logs
-  std::string request;              // the id of the span to explain, if the user gave one
+  const RankSet& ranks;                    // empty outside a distributed job
+  std::span<Recording> recordings;         // none if there are only logs
+  std::string request;                     // the id of the span to explain, if the user gave one
+  std::span<const Explanation> earlier{};  // the answers so far
 };
 
 struct NoSuchRequest : std::runtime_error {
@@ -130,6 +141,12 @@ using Explainer = std::optional<Explanation> (*)(const Question& question);
 
 // This says which rank holds up the others, from their digests alone.
 std::optional<Explanation> explain_job(const Question& question);
+// This follows the wait of the rank that holds up the others, if its dump is at hand.
+std::optional<Explanation> explain_stuck_rank(const Question& question);
+// This says what died first, of what, and what led up to it.
+std::optional<Explanation> explain_death(const Question& question);
+// This says what the main thread waits for, if it hangs outside any span or step.
+std::optional<Explanation> explain_stuck_process(const Question& question);
 // This says where a range's time went, beyond that of healthy ones like it. It is the span with the
 // request's id, or else the one that triggered, or else the slowest. Throws NoSuchRequest.
 std::optional<Explanation> explain_slow_span(const Question& question);

@@ -36,38 +36,46 @@ void add_comparison(Json& json, const Comparison& comparison) {
   json.key("subject").open('{').field("category", subject.category).field("name", subject.name);
   json.field("args", subject.args).field("tid", subject.tid).field("start_ns", subject.start_ns);
   json.field("end_ns", subject.end_ns).field("unfinished", subject.unfinished);
-  json.field("ms", comparison.subject.time().ms())
+  json.field("ms", comparison.ms)
       .close('}')
       .field("peers", comparison.baseline_count)
       .key("usual_ms");
   comparison.baseline_count != 0 ? json.value(comparison.usual_ms) : json.raw("null");
-  json.field("extra_ms", comparison.subject.time().ms() - comparison.usual_ms);
+  json.field("extra_ms", comparison.ms - comparison.usual_ms);
+}
+
+std::span<const std::string> shown_of(const std::vector<std::string>& evidence, bool in_full) {
+  constexpr std::size_t kMostInBrief = 3;
+  return std::span(evidence).first(in_full ? evidence.size()
+                                           : std::min(evidence.size(), kMostInBrief));
 }
 
 void add_time_shares(Page& page, const Explanation& explanation, const Comparison& comparison,
                      bool in_full) {
-  const double extra_ms = comparison.subject.time().ms() - comparison.usual_ms;
+  const double extra_ms = comparison.ms - comparison.usual_ms;
   page.title(fmt::format("{}. Of {}{}:", explanation.summary,
                          comparison.baseline_count != 0 ? "the extra " : "its ",
                          format_ms(extra_ms)));
   for (const Finding& finding : explanation.findings) {
     page.timed(format_ms(finding.ms), "  " + finding.summary, Page::kTime, /*width=*/9);
+    for (const std::string& line : shown_of(finding.evidence, in_full))
+      page.line(fmt::format("{:13}{}", "", line));
     if (!in_full) return;
-    for (const std::string& line : finding.evidence) page.line(fmt::format("{:13}{}", "", line));
   }
 }
 
-void add_verdict(Page& page, const Explanation& explanation) {
-  constexpr std::size_t kMostShown = 5;
-  page.row("Verdict", explanation.summary, Page::kTrouble);
-  for (std::size_t i = 0; i < std::min(explanation.findings.size(), kMostShown); ++i) {
+void add_verdict(Page& page, const Explanation& explanation, bool in_full) {
+  const std::size_t most_shown = in_full ? 5 : 1;
+  const bool is_trouble = !explanation.findings.empty();
+  page.row("Verdict", explanation.summary, is_trouble ? Page::kTrouble : Page::kBold);
+  for (std::size_t i = 0; i < std::min(explanation.findings.size(), most_shown); ++i) {
     const Finding& finding = explanation.findings[i];
     if (i != 0) page.row("Also", finding.summary);
-    for (const std::string& line : finding.evidence) page.row("", "- " + line);
+    for (const std::string& line : shown_of(finding.evidence, in_full)) page.row("", "- " + line);
   }
-  if (explanation.findings.size() > kMostShown) {
-    page.row("Also", counted(explanation.findings.size() - kMostShown, "more finding") +
-                         ", which --json lists");
+  if (explanation.findings.size() > most_shown) {
+    page.row("Also", counted(explanation.findings.size() - most_shown, "more finding") +
+                         (in_full ? ", which --json lists" : ", which --explain lists"));
   }
 }
 
@@ -86,7 +94,9 @@ void add_finding(Json& json, const Finding& finding) {
   std::string evidence;
   for (const std::string& line : finding.evidence)
     evidence += (evidence.empty() ? "" : "\n") + line;
-  json.field("evidence", evidence).close('}');
+  json.field("evidence", evidence).key("advice");
+  finding.advice.empty() ? json.raw("null") : json.value(finding.advice);
+  json.close('}');
 }
 
 }  // namespace
@@ -94,10 +104,12 @@ void add_finding(Json& json, const Finding& finding) {
 void add_text(Page& page, const Explanation& explanation, bool in_full) {
   if (explanation.comparison && explanation.verdict == Verdict::kSlow) {
     add_time_shares(page, explanation, *explanation.comparison, in_full);
-    if (!in_full) return;
   } else {
-    add_verdict(page, explanation);
+    add_verdict(page, explanation, in_full);
   }
+  if (!explanation.findings.empty() && !explanation.findings.front().advice.empty())
+    page.row("Advice", explanation.findings.front().advice);
+  if (!in_full) return;
   std::string_view label = explanation.ranks.used.empty() ? "Note" : "Used";
   for (const std::string& note : explanation.notes) page.row(std::exchange(label, ""), note);
 }
@@ -156,7 +168,7 @@ Explanation shortened(Explanation explanation) {
   keep_first(explanation.findings, [&](Finding& finding) {
     finding.ranks.clear();
     finding.collective.reset();
-    cut(finding.summary, finding.op);
+    cut(finding.summary, finding.op, finding.advice);
     if (finding.where) cut_line(*finding.where);
     if (finding.via) cut_line(*finding.via);
     keep_first(finding.callers, cut_line);

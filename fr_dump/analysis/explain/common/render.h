@@ -6,7 +6,7 @@
 
 namespace contprof::explain {
 
-// Unless `in_full`, a slow span gets only its largest finding.
+// Unless `in_full`, there is only the first finding, with some of its evidence.
 void add_text(Page& page, const Explanation& explanation, bool in_full);
 void add_fields(Json& json, const Explanation& explanation);
 std::string explanation_json(const Explanation& explanation);

@@ -101,9 +101,14 @@ constexpr double kLeastExtraOfRankMs = 120;
 struct Candidate {
   Chosen chosen;
   double extra_ms = 0;  // roughly
+
+  auto urgency() const {
+    return std::pair((chosen.range.flags & kUnfinished) != 0 && extra_ms >= kLeastExtraMs,
+                     extra_ms);
+  }
 };
 
-// The step that a loop leaves open is not a slow one, unless someone came to sample at a hang.
+// The step that a loop leaves open is not a slow one, unless someone came to look at a hang.
 bool can_be_slow(const Series& series, const Range& range, const RecordingInfo& info) {
   if (series.category == Category::kOp) return false;
   if ((range.flags & kUnfinished) == 0 || series.category != Category::kStep) return true;
@@ -136,7 +141,12 @@ void add_candidates(const Series& series, const RecordingInfo& info,
     const std::vector<double>& ms = alike.size() > 1 ? alike : all;
     own.push_back({{&series, range}, range.ms() - (ms.size() > 1 ? ms[(ms.size() - 1) / 4] : 0)});
   }
-  std::ranges::stable_sort(own, std::greater(), &Candidate::extra_ms);
+  std::ranges::stable_sort(own, std::greater(), &Candidate::urgency);
+  // The longest that has ended stays, however many are open.
+  const auto ended =
+      std::ranges::find(own, false, [](const Candidate& one) { return one.urgency().first; });
+  if (ended != own.end() && ended - own.begin() >= std::ptrdiff_t{kMostOfOne})
+    own[kMostOfOne - 1] = *ended;
   own.resize(std::min(own.size(), kMostOfOne));
   candidates.insert(candidates.end(), own.begin(), own.end());
 }
@@ -158,6 +168,10 @@ bool only_frames_the_rest(const SpanIndex& index, const Chosen& lone) {
 double merit(const SlowSpan& one) {
   const double ms = one.extra_ms() + std::min(one.usual_ms, one.extra_ms()) / 4;
   return one.category == Category::kAnnotation ? 0.8 * ms : ms;
+}
+
+auto rank_of(const SlowSpan& one, bool is_slow) {
+  return std::tuple(is_slow, is_slow && one.is_late_now(), merit(one));
 }
 
 }  // namespace
@@ -182,7 +196,8 @@ SlowSpan with_baseline(const Chosen& chosen, double limit_ms) {
   for (const Range& other : series.ranges) {
     const bool is_same = other.tid == slow.tid && other.time.begin_ns == slow.time.begin_ns;
     if (is_same || (other.flags & kUnfinished) != 0) continue;
-    if (limit_ms > 0 && other.ms() > limit_ms) {
+    if (slow.is_gpu_bound() && other.gpu_ms == 0) continue;  // its kernels are not held
+    if (limit_ms > 0 && other.time.ms() > limit_ms) {
       ++found.slow_too;
     } else if (!series.complete_in || series.complete_in->meets(other.time)) {
       others.push_back(other);
@@ -201,7 +216,7 @@ SlowSpan with_baseline(const Chosen& chosen, double limit_ms) {
   found.spread_ms = 1.4826 * quantile(ms, 0.5);
 
   std::erase_if(others, [&typical](const Range& other) {
-    const std::int64_t ns = other.time.end_ns - other.time.begin_ns;
+    const std::int64_t ns = std::llround(other.ms() * 1e6);
     return ns < typical.begin_ns || ns > typical.end_ns;
   });
   std::ranges::sort(others, {}, [&slow](const Range& other) {
@@ -216,7 +231,7 @@ Slowest find_slowest(const SpanIndex& index, const RecordingInfo& info,
                      const std::optional<Period>& during) {
   std::vector<Candidate> candidates;
   for (const auto& [key, series] : index.series) add_candidates(series, info, during, candidates);
-  std::ranges::stable_sort(candidates, std::greater(), &Candidate::extra_ms);
+  std::ranges::stable_sort(candidates, std::greater(), &Candidate::urgency);
 
   std::int64_t warm_ns = 0;  // when the first of each frequent range had ended
   for (const auto& [key, series] : index.series) {
@@ -242,8 +257,7 @@ Slowest find_slowest(const SpanIndex& index, const RecordingInfo& info,
         (one.baseline_count != 0 ? one.is_first || is_early : one.slow.time.end_ns <= warm_ns)) {
       if (!slowest.warm_up || merit(one) > merit(*slowest.warm_up))
         slowest.warm_up = std::move(one);
-    } else if (!slowest.worst ||
-               std::pair(is_slow, merit(one)) > std::pair(slowest.is_slow, merit(*slowest.worst))) {
+    } else if (!slowest.worst || rank_of(one, is_slow) > rank_of(*slowest.worst, slowest.is_slow)) {
       slowest.worst = std::move(one);
       slowest.is_slow = is_slow;
     }

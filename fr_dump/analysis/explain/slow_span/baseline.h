@@ -23,6 +23,11 @@ struct SlowSpan {
   bool is_first = false;   // of its name
 
   double extra_ms() const { return slow.ms() - usual_ms; }
+  // What is still open matters more than what is over, if it is far beyond the usual.
+  bool is_late_now() const {
+    return (slow.flags & kUnfinished) != 0 && baseline_count != 0 &&
+           slow.ms() > std::max(10 * usual_ms, 500.0);
+  }
   // Whether it is slower than its baseline by this much, and by more than they differ.
   bool stands_out(double least_ms) const;
 };

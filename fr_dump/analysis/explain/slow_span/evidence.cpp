@@ -5,6 +5,7 @@
 
 #include "fr_dump/analysis/explain/slow_span/measures.h"
 #include "fr_dump/analysis/explain/slow_span/phrases.h"
+#include "fr_dump/model/totals_by_name.h"
 #include "fr_dump/model/wording.h"
 
 namespace contprof::explain {
@@ -144,7 +145,8 @@ void add_surroundings(const SpanAnalysis& analysis, const Contribution& contribu
   if (gap != analysis.window->gaps.end()) {
     lines.push_back(fmt::format("for part of it: {} ({})", short_text(gap->label->name),
                                 short_text(gap->label->detail)));
-  } else if (!busy.empty() && analysis.window->has_detail) {
+  } else if (!busy.empty() && analysis.window->has_detail &&
+             !analysis.subject.slow.is_gpu_bound()) {
     const auto idle_ms = [&busy](const Range& range) {
       return range.ms() - busy.ms_within(range.time);
     };
@@ -154,6 +156,20 @@ void add_surroundings(const SpanAnalysis& analysis, const Contribution& contribu
                                   format_ms(more_ms),
                                   analysis.subject.baseline.empty() ? "" : " more than usual"));
   }
+}
+
+void add_kernel_evidence(const SpanAnalysis& analysis, const Blame& blame, Lines& lines) {
+  Timing all;
+  Timing named;
+  for (const Named& work : analysis.window->gpu_work) {
+    if (!analysis.subject.slow.on_gpu.contains(work.time)) continue;
+    all.add(work.time.ms());
+    if (work.label == blame.label) named.add(work.time.ms());
+  }
+  if (named.count == 0) return;
+  lines.push_back(fmt::format("{} kernels and copies took {}, of which {} of that kernel took {}",
+                              all.count, format_ms(all.total_ms), counted(named.count, "run"),
+                              format_ms(named.total_ms)));
 }
 
 void add_by_cause(const SpanAnalysis& analysis, const Contribution& contribution, Lines& lines) {
@@ -174,6 +190,8 @@ void add_by_cause(const SpanAnalysis& analysis, const Contribution& contribution
         lines.push_back("because " + short_text(blame.label->detail, 256));
       return;
     case Cause::kGpu:
+      if (analysis.subject.slow.is_gpu_bound()) return add_kernel_evidence(analysis, blame, lines);
+      [[fallthrough]];
     case Cause::kGpuSync:
       return lines.push_back(tally_text(analysis, &Thread::cuda_waits, "", "blocking CUDA call"));
     case Cause::kQueue:

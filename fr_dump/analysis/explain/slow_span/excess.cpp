@@ -66,7 +66,7 @@ void offset_guess(Entries& entries, Cause lacking, Cause surplus) {
 
 // On a shared machine all work is slowed a little. Where there is more work than usual, that
 // waiting is part of what the work cost, and no fault of its own.
-void charge_contention_to_work(Entries& entries) {
+void charge_contention_to_work(Entries& entries, double contention) {
   constexpr double kOrdinaryRatio = 0.7;
   // Work of this length is a fault even if it had to share its CPU with another.
   constexpr double kPlainWorkMs = 100;
@@ -95,7 +95,7 @@ void charge_contention_to_work(Entries& entries) {
     if (entry.blame.cause == Cause::kCpuStarved) site.cpu_waits_ms += entry.ms;
     (works ? usual_work_ms : usual_waits_ms) -= std::min(entry.ms, 0.0);
   }
-  const double usual_ratio = usual_work_ms > 1 ? usual_waits_ms / usual_work_ms : 0;
+  const double usual_ratio = usual_work_ms > 1 ? usual_waits_ms / usual_work_ms : contention;
   for (auto& [at, site] : sites) {
     if (site.work_ms <= 0 || site.waits_ms <= 0) continue;
     const double excused_ms =
@@ -243,8 +243,18 @@ void add_contributions(const Entries& of_cause, std::vector<Contribution>& contr
 
 }  // namespace
 
+double contention_in(const TimeBreakdown& breakdown) {
+  double work_ms = 0;
+  double waits_ms = 0;
+  for (const auto& [blame, bucket] : breakdown) {
+    work_ms += is_work(blame.cause) ? bucket.ms : 0;
+    waits_ms += is_contention(blame) ? bucket.ms : 0;
+  }
+  return work_ms > 1 ? waits_ms / work_ms : 0;
+}
+
 std::vector<Contribution> excess_of(const TimeBreakdown& slow, const TimeBreakdown& usual,
-                                    bool has_guesses) {
+                                    bool has_guesses, double contention) {
   Entries entries;
   append(slow, 1, entries);
   append(usual, -1, entries);
@@ -254,7 +264,7 @@ std::vector<Contribution> excess_of(const TimeBreakdown& slow, const TimeBreakdo
     offset_guess(entries, Cause::kOp, other);
     offset_guess(entries, other, Cause::kOp);
   }
-  charge_contention_to_work(entries);
+  charge_contention_to_work(entries, contention);
   std::vector<Contribution> contributions;
   double found_ms = 0;
   for (const Entries& of_cause :

@@ -26,7 +26,10 @@ struct Pick {
   bool is_slow = false;
   double limit_ms = 0;
 
-  auto merit() const { return std::tuple(is_slow, why, subject.extra_ms()); }
+  auto merit() const { return std::tuple(is_slow, why, subject.is_late_now(), subject.extra_ms()); }
+  bool broke_rule() const {
+    return why == Why::kTrigger || (limit_ms > 0 && subject.slow.ms() > limit_ms);
+  }
 };
 
 void pick_in(Recording& process, const std::string& request, std::vector<Pick>& picks,
@@ -34,8 +37,7 @@ void pick_in(Recording& process, const std::string& request, std::vector<Pick>& 
   const SpanIndex index = index_spans(process, request);
   const std::optional<Subject>& breach = process.info().trigger.subject;
   const auto limit_for = [&](const Chosen& chosen) {
-    return index.triggering && index.triggering->series == chosen.series && breach &&
-                   chosen.range.ms() > breach->limit_ms
+    return index.triggering && index.triggering->series == chosen.series && breach
                ? breach->limit_ms
                : 0;
   };
@@ -43,14 +45,13 @@ void pick_in(Recording& process, const std::string& request, std::vector<Pick>& 
     if (!index.some_id.empty()) some_id = index.some_id;
     if (!index.requested) return;
     const SlowSpan subject = with_baseline(*index.requested, limit_for(*index.requested));
-    picks.push_back({&process, subject, Pick::Why::kRequest, subject.stands_out(kLeastOfRequestMs),
-                     limit_for(*index.requested)});
+    const double limit_ms = limit_for(*index.requested);
+    const bool is_slow =
+        subject.stands_out(kLeastOfRequestMs) || (limit_ms > 0 && subject.slow.ms() > limit_ms);
+    picks.push_back({&process, subject, Pick::Why::kRequest, is_slow, limit_ms});
   } else if (index.triggering) {
     const SlowSpan subject = with_baseline(*index.triggering, limit_for(*index.triggering));
-    const bool is_slow = subject.extra_ms() >=
-                         std::max({kLeastOfTriggerMs, subject.usual_ms / 4, 2 * subject.spread_ms});
-    picks.push_back(
-        {&process, subject, Pick::Why::kTrigger, is_slow, limit_for(*index.triggering)});
+    picks.push_back({&process, subject, Pick::Why::kTrigger, true, limit_for(*index.triggering)});
   } else {
     const Slowest slowest = find_slowest(index, process.info());
     if (slowest.worst)
@@ -121,11 +122,21 @@ std::string title_of(const Pick& pick, const Label* label) {
   return is_distributed(info) ? fmt::format("{} of rank {}", title, info.rank->rank) : title;
 }
 
+std::string length_text(const Pick& pick) {
+  constexpr std::int64_t kRecentNs = 10 * kSecondNs;
+  const Range& slow = pick.subject.slow;
+  if ((slow.flags & kUnfinished) != 0) return "has been open for " + format_ms(slow.ms());
+  std::string text = "took " + format_ms(slow.ms());
+  if (slow.is_gpu_bound()) text += " on the GPU, and was enqueued in " + format_ms(slow.time.ms());
+  const std::int64_t age_ns = pick.process->info().end_ns - slow.time.end_ns;
+  if (age_ns > kRecentNs && pick.why != Pick::Why::kTrigger)
+    text += fmt::format(", {} before the recording ends", format_ms(to_ms(age_ns)));
+  return text;
+}
+
 std::string headline(const Pick& pick, const Label* label, bool is_slow) {
   const SlowSpan& one = pick.subject;
-  const std::string took = fmt::format(
-      "{} {} {}", title_of(pick, label),
-      (one.slow.flags & kUnfinished) != 0 ? "has been open for" : "took", format_ms(one.slow.ms()));
+  const std::string took = title_of(pick, label) + " " + length_text(pick);
   const std::string baseline =
       one.baseline_count == 0
           ? "there is no healthy one to compare it with"
@@ -141,7 +152,19 @@ std::string headline(const Pick& pick, const Label* label, bool is_slow) {
 }
 
 Explanation explain_pick(std::span<Recording> processes, const Pick& pick) {
-  const SpanAnalysis analysis = analyse_span(*pick.process, pick.subject);
+  SpanAnalysis analysis = analyse_span(*pick.process, pick.subject);
+  // Work that broke a rule is never healthy. If it is much like the rest, all its time is divided.
+  const bool is_like_baseline =
+      pick.broke_rule() && pick.subject.baseline_count != 0 &&
+      (analysis.contributions.empty() ||
+       pick.subject.extra_ms() < std::max(kLeastOfTriggerMs, pick.subject.usual_ms / 4));
+  if (is_like_baseline) {
+    SlowSpan alone = pick.subject;
+    alone.baseline.clear();
+    alone.baseline_count = 0;
+    alone.usual_ms = 0;
+    analysis = analyse_span(*pick.process, alone);
+  }
   const SlowSpan& one = analysis.subject;
   Explanation explanation;
   const bool is_noise = pick.why <= Pick::Why::kSlowest && !analysis.contributions.empty() &&
@@ -153,6 +176,7 @@ Explanation explain_pick(std::span<Recording> processes, const Pick& pick) {
   const Label* label = label_of(pick, *analysis.window);
   Comparison& comparison = explanation.comparison.emplace();
   comparison = {subject_of(pick, label),
+                one.slow.ms(),
                 static_cast<std::size_t>(pick.process - processes.data()),
                 one.usual_ms,
                 one.baseline_count,
@@ -163,6 +187,14 @@ Explanation explain_pick(std::span<Recording> processes, const Pick& pick) {
   explanation.verdict = is_slow ? Verdict::kSlow : Verdict::kHealthy;
   explanation.summary = headline(pick, label, is_slow);
   explanation.incident = pick.process->info().trigger.incident;
+  if (is_like_baseline)
+    explanation.notes.push_back("it broke the limit of " + format_ms(pick.limit_ms) +
+                                ", which is close to the usual");
+  if (is_slow && explanation.findings.front().verdict != Verdict::kSlow) {
+    Finding& first = explanation.findings.front();
+    first.evidence.push_back(std::exchange(explanation.summary, first.summary));
+    explanation.verdict = first.verdict;
+  }
   if (!one.unlikeness.empty())
     explanation.notes.push_back("no healthy one is of its size: " + one.unlikeness);
   if (one.slow_too != 0)
@@ -204,6 +236,7 @@ std::optional<Explanation> explain_slow_span(const Question& question) {
     answer.summary =
         "there is no span or step to explain; mark the work with contprof.span() or "
         "contprof.step()";
+    answer.weight = 1;  // it leads other answers that have nothing to say
     return answer;
   }
   answer = explain_best(question.recordings, picks);
@@ -213,6 +246,8 @@ std::optional<Explanation> explain_slow_span(const Question& question) {
   if (is_slow) {
     const bool has_baseline = answer.comparison && answer.comparison->baseline_count != 0;
     answer.weight = has_baseline ? answer.findings.front().ms : 0;
+    if (answer.verdict != Verdict::kSlow && question.request.empty())
+      answer.priority = Priority::kFault;
     return answer;
   }
   answer.asides = {"among the spans, " + answer.summary};

@@ -72,9 +72,11 @@ std::optional<Link> link_to_late_rank(const Wait& wait) {
   Recording* late = nullptr;
   Period before{};  // the time by which it was late
   std::uint32_t caller = 0;
+  std::size_t given = 0;
   std::size_t compared = 0;
-  for (Recording& other : wait.processes) {
+  for (Recording& other : wait.inputs.processes) {
     if (!other.info().rank || other.info().rank->rank == process.info().rank->rank) continue;
+    ++given;
     const IntervalSet around(call.time.widened(kClockDoubtNs).shifted(wait.shift_to(other)));
     const auto window = read_window(other, around, false);
     for (const Call& its : window->calls) {
@@ -90,11 +92,17 @@ std::optional<Link> link_to_late_rank(const Wait& wait) {
     }
   }
   if (late == nullptr || before.ms() < 0.4 * std::min(contribution.ms, waited_ms(call))) {
-    finding.evidence.push_back(compared == 0
-                                   ? "give the dumps of all ranks to see which one was late; "
-                                     "all_ranks=True has them all dump"
-                                   : "it took as long on the " + counted(compared, "other rank") +
-                                         " here, so none of them was late");
+    if (compared > 0) {
+      finding.evidence.push_back("it took as long on the " + counted(compared, "other rank") +
+                                 " here, so none of them was late");
+    } else if (given > 0) {
+      finding.evidence.push_back("the call is not in what the " + counted(given, "other rank") +
+                                 " here recorded");
+    } else {
+      finding.evidence.emplace_back(
+          "give the dumps of all ranks to see which one was late; all_ranks=True has them all "
+          "dump");
+    }
     return std::nullopt;
   }
 

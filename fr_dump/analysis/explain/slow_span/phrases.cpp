@@ -7,13 +7,17 @@
 #include "base/text.h"
 #include "dump/rank_status/stack_tracker.h"
 #include "fr_dump/analysis/explain/slow_span/measures.h"
+#include "fr_dump/analysis/explain/slow_span/resources.h"
 
 namespace contprof::explain {
 namespace {
 
 constexpr std::size_t kMostCallers = 8;
 
-std::string_view wait_phrase(const SpanAnalysis& analysis, const Contribution& contribution) {
+std::string wait_phrase(const SpanAnalysis& analysis, const Contribution& contribution) {
+  if (const Capture* capture = capture_of(analysis, contribution)) {
+    if (std::string text = wait_text(capture->wait); !text.empty()) return text;
+  }
   const Stack* at = contribution.blame.at;
   switch (at != nullptr ? at->awaits : Awaits::kUnknown) {
     case Awaits::kLock:
@@ -37,9 +41,17 @@ std::string_view wait_phrase(const SpanAnalysis& analysis, const Contribution& c
 
 std::string op_phrase(const SpanAnalysis& analysis, const Contribution& contribution,
                       std::string_view op) {
-  constexpr std::array kPhrases{"{}", "more ops, such as {},", "bigger inputs to {}", "slower {}"};
-  return fmt::format(fmt::runtime(kPhrases[index_of(change_of(analysis, contribution, op))]),
-                     short_text(op));
+  constexpr std::array kOfOne{"{}", "more ops, such as {},", "bigger inputs to {}", "slower {}"};
+  constexpr std::array kOfMany{"ops, most of all {},", kOfOne[1], "bigger inputs to ops such as {}",
+                               "slower ops, such as {},"};
+  const WindowData& window = *analysis.window;
+  const Range& slow = analysis.subject.slow;
+  const bool is_one =
+      tally(window, &Thread::ops, {&slow, 1}, op).ms >=
+      0.5 * std::min(contribution.ms, tally(window, &Thread::ops, {&slow, 1}, "").ms);
+  return fmt::format(
+      fmt::runtime((is_one ? kOfOne : kOfMany)[index_of(change_of(analysis, contribution, op))]),
+      short_text(op));
 }
 
 std::string phrase_of(const SpanAnalysis& analysis, const Contribution& contribution,
@@ -54,10 +66,13 @@ std::string phrase_of(const SpanAnalysis& analysis, const Contribution& contribu
     case Cause::kGil:
       return "waiting for the GIL" + (other.empty() ? "" : ", held by thread " + other);
     case Cause::kBlocked:
-      return std::string(wait_phrase(analysis, contribution));
+      return wait_phrase(analysis, contribution);
     case Cause::kPython:
       return blame.at != nullptr && blame.at->imports ? "importing a module" : "running Python";
     case Cause::kOp:
+      if (!op.empty() && (analysis.subject.slow.flags & kUnfinished) != 0 &&
+          capture_of(analysis, contribution) != nullptr)
+        return "blocked inside " + short_text(op);
       return op.empty() ? "torch ops or other native code" : op_phrase(analysis, contribution, op);
     case Cause::kCompile:
       return label == "recompile" ? "torch.compile recompiling" : "torch.compile compiling";
@@ -70,6 +85,9 @@ std::string phrase_of(const SpanAnalysis& analysis, const Contribution& contribu
     case Cause::kQueue:
       return blame.at != nullptr ? "waiting for its turn" : "queued before it was served";
     case Cause::kGpu:
+      if (analysis.subject.slow.is_gpu_bound())
+        return "the work that it launched on the GPU" +
+               (op.empty() ? "" : ", most of all " + short_text(op));
       return "the GPU was busy with " + short_text(op) +
              (contribution.path.empty() ? "" : "; waited for");
     case Cause::kGpuSync:
@@ -79,23 +97,34 @@ std::string phrase_of(const SpanAnalysis& analysis, const Contribution& contribu
                          short_text(label));
     case Cause::kCollective:
       return "waiting in a collective";
-    case Cause::kGpuError:
-    case Cause::kUnknown:
+    default:
       break;
   }
   return "unknown: nothing was recorded of this time";
 }
 
+std::string_view advice_for(Cause cause) {
+  switch (cause) {
+    case Cause::kGc:
+      return "call gc.freeze() after start-up, or make fewer objects that refer to others";
+    case Cause::kGil:
+      return "move that thread's work to another process, or make it shorter";
+    case Cause::kCompile:
+      return "warm up with each shape first, or mark the sizes that vary as dynamic";
+    case Cause::kCpuStarved:
+      return "look at the host: give the process more CPUs, or fewer neighbours";
+    case Cause::kDataLoader:
+      return "make that part of loading faster, or raise num_workers";
+    case Cause::kEventLoop:
+      return "run that work off the event loop, as with asyncio.to_thread()";
+    case Cause::kGpuSync:
+      return "keep the value on the GPU, or read it later";
+    default:
+      return {};
+  }
+}
+
 }  // namespace
-
-std::string place_text(const CodeLine& at) {
-  return fmt::format("{} ({}:{})", short_text(at.function), short_text(base_name(at.file)),
-                     at.line);
-}
-
-CodeLine line_of(const Frame& frame) {
-  return {std::string(frame.function), std::string(frame.file), frame.line};
-}
 
 Finding finding_of(const SpanAnalysis& analysis, const Contribution& contribution) {
   const Blame& blame = contribution.blame;
@@ -129,6 +158,9 @@ Finding finding_of(const SpanAnalysis& analysis, const Contribution& contributio
     finding.summary.pop_back();
   }
   finding.evidence = evidence_for(analysis, contribution);
+  finding.advice = advice_for(blame.cause);
+  add_reasons(analysis, contribution, finding);
+  add_resource_evidence(analysis, contribution, finding);
   return finding;
 }
 

@@ -123,9 +123,7 @@ void separate_gpu_work(SpanAnalysis& analysis) {
   if (work.ms <= 0) return;
   wait->ms -= work.ms;
   work.blame.label = kernel_with_most_excess(analysis);
-  work.blame.cause = work.blame.label->name.find("nccl") != std::string_view::npos
-                         ? Cause::kCollective
-                         : Cause::kGpu;
+  work.blame.cause = cause_of_kernel(*work.blame.label);
   analysis.contributions.push_back(std::move(work));
   std::ranges::stable_sort(analysis.contributions, std::greater(), &Contribution::ms);
 }
@@ -189,8 +187,10 @@ SpanAnalysis analyse_span(Recording& process, SlowSpan subject) {
   keep_baseline_to_read(read_budget_gaps(*process.open()).of_ops, subject);
   IntervalSet times(subject.slow.time);
   double baseline_ms = 0;
+  if (subject.slow.is_gpu_bound()) times.add(subject.slow.on_gpu);
   for (const Range& healthy : subject.baseline) {
     times.add(healthy.time);
+    if (healthy.is_gpu_bound()) times.add(healthy.on_gpu);
     baseline_ms += healthy.ms();
   }
   SpanAnalysis analysis{read_window(process, times, with_detail), std::move(subject), {}};
@@ -211,16 +211,21 @@ SpanAnalysis analyse_span(Recording& process, SlowSpan subject) {
 }
 
 SpanAnalysis analyse_thread(std::shared_ptr<const WindowData> window, std::uint32_t tid,
-                            const IntervalSet& times) {
+                            const IntervalSet& times, const SlowSpan* waiter) {
   SpanAnalysis analysis{std::move(window), {}, {}};
   analysis.subject.slow = {.time = times.hull(), .tid = tid};
   TimeBreakdown breakdown;
   for (const Period part : times.items)
     attribute(*analysis.window, {.time = part, .tid = tid}, 1, breakdown);
+  // Only contention is compared. The thread's usual work may be just what the waiter is behind.
+  TimeBreakdown usual;
+  for (const Range& healthy :
+       waiter != nullptr ? std::span(waiter->baseline) : std::span<const Range>())
+    attribute(*analysis.window, {.time = healthy.time, .tid = tid}, 1, usual);
   for (auto& [blame, bucket] : breakdown) {
     if (blame.at != nullptr && blame.at->awaits == Awaits::kWork) bucket.ms = 0;
   }
-  analysis.contributions = excess_of(breakdown, {});
+  analysis.contributions = excess_of(breakdown, {}, /*has_guesses=*/false, contention_in(usual));
   name_ops_in_gaps(analysis);
   separate_gpu_work(analysis);
   drop_small_contributions(analysis);

@@ -34,8 +34,9 @@ struct SpanAnalysis {
 };
 
 SpanAnalysis analyse_span(Recording& process, SlowSpan subject);
-// What a thread did in these times, with nothing to compare it to. Its idle time is left out.
+// What a thread did in these times, without its idle time. With `waiter`, whose baseline the window
+// must have, waits for a CPU that were as usual then count as part of its work.
 SpanAnalysis analyse_thread(std::shared_ptr<const WindowData> window, std::uint32_t tid,
-                            const IntervalSet& times);
+                            const IntervalSet& times, const SlowSpan* waiter = nullptr);
 
 }  // namespace contprof::explain

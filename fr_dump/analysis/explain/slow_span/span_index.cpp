@@ -131,6 +131,7 @@ SpanIndex index_spans(Recording& process, const std::string& request) {
   SpanIndex index;
   SpanIndexer indexer(index, request, process);
   process.with_source([&indexer](StoredSource& source) { source.read(indexer); });
+  add_gpu_time(process, index);
   return index;
 }
 

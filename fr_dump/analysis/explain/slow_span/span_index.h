@@ -23,7 +23,12 @@ struct Range {
   float queue_ms = 0;
   std::array<float, kMostSizes> sizes{};  // see Series
 
-  double ms() const { return time.ms(); }
+  Period on_gpu{};  // from the first work that it launched to the last
+  float gpu_ms = 0;
+
+  // A host that runs ahead is done with a range long before the GPU is.
+  bool is_gpu_bound() const { return gpu_ms > 1.25 * time.ms(); }
+  double ms() const { return is_gpu_bound() ? gpu_ms : time.ms(); }
 };
 
 // Ranges that are expected to take equally long, if their sizes are alike.
@@ -49,6 +54,8 @@ struct SpanIndex {
   std::string some_id;
 };
 
+// Gives each range the GPU work that it launched. It reads the detail, if a GPU was recorded.
+void add_gpu_time(Recording& process, SpanIndex& index);
 SpanIndex index_spans(Recording& process, const std::string& request);
 
 }  // namespace contprof::explain

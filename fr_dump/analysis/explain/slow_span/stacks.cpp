@@ -4,6 +4,7 @@
 #include <array>
 
 #include "dump/rank_status/stack_tracker.h"
+#include "fr_dump/analysis/explain/common/code_path.h"
 
 namespace contprof::explain {
 namespace {
@@ -113,7 +114,8 @@ void note_libraries(std::span<const Frame> frames, Stack& stack) {
              is_in(frame, "/torch/_library/");
     in_module =
         is_in(frame, "/torch/nn/modules/") || (in_module && remoteness(frames, i) > kTypedIn);
-    fetches |= is_in(frame, "/torch/utils/data/_utils/fetch.py");
+    fetches |= is_in(frame, "/torch/utils/data/_utils/fetch.py") ||
+               (stack.is_loader_worker && distance_from_user(frame.file) < 2);
   }
   stack.in_torch = is_in(frames.back(), "-packages/torch/") || (in_module && !stack.imports);
   if (stack.is_loader_worker && !fetches) stack.awaits = Awaits::kWork;
@@ -123,13 +125,19 @@ void note_libraries(std::span<const Frame> frames, Stack& stack) {
 
 const Stack* StackClassifier::keep(std::span<const Frame> given) {
   if (given.empty()) return nullptr;
-  const StackTable::Id id = table_.stack_id(given);
+  const StackTable::Id id = table_.stack_id(own_frames(given));
   if (const auto known = by_id_.find(id); known != by_id_.end()) return &known->second;
   if (by_id_.size() >= kMostStacks) return nullptr;
 
   const std::vector<Frame> frames = table_.frames(id);
   Stack& stack = by_id_[id];
+  stack.id = id;
   stack.innermost = frames.back();
+  for (const Frame& frame : std::span(frames).last(std::min<std::size_t>(frames.size(), 2))) {
+    stack.awaits_future |= is_in(frame, "/concurrent/futures/_base.py");
+    stack.awaits_item |=
+        is_at(frame, "/queue.py", "get") || is_at(frame, "/asyncio/queues.py", "get");
+  }
   stack.awaits = awaited_in(frames);
   note_libraries(frames, stack);
   int nearest = remoteness(frames, 0);

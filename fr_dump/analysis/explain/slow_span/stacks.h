@@ -29,8 +29,11 @@ struct Stack {
   // The frames nearest to the user, outermost first, without comprehensions and recursion.
   std::vector<Frame> own;
   Frame innermost;
+  StackTable::Id id = 0;
   Awaits awaits = Awaits::kUnknown;
-  bool is_users = false;  // `own` is not of a library
+  bool awaits_future = false;
+  bool awaits_item = false;  // of a queue
+  bool is_users = false;     // `own` is not of a library
   bool loads_data = false;
   bool is_loader_worker = false;
   bool in_pool = false;  // of threads or processes; `own` then starts with the job
@@ -48,6 +51,7 @@ class StackClassifier {
  public:
   // Null for an empty one, or once there are too many.
   const Stack* keep(std::span<const Frame> frames);
+  std::vector<Frame> frames_of(const Stack& stack) const { return table_.frames(stack.id); }
   std::string_view keep(std::string_view text) { return table_.keep(text); }
 
  private:

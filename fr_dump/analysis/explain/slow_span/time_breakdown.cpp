@@ -36,6 +36,7 @@ class Attributor {
   }
 
   void attribute_all() {
+    if (range_.is_gpu_bound()) return by_kernels();
     Period time = range_.time;
     const Period queued = time.within(
         {time.begin_ns, time.begin_ns + std::llround(std::min(range_.queue_ms, 1e9F) * 1e6)});
@@ -66,6 +67,20 @@ class Attributor {
       times.back().end_ns = std::max(times.back().end_ns, time.end_ns);
     } else {
       times.push_back(time);
+    }
+  }
+
+  // Work on several streams overlaps, so it is scaled to the time for which the GPU was busy.
+  void by_kernels() {
+    double all_ms = 0;
+    for (const Named& work : window_.gpu_work)
+      all_ms += range_.on_gpu.contains(work.time) ? work.time.ms() : 0;
+    if (all_ms == 0)
+      return add(range_.on_gpu, {.cause = Cause::kGpu}, range_.ms() / range_.on_gpu.ms());
+    for (const Named& work : window_.gpu_work) {
+      if (!range_.on_gpu.contains(work.time)) continue;
+      add(work.time, {.cause = cause_of_kernel(*work.label), .label = work.label},
+          range_.ms() / all_ms);
     }
   }
 

@@ -25,6 +25,10 @@ struct Blame {
   bool operator<(const Blame& other) const { return key() < other.key(); }
 };
 
+inline Cause cause_of_kernel(const Label& kernel) {
+  return kernel.name.find("nccl") != std::string_view::npos ? Cause::kCollective : Cause::kGpu;
+}
+
 struct Bucket {
   double ms = 0;
   IntervalSet times;
@@ -49,8 +53,11 @@ struct Contribution {
 };
 
 // Largest first. They add up to no more than the difference of the breakdowns.
-// `has_guesses` if some of their ops are told from the stacks, and some not.
+// `has_guesses` if some of their ops are told from the stacks, and some not. `contention` stands
+// in for that of `usual`, where that has no work.
 std::vector<Contribution> excess_of(const TimeBreakdown& slow, const TimeBreakdown& usual,
-                                    bool has_guesses = false);
+                                    bool has_guesses = false, double contention = 0);
+// How long its work waited for a CPU or the GIL, for each millisecond that it ran.
+double contention_in(const TimeBreakdown& breakdown);
 
 }  // namespace contprof::explain

@@ -2,19 +2,18 @@
 
 #include <fmt/core.h>
 
+#include <deque>
+
 #include "fr_dump/analysis/explain/common/wait_graph.h"
 #include "fr_dump/analysis/explain/slow_span/measures.h"
 #include "fr_dump/analysis/explain/slow_span/phrases.h"
+#include "fr_dump/analysis/explain/slow_span/resources.h"
 
 namespace contprof::explain {
 namespace {
 
-constexpr std::size_t kLongestChain = 4;
+constexpr std::size_t kLongestChain = 8;
 constexpr std::size_t kMostSearched = 32;  // other processes, for one wait
-
-Awaits awaits_of(const Contribution& contribution) {
-  return contribution.blame.at != nullptr ? contribution.blame.at->awaits : Awaits::kUnknown;
-}
 
 // The waited-for work was the range's own, so its cause is the range's too.
 void adopt(const Finding& behind, Finding& wait) { wait.cause = behind.cause; }
@@ -22,7 +21,7 @@ void adopt(const Finding& behind, Finding& wait) { wait.cause = behind.cause; }
 std::optional<Link> link_to_thread(const Wait& wait) {
   const auto& analysis = wait.analysis;
   const Blame& blame = wait.contribution.blame;
-  const Awaits awaits = awaits_of(wait.contribution);
+  const Awaits awaits = wait.awaits();
   const bool is_futex = system_call_of(analysis, wait.contribution) == "futex";
   const bool for_result = awaits == Awaits::kResult || awaits == Awaits::kEvents ||
                           (awaits == Awaits::kUnknown && blame.is_await) ||
@@ -34,8 +33,13 @@ std::optional<Link> link_to_thread(const Wait& wait) {
                                                 for_result, blame.is_await ? blame.at : nullptr);
   if (!waker || (for_result && awaits != Awaits::kResult && !waker->takes_jobs))
     return std::nullopt;
+  if (std::ranges::count(wait.trail_in(wait.process), waker->tid) != 0) return std::nullopt;
   const std::string thread = "thread " + analysis.window->thread_name(waker->tid);
-  Link link{&wait.process, analyse_thread(analysis.window, waker->tid, waits), thread, {}};
+  Link link{&wait.process,
+            analyse_thread(analysis.window, waker->tid, waits, &analysis.subject),
+            thread,
+            {},
+            true};
   if (link.contribution() == nullptr) return std::nullopt;
 
   if (!for_result) {
@@ -68,7 +72,7 @@ std::optional<Link> link_to_server(const Wait& wait) {
   Recording* server = nullptr;
   SlowSpan slowest;
   std::size_t searched = 0;
-  for (Recording& other : wait.processes) {
+  for (Recording& other : wait.inputs.processes) {
     if (!wait.can_lead_to(other) || ++searched > kMostSearched) continue;
     const std::int64_t shift_ns = wait.shift_to(other);
     const SpanIndex index = index_spans(other, "");
@@ -106,7 +110,7 @@ std::optional<Link> link_to_worker(const Wait& wait) {
   Link busiest;
   double most_ms = wait.contribution.ms / 4;
   std::size_t searched = 0;
-  for (Recording& other : wait.processes) {
+  for (Recording& other : wait.inputs.processes) {
     if (!wait.can_lead_to(other) || other.info().host != wait.process.info().host ||
         ++searched > 4 * kMostSearched)
       continue;
@@ -129,80 +133,154 @@ std::optional<Link> link_to_worker(const Wait& wait) {
     if (!loads) busiest.describe = adopt;
     return busiest;
   }
-  if (loads && wait.processes.size() == 1)
-    wait.finding.evidence.emplace_back("give the whole dump folder to see what its workers did");
   return std::nullopt;
 }
 
+// What was recorded goes before what is inferred.
 std::optional<Link> link_for(const Wait& wait) {
   const Blame& blame = wait.contribution.blame;
-  const Awaits awaits = awaits_of(wait.contribution);
+  const Awaits awaits = wait.awaits();
   if (blame.cause == Cause::kCollective) return link_to_late_rank(wait);
-  if (blame.cause == Cause::kDataLoader && awaits != Awaits::kUnknown) return link_to_worker(wait);
+  if (std::optional<Link> link = link_to_holder(wait)) return link;
+  const bool waits = blame.cause == Cause::kBlocked || blame.cause == Cause::kQueue ||
+                     (blame.cause == Cause::kDataLoader && awaits != Awaits::kUnknown);
+  if (!waits) return blame.cause == Cause::kEventLoop ? link_to_suspect(wait) : std::nullopt;
+  if (std::optional<Link> link = link_to_dead_or_stopped(wait)) return link;
   const bool sleeps =
       system_call_of(wait.analysis, wait.contribution).ends_with("sleep") ||
       (blame.is_await && blame.at != nullptr && blame.at->innermost.function == "sleep");
-  if (blame.cause != Cause::kBlocked || sleeps) return std::nullopt;
-  if (std::optional<Link> link = link_to_thread(wait)) return link;
-  if (std::optional<Link> link = link_to_server(wait)) return link;
-  return awaits != Awaits::kNetwork ? link_to_worker(wait) : std::nullopt;
+  std::optional<Link> link;
+  if (blame.cause == Cause::kDataLoader) link = link_to_worker(wait);
+  if (blame.cause == Cause::kBlocked && !sleeps) {
+    link = link_to_thread(wait);
+    if (!link) link = link_to_server(wait);
+    if (!link && awaits != Awaits::kNetwork) link = link_to_worker(wait);
+  }
+  if (!link) link = link_to_other_end(wait);
+  return link || sleeps ? link : link_to_suspect(wait);
 }
 
 // Makes the wait's finding point at what was behind it.
 void point_at(const Finding& behind, const Link& link, Finding& wait) {
-  wait.summary = fmt::format("waiting for {}: {}", link.who, behind.summary);
+  const Finding own = wait;
+  wait.summary =
+      fmt::format("{}waiting for {}: {}", link.is_inferred && !link.describe ? "probably " : "",
+                  link.who, behind.summary);
   wait.evidence = behind.evidence;
-  if (wait.where) wait.evidence.push_back("it waited for that in " + place_text(*wait.where));
   wait.via = std::exchange(wait.where, behind.where);
   wait.callers = behind.callers;
   wait.op = behind.op;
   wait.behind = behind.behind.value_or(behind.cause);
+  if (!behind.advice.empty()) wait.advice = behind.advice;
   if (behind.rank) {
     wait.rank = behind.rank;
     wait.ranks = behind.ranks;
   }
+  if (behind.verdict != Verdict::kSlow) wait.verdict = behind.verdict;
+  if (link.end && !behind.where) wait.where = std::exchange(wait.via, std::nullopt);
+  if (own.where) {
+    wait.evidence.push_back("the waiter itself was " + own.summary);
+    for (const CodeLine& caller :
+         std::span(own.callers).first(std::min<std::size_t>(own.callers.size(), 2)))
+      wait.evidence.back() += ", from " + place_text(caller);
+  }
   if (link.describe) link.describe(behind, wait);
 }
 
-Finding follow(std::span<Recording> processes, const JobClock& clock, Recording& process,
-               const SpanAnalysis& analysis, const Contribution& contribution) {
-  const auto node_of = [&processes](const Recording& owner, const SpanAnalysis& of,
-                                    const Contribution& part) {
-    const Range& range = of.subject.slow;
-    const auto index = static_cast<std::size_t>(&owner - processes.data());
-    return part.blame.is_await ? WaitNode{WaitNode::Kind::kTask, range.number, index}
-                               : WaitNode{WaitNode::Kind::kThread, range.tid, index};
+// A Step is a thread that the chain has come to.
+struct Step {
+  Recording* process;
+  const SpanAnalysis* analysis;
+  const Contribution* contribution;
+  Finding finding;
+  std::optional<Link> link{};  // to what it waits for
+};
+
+Finding deadlock_of(std::span<const Step> cycle) {
+  const bool is_inferred =
+      std::ranges::any_of(cycle, [](const Step& step) { return step.link->is_inferred; });
+  const bool is_in_one_process =
+      std::ranges::count(cycle, cycle.front().process, &Step::process) == std::ssize(cycle);
+  Finding finding = cycle.front().finding;
+  finding.cause = Cause::kDeadlock;
+  finding.verdict = Verdict::kDeadlock;
+  finding.summary = is_inferred ? "probably a deadlock: " : "deadlock: ";
+  finding.evidence.clear();
+  finding.advice =
+      cycle.size() == 1
+          ? "the thread waits for itself, so do that work elsewhere or later, or use an RLock"
+          : "each waits for the next, so change the order of these waits";
+  for (const Step& step : cycle) {
+    const WindowData& window = *step.analysis->window;
+    std::string who = "thread " + window.thread_name(step.analysis->subject.slow.tid);
+    if (!is_in_one_process) who += " of " + process_name(*step.process);
+    const CodePath path =
+        path_of(window, step.contribution->blame.via != nullptr ? step.contribution->blame.via
+                                                                : step.contribution->blame.at);
+    finding.summary += fmt::format("{}{} waits{} for {}", &step == cycle.data() ? "" : "; ", who,
+                                   path.in_text(), step.link->who);
+    finding.evidence.push_back(fmt::format("{} is in {}", who, path.text()));
+    if (path.inside)
+      finding.evidence.back() += "; the innermost frame is " + place_text(*path.inside);
+    if (step.contribution->blame.cause == Cause::kGc)
+      finding.evidence.emplace_back("a garbage collection has interrupted it");
+    const Capture* capture = capture_of(*step.analysis, *step.contribution);
+    if (capture != nullptr && capture->wait.kind > ThreadWait::Kind::kThread)
+      finding.evidence.push_back("it is " + step.finding.summary);
+  }
+  return finding;
+}
+
+Finding follow(const WaitInputs& inputs, const Contribution& contribution) {
+  std::deque<Step> steps;  // each points into the link of the one before
+  steps.push_back(
+      {&inputs.process, &inputs.root, &contribution, finding_of(inputs.root, contribution)});
+  const auto node_of = [&inputs](const Step& step) {
+    const Range& range = step.analysis->subject.slow;
+    const auto index = static_cast<std::size_t>(step.process - inputs.processes.data());
+    return step.contribution->blame.is_await ? WaitNode{WaitNode::Kind::kTask, range.number, index}
+                                             : WaitNode{WaitNode::Kind::kThread, range.tid, index};
   };
-  // Each link is what the finding with the same index waited for.
-  std::vector<Finding> findings{finding_of(analysis, contribution)};
-  std::vector<Link> links;
-  std::vector<const Recording*> trail;
   WaitGraph graph;
-  graph.follow(node_of(process, analysis, contribution), [&](std::span<const WaitNode> path) {
+  std::vector<WaitNode> trail;
+  const WaitChain chain = graph.follow(node_of(steps.back()), [&](std::span<const WaitNode> path) {
+    trail.assign(path.begin(), path.end());
     if (path.size() > kLongestChain) return;
-    const Link* last = links.empty() ? nullptr : &links.back();
-    Recording& here = processes[path.back().process];
-    trail.push_back(&here);
-    std::optional<Link> link =
-        link_for({processes, clock, trail, here, last != nullptr ? last->analysis : analysis,
-                  last != nullptr ? *last->contribution() : contribution, findings.back()});
-    if (!link) return;
-    findings.push_back(finding_of(link->analysis, *link->contribution()));
-    graph.add(path.back(), node_of(*link->process, link->analysis, *link->contribution()));
-    links.push_back(std::move(*link));
+    Step& last = steps.back();
+    last.link =
+        link_for({inputs, path, *last.process, *last.analysis, *last.contribution, last.finding});
+    if (!last.link || last.link->end) return;
+    if (last.link->back_to) return graph.add(path.back(), *last.link->back_to);
+    const Link& link = *last.link;
+    steps.push_back({link.process, &link.analysis, link.contribution(),
+                     finding_of(link.analysis, *link.contribution())});
+    graph.add(path.back(), node_of(steps.back()));
   });
-  for (std::size_t i = links.size(); i-- > 0;) point_at(findings[i + 1], links[i], findings[i]);
-  return findings.front();
+  std::size_t end = std::min(chain.cycle_start.value_or(SIZE_MAX), steps.size() - 1);
+  if (chain.cycle_start && steps.back().link) {
+    steps[end].finding =
+        deadlock_of(std::vector(steps.begin() + static_cast<std::ptrdiff_t>(end), steps.end()));
+  } else if (Step& last = steps[end = steps.size() - 1]; last.link && last.link->end) {
+    point_at(*last.link->end, *last.link, last.finding);
+  }
+  for (std::size_t i = end; i-- > 0;)
+    point_at(steps[i + 1].finding, *steps[i].link, steps[i].finding);
+  Step& first = steps.front();
+  first.finding.ms = contribution.ms;
+  if (first.finding.verdict == Verdict::kDeadlock) first.finding.cause = Cause::kDeadlock;
+  if (&contribution == inputs.root.contributions.data())
+    add_stuck_threads({inputs, trail, inputs.process, inputs.root, contribution, first.finding});
+  return first.finding;
 }
 
 }  // namespace
 
 std::vector<Finding> follow_waits(std::span<Recording> processes, Recording& process,
                                   const SpanAnalysis& analysis) {
-  const JobClock clock(processes);
+  const WaitInputs inputs{processes, JobClock(processes), process, analysis};
   std::vector<Finding> findings;
   for (const Contribution& contribution : analysis.contributions) {
-    Finding finding = follow(processes, clock, process, analysis, contribution);
+    Finding finding = follow(inputs, contribution);
     const auto same = std::ranges::find_if(findings, [&finding](const Finding& other) {
       return other.cause == finding.cause && other.where == finding.where &&
              other.rank == finding.rank;
@@ -217,17 +295,32 @@ std::vector<Finding> follow_waits(std::span<Recording> processes, Recording& pro
   return findings;
 }
 
+const std::vector<Failure>& WaitInputs::failures() const {
+  if (!known_failures) known_failures = failures_in(processes);
+  return *known_failures;
+}
+
 bool Wait::can_lead_to(const Recording& other) const {
-  return std::ranges::none_of(trail, [&other](const Recording* seen) {
-    return seen == &other || (seen->info().pid == other.info().pid &&
-                              seen->info().host == other.info().host && !other.info().rank);
+  return std::ranges::none_of(trail, [&](const WaitNode& node) {
+    const Recording& seen = inputs.processes[node.process];
+    const bool is_same_rank =
+        seen.info().rank.value_or(RankInfo()).rank == other.info().rank.value_or(RankInfo()).rank;
+    return seen.info().pid == other.info().pid && seen.info().host == other.info().host &&
+           is_same_rank;
   });
 }
 
-std::string process_name(const Recording& process) {
-  const RecordingInfo& info = process.info();
-  return is_distributed(info) ? fmt::format("rank {}", info.rank->rank)
-                              : fmt::format("pid {}", info.pid);
+std::vector<std::uint32_t> Wait::trail_in(const Recording& other) const {
+  std::vector<std::uint32_t> tids;
+  for (const WaitNode& node : trail) {
+    if (&inputs.processes[node.process] == &other && node.kind == WaitNode::Kind::kThread)
+      tids.push_back(static_cast<std::uint32_t>(node.id));
+  }
+  return tids;
+}
+
+WaitNode Wait::node_of(const Recording& other, std::uint32_t tid) const {
+  return {WaitNode::Kind::kThread, tid, static_cast<std::size_t>(&other - inputs.processes.data())};
 }
 
 }  // namespace contprof::explain

@@ -4,6 +4,8 @@
 #include <optional>
 
 #include "fr_dump/analysis/explain/common/explanation.h"
+#include "fr_dump/analysis/explain/common/failures.h"
+#include "fr_dump/analysis/explain/common/wait_graph.h"
 #include "fr_dump/analysis/explain/slow_span/span_analysis.h"
 #include "fr_dump/model/job_clock.h"
 
@@ -13,6 +15,11 @@ namespace contprof::explain {
 std::vector<Finding> follow_waits(std::span<Recording> processes, Recording& process,
                                   const SpanAnalysis& analysis);
 
+// What the thread did since it came to the function that it was in at `end_ns`, and what that rests
+// on. It is nothing if the thread had not been there for long.
+std::optional<Finding> explain_stay(std::span<Recording> processes, Recording& process,
+                                    std::uint32_t tid, std::int64_t end_ns);
+
 // A Link is one step of a chain of waits: what some thread was mostly doing.
 struct Link {
   Recording* process = nullptr;
@@ -20,6 +27,11 @@ struct Link {
   std::string who;  // as the finding of the wait for it will name it
   // This finishes the wait's finding, once that points at this link's.
   std::function<void(const Finding& behind, Finding& wait)> describe;
+  bool is_inferred = false;
+  // It ends the chain with this, at something that is dead, stopped or not recorded.
+  std::optional<Finding> end{};
+  // It leads back to this thread, which the chain has been through.
+  std::optional<WaitNode> back_to{};
 
   // It is the largest, if anything is known of it.
   const Contribution* contribution() const {
@@ -29,26 +41,53 @@ struct Link {
   }
 };
 
+// WaitInputs are what all the waits of one range share.
+struct WaitInputs {
+  std::span<Recording> processes;
+  JobClock clock;
+  Recording& process;
+  const SpanAnalysis& root;
+  mutable std::optional<std::vector<Failure>> known_failures{};
+
+  const std::vector<Failure>& failures() const;
+  // Whether the range was still open when the recording ended.
+  bool is_hang() const { return (root.subject.slow.flags & kUnfinished) != 0; }
+};
+
 // A Wait is a part of a thread's time, for which a Link is sought.
 struct Wait {
-  std::span<Recording> processes;
-  const JobClock& clock;
-  std::span<const Recording* const> trail;  // those that the chain has been through, this one too
+  const WaitInputs& inputs;
+  std::span<const WaitNode> trail;  // the threads that the chain has been through, this one last
   Recording& process;
   const SpanAnalysis& analysis;
   const Contribution& contribution;
   Finding& finding;
 
-  // Whether it can lead there without going in a circle.
+  // Whether it is a process that the chain has not been through.
   bool can_lead_to(const Recording& other) const;
+  // The threads of that process which the chain has been through.
+  std::vector<std::uint32_t> trail_in(const Recording& other) const;
+  WaitNode node_of(const Recording& other, std::uint32_t tid) const;
   // Add it to one of the process's times to get the other's.
   std::int64_t shift_to(const Recording& other) const {
-    return clock.shift_of(process.info()).ns - clock.shift_of(other.info()).ns;
+    return inputs.clock.shift_of(process.info()).ns - inputs.clock.shift_of(other.info()).ns;
+  }
+  Awaits awaits() const {
+    return contribution.blame.at != nullptr ? contribution.blame.at->awaits : Awaits::kUnknown;
   }
 };
 
-// "rank 2", or "pid 4711".
-std::string process_name(const Recording& process);
+// The capture says which thread has the lock, or is joined.
+std::optional<Link> link_to_holder(const Wait& wait);
+// The capture says which process has the other end, or is waited for.
+std::optional<Link> link_to_other_end(const Wait& wait);
+// Something died or was stopped, and little or nothing has been healthy since.
+std::optional<Link> link_to_dead_or_stopped(const Wait& wait);
+// Nothing says what a long wait is for, but some thread is stuck where it seldom is.
+std::optional<Link> link_to_suspect(const Wait& wait);
+// Lists such threads, but for those that the chain has been through.
+void add_stuck_threads(const Wait& wait);
+
 // The wait is in a collective. This also adds to its finding what the calls alone tell.
 std::optional<Link> link_to_late_rank(const Wait& wait);
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "fr_dump/analysis/explain/slow_span/measures.h"
+#include "fr_dump/analysis/explain/slow_span/stuck_threads.h"
 #include "fr_dump/analysis/explain/slow_span/waits.h"
 
 namespace contprof::explain {
@@ -44,19 +45,15 @@ bool is_same_line(const Frame& a, const Frame& b) {
   return is_same_function(a, b) && a.line == b.line;
 }
 
-// Nothing queues in a pool that has a free thread. Its threads' names differ only in a number.
+// Nothing queues in a pool that has a free thread.
 bool has_idle_sibling(const WindowData& window, std::uint32_t worker, Period wait) {
-  const auto pool_of = [&window](std::uint32_t tid) {
-    const std::string name = contprof::thread_name(window.info, tid);
-    return name.substr(0, name.find_last_not_of("0123456789") + 1);
-  };
   return std::ranges::any_of(window.threads, [&](const auto& other) {
     double idle_ms = 0;
     other.second.samples.each(wait, [&idle_ms](Period part, const Sample& sample) {
       if (waits_for_work(sample) && sample.stack->in_pool) idle_ms += part.ms();
     });
     return idle_ms > wait.ms() / 3 && other.first != worker &&
-           pool_of(other.first) == pool_of(worker);
+           pool_name(window, other.first) == pool_name(window, worker);
   });
 }
 

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.h"
 #include "fr_dump/analysis/explain/slow_span/sample_reading.h"
 #include "fr_dump/model/conventions.h"
 #include "recorder/args.h"
-#include "recorder/cuda_calls.h"
+#include "recorder/event_names.h"
 
 namespace contprof::explain {
 namespace {
@@ -17,8 +18,8 @@ constexpr std::size_t kMostLabels = 50'000;
 constexpr std::size_t kMostThreads = 8192;
 // What threads did just before and after tells who waited for whom.
 constexpr std::int64_t kMarginNs = 100 * kMsNs;
-// A launch that takes this long has found the GPU's queue full.
-constexpr std::int64_t kBlockedLaunchNs = 100'000;
+// A CUDA call that takes this long has had to wait, as a launch does when the GPU's queue is full.
+constexpr std::int64_t kBlockedCallNs = 100'000;
 
 class WindowReader final : public EventSink {
  public:
@@ -102,12 +103,14 @@ class WindowReader final : public EventSink {
             {time, label(event.name, text_arg(event.args, "reason"), code)});
       }
       case Category::kCudaCall:
-        if (cuda_call_kind(event.name) == CudaCallKind::kLaunch &&
-            time.end_ns - time.begin_ns < kBlockedLaunchNs)
-          return;
+        if (time.ns() < kBlockedCallNs && !event.name.ends_with("Synchronize")) return;
         return thread.cuda_waits.items.push_back({time, label(event.name)});
       case Category::kCollective:
         return add_call(event, time);
+      case Category::kNativeStack:
+        return add_capture(event, thread);
+      case Category::kMark:
+        return add_mark(event);
       case Category::kPythonCall:
         return thread.python_calls.push_back({time, label(event.name)});
       case Category::kGap:
@@ -137,6 +140,26 @@ class WindowReader final : public EventSink {
     ops.push_back({time, label(event.name, shapes)});
     thread.runs_backward |= event.name.starts_with("autograd::engine");
     if (!in_detail_) thread.long_ops.push_back(ops.back());
+  }
+
+  void add_capture(const Event& event, Thread& thread) {
+    const auto is_libc = [](const Frame& frame) {
+      return base_name(frame.file).starts_with("libc.") ||
+             base_name(frame.file).starts_with("libpthread.");
+    };
+    const auto frame = std::find_if_not(event.stack.rbegin(), event.stack.rend(), is_libc);
+    thread.captures.push_back(
+        {event.end_ns, ThreadWait::from(event.args), amount(event, "cpus"),
+         window_.stacks.keep(frame != event.stack.rend() ? base_name(frame->file) : "")});
+  }
+
+  void add_mark(const Event& event) {
+    constexpr std::size_t kMostStateMarks = 4096;
+    constexpr std::array kNames{kOtherProcessName, kThreadAtForkName, kHandledExceptionName};
+    const auto* name = std::ranges::find(kNames, event.name);
+    if (name == kNames.end() || window_.marks.size() == kMostStateMarks) return;
+    window_.marks.push_back({*name, event.tid, event.end_ns, std::string(event.args),
+                             window_.stacks.keep(event.stack)});
   }
 
   void add_call(const Event& event, Period time) {
@@ -208,6 +231,15 @@ void put_in_order(WindowData& window) {
 }
 
 }  // namespace
+
+const Capture* Thread::capture_in(const IntervalSet& times) const {
+  const auto found = std::find_if(captures.rbegin(), captures.rend(), [&times](const Capture& one) {
+    // The last capture of a hang can come just after the last sample.
+    return times.meets(
+        {one.time_ns - (times.hull().ns() > 10 * kMarginNs ? kMarginNs : 0), one.time_ns});
+  });
+  return found != captures.rend() ? &*found : nullptr;
+}
 
 const Thread& WindowData::thread(std::uint32_t tid) const {
   static const Thread none;

@@ -14,6 +14,7 @@
 #include "fr_dump/model/interval_set.h"
 #include "fr_dump/model/recording.h"
 #include "fr_dump/model/wording.h"
+#include "recorder/thread_wait.h"
 
 namespace contprof::explain {
 
@@ -62,6 +63,23 @@ struct Call {
   double bytes = 0;
 };
 
+// A Capture is what the kernel said of a thread at one instant of some trouble.
+struct Capture {
+  std::int64_t time_ns = 0;
+  ThreadWait wait;
+  double cpus = 0;           // that it may run on
+  std::string_view library;  // the innermost that is not libc; empty if the thread was running
+};
+
+// A StateMark tells of another process, or of an exception that a thread is handling.
+struct StateMark {
+  std::string_view name;
+  std::uint32_t tid = 0;
+  std::int64_t time_ns = 0;
+  std::string args;
+  const Stack* stack = nullptr;
+};
+
 struct Thread {
   IntervalMap<Sample> samples;
   IntervalMap<Usage> usage;
@@ -73,7 +91,11 @@ struct Thread {
   std::vector<Named> long_ops;
   std::vector<Named> spans;
   std::vector<Named> python_calls;
+  std::vector<Capture> captures;
   bool runs_backward = false;
+
+  // The last one in these times, or null.
+  const Capture* capture_in(const IntervalSet& times) const;
 
   // For an exact event, whose last sample may be from after its end.
   const Stack* stack_during(const Named& event) const {
@@ -97,6 +119,7 @@ struct WindowData {
   std::map<std::uint64_t, IntervalMap<Sample>> tasks;
   IntervalMap<Sample> gil_holders;
   IntervalSet sampled;  // when the sampler is known to have run
+  std::vector<StateMark> marks;
   std::vector<Call> calls;
   IntervalSet in_calls;
   std::vector<Named> gpu_work;
@@ -104,7 +127,7 @@ struct WindowData {
   std::vector<Named> gaps;  // other than those of ops
   IntervalSet op_gaps;      // max_overhead left out all ops that began in these
   IntervalSet gpu_gaps;
-  std::set<const Stack*> like_ops;  // see op_guess.h
+  std::set<const Stack*> like_ops;  // see sample_reading.h
   std::map<std::string, std::vector<Reading>, std::less<>> counters;
 
   StackClassifier stacks;

@@ -71,5 +71,6 @@ function findingCard(finding, index, explanation) {
         finding.rank !== null && el("span.tag", `rank ${finding.rank}`),
         finding.summary !== explanation.summary && finding.summary),
       el("div.places", places),
-      el("ul", finding.evidence.split("\n").filter(Boolean).map((line) => el("li", line)))));
+      el("ul", finding.evidence.split("\n").filter(Boolean).map((line) => el("li", line))),
+      finding.advice && el("p.sentence", finding.advice)));
 }

@@ -1,0 +1,175 @@
+#include "triggers/job/peer_watch.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/process.h"
+#include "dump/foreign_ring.h"
+#include "recorder/event_names.h"
+#include "recorder/ring/ring_search.h"
+#include "recorder/ring/span.h"
+#include "triggers/job/peers.h"
+
+namespace contprof {
+namespace {
+
+constexpr std::size_t kMostWatched = 256;
+// A killed process's ring is kept this long for the dump, and takes its memory meanwhile.
+constexpr Ticks kTimeToDumpKilled = 10 * kTicksPerSecond;
+// A helper that held up a step may have exited by the time that step is dumped.
+constexpr Ticks kTimeToDumpHelper = 2 * kTicksPerSecond;
+constexpr std::ptrdiff_t kMostHelpersKept = 8;
+// A process that is being killed may lose its lock before its main thread knows.
+constexpr Ticks kTimeToVanish = kTicksPerSecond / 2;
+
+// A LastStack is where a process asked for its own end, or else where its main thread was last
+// seen.
+class LastStack final : public EventSink {
+ public:
+  bool wants(Section section, std::int64_t /*begin_ns*/, std::int64_t /*end_ns*/) const override {
+    return section == Section::kOverview;
+  }
+  void begin(const RecordingInfo& info) override { pid_ = info.pid; }
+  void event(const Event& event) override {
+    const bool is_own_end = event.category == Category::kMark &&
+                            (event.name == kExitName || (event.name == kSignalSentName &&
+                                                         number_arg(event.args, "pid") == pid_));
+    const bool is_sample = event.category == Category::kSample && event.tid == pid_;
+    if (is_final_ || event.stack.empty() || !(is_own_end || (is_sample && event.end_ns >= ns_)))
+      return;
+    is_final_ = is_own_end && event.name == kExitName;
+    ns_ = event.end_ns + (is_own_end ? kSecondNs : 0);
+    frames.clear();
+    for (const Frame& frame : event.stack)
+      frames.push_back({std::string(frame.function), std::string(frame.file), frame.line});
+  }
+
+  std::vector<OwnedFrame> frames;
+
+ private:
+  std::uint32_t pid_ = 0;
+  std::int64_t ns_ = 0;
+  bool is_final_ = false;
+};
+
+void record_end_of(const RingFile& ring, bool has_left) {
+  const ControlBlock& theirs = ring.control_block();
+  const auto pid = static_cast<pid_t>(ring.header().pid);
+  const std::optional<ProcessStatus> zombie = process_status(pid);
+  const std::optional<SignalDetail> signal = theirs.signal_detail.try_load();
+  const std::int32_t status = theirs.exit_status.load();
+  const bool has_failed = !has_left || status != 0 || signal;
+  // A helper's usual end is no news, and one that has only stopped recording has not ended.
+  if (!has_failed && (theirs.is_helper.load() != 0 || ring.visible_pid() != 0)) return;
+  ArgsBuilder args;
+  args.add("pid", std::int64_t{pid}).add("program", unpadded(ring.header().program));
+  if (zombie && zombie->state == 'Z' && zombie->started_at == theirs.process_started_at) {
+    add_wait_status(args, zombie->wait_status);
+  } else if (status != 0) {
+    args.add("status", std::int64_t{status});
+  } else if (signal) {
+    args.add("signal", signal_name(signal->signal));
+  } else if (has_left) {
+    args.add("clean", std::int64_t{1});
+  }
+  LastStack last;
+  if (has_failed) {
+    ForeignRingSource recording(ring.view(), /*is_alive=*/false, std::nullopt);
+    args.add("last_seen_ns", recording.info().end_ns);
+    recording.read(last);
+  }
+  record_mark_with_stack(kProcessEndedName, args.bytes(), last.frames);
+}
+
+}  // namespace
+
+bool PeerWatch::add(std::unique_ptr<RingFile> ring) {
+  const ControlBlock& mine = ring_.view().control_block();
+  const ControlBlock& theirs = ring->control_block();
+  const bool is_known = std::ranges::any_of(watched_, [&theirs](const Watched& one) {
+    return one.ring->control_block().ring_id == theirs.ring_id;
+  });
+  if (is_known || watched_.size() == kMostWatched || !ring->is_mine() || !ring->is_alive() ||
+      theirs.job.str() != mine.job.str() || theirs.pid_namespace != mine.pid_namespace) {
+    return false;
+  }
+  watched_.push_back({std::move(ring)});
+  return true;
+}
+
+void PeerWatch::announce() {
+  constexpr int kMostAncestors = 3;  // a fork server may stand between
+  RingFiles rings;
+  if (ring_.view().control_block().is_helper.load() != 0) {
+    pid_t pid = getppid();
+    for (int i = 0; i < kMostAncestors && pid > 0 && (rings = rings_held_by(pid)).empty(); ++i)
+      pid = process_status(pid).value_or(ProcessStatus{}).parent;
+  } else {
+    rings = Peers(ring_, ring_folder_).take_rings();
+    std::erase_if(rings, [](const auto& ring) { return ring->control_block().is_helper != 0; });
+  }
+  for (std::unique_ptr<RingFile>& ring : rings) {
+    ControlBlock& theirs = ring->control_block();
+    if (!add(std::move(ring))) continue;
+    theirs.newcomers[theirs.newcomers_announced.fetch_add(1) % theirs.newcomers.size()] = getpid();
+    theirs.ring_doorbell();
+  }
+}
+
+bool PeerWatch::check_one(Watched& watched, bool for_dump, std::optional<std::string>& reason) {
+  const RingFile& ring = *watched.ring;
+  const bool is_recovered = !ring.name().empty() && ring.is_removed();
+  if (watched.kept_until != 0) return !is_recovered && now() < watched.kept_until;
+  if (ring.is_alive() && (!for_dump || ring.visible_pid() != 0)) return true;
+  if (watched.ended_at == 0) watched.ended_at = now();
+  const std::optional<FatalSignal> end = fatal_signal(ring.control_block());
+  if (!end && ring.visible_pid() != 0 && now() - watched.ended_at < kTimeToVanish) return true;
+  const bool has_left = has_left_on_purpose(ring) || (end && end->signal == kEndedBeforeDump);
+  const bool is_helper = ring.control_block().is_helper.load() != 0;
+  record_end_of(ring, has_left);
+  if (is_helper && has_left) {
+    const auto kept =
+        std::ranges::count_if(watched_, [](const Watched& one) { return one.kept_until != 0; });
+    watched.kept_until = now() + kTimeToDumpHelper;
+    return kept < kMostHelpersKept;
+  }
+  if (is_helper || has_left || is_recovered) return false;
+  watched.kept_until = now() + kTimeToDumpKilled;
+  reason = "crash in " + describe_process(ring.header()) + ": it has died";
+  return true;
+}
+
+std::optional<std::string> PeerWatch::check(bool for_dump) {
+  for (std::atomic<std::int32_t>& newcomer : ring_.view().control_block().newcomers) {
+    if (newcomer.load() == 0) continue;
+    for (std::unique_ptr<RingFile>& ring : rings_held_by(newcomer.exchange(0)))
+      add(std::move(ring));
+  }
+  std::optional<std::string> reason;
+  std::vector<std::string> paths;
+  for (Watched& watched : watched_) {
+    if (!check_one(watched, for_dump, reason)) {
+      watched.ring.reset();
+    } else if (watched.kept_until != 0 && watched.ring->name().empty()) {
+      paths.push_back(watched.ring->path_of_descriptor());
+    }
+  }
+  std::erase_if(watched_, [](const Watched& watched) { return watched.ring == nullptr; });
+  const std::lock_guard lock(mutex_);
+  ended_rings_ = std::move(paths);
+  return reason;
+}
+
+void PeerWatch::close() {
+  const std::lock_guard lock(mutex_);
+  ended_rings_.clear();
+  watched_.clear();
+}
+
+std::vector<std::string> PeerWatch::ended_rings() const {
+  const std::lock_guard lock(mutex_);
+  return ended_rings_;
+}
+
+}  // namespace contprof

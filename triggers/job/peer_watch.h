@@ -1,0 +1,46 @@
+// A PeerWatch notices the end of the job's other processes on this machine. It keeps their rings
+// open, so it can read the last state even of one whose ring has no name. A helper and its parent
+// watch each other, and so do all processes that are not helpers.
+#pragma once
+
+#include <mutex>
+
+#include "recorder/ring/ring.h"
+#include "recorder/ring/ring_file.h"
+
+namespace contprof {
+
+class PeerWatch {
+ public:
+  PeerWatch(Ring& ring, std::string ring_folder)
+      : ring_(ring), ring_folder_(std::move(ring_folder)) {}
+
+  // These three are for one thread, which has the rings' descriptors.
+  void announce();
+  // It leaves a mark for each process that has ended. If one of them was killed and is no helper,
+  // it gives the reason for a dump. With `for_dump`, it also notices one that is still exiting.
+  std::optional<std::string> check(bool for_dump);
+  void close();
+
+  // Any thread can open by these paths the nameless rings of processes that have just ended.
+  std::vector<std::string> ended_rings() const;
+
+ private:
+  struct Watched {
+    std::unique_ptr<RingFile> ring;
+    Ticks ended_at = 0;
+    Ticks kept_until = 0;  // set once its end has been recorded
+  };
+
+  bool add(std::unique_ptr<RingFile> ring);
+  // False once there is nothing more to do for it.
+  bool check_one(Watched& watched, bool for_dump, std::optional<std::string>& reason);
+
+  Ring& ring_;
+  std::string ring_folder_;
+  std::vector<Watched> watched_;
+  mutable std::mutex mutex_;
+  std::vector<std::string> ended_rings_;
+};
+
+}  // namespace contprof

@@ -130,9 +130,14 @@ void add_thread_list(Page& page, const Summary& summary, std::size_t most_groups
   std::size_t left = summary.at_trouble.threads.size();
   for (const Group& group : std::span(groups).first(std::min(groups.size(), most_groups))) {
     const ThreadView& thread = group.front();
-    page.timed(thread.python.empty() ? "" : format_ms(thread.there_ms),
-               fmt::format("  {}: {}{}", title_of(group), short_text(place_of(thread)),
-                           condition_of(thread)));
+    if (summary.info.trigger.exception && thread.tid == summary.info.trigger.tid) {
+      // Its last frames are only the wait for this dump.
+      page.timed("", fmt::format("  {}: it raised the exception", title_of(group)));
+    } else {
+      page.timed(thread.python.empty() ? "" : format_ms(thread.there_ms),
+                 fmt::format("  {}: {}{}", title_of(group), short_text(place_of(thread)),
+                             condition_of(thread)));
+    }
     left -= group.size();
   }
   if (left != 0) page.line(fmt::format("{:13}... {} more; --json has them all", "", left));

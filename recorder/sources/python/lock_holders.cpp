@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/own_cpu.h"
+#include "base/process.h"
 #include "recorder/event_names.h"
 #include "recorder/ring/span.h"
 #include "recorder/ring/thread_names.h"
@@ -113,11 +115,13 @@ void inspect_own_threads(InterpreterReader& reader, native_stacks::CapturedStack
                              handled->traceback, thread.tid);
     }
   }
+  // A wait for a future or an event is in order while any thread is left to end it.
+  const bool none_can_notify = std::ranges::all_of(threads, &InspectedThread::awaits_notice);
   for (std::size_t i = 0; i < threads.size(); ++i) {
     auto& [tid, task, flags, args, time, addresses, call, wait] = *captured[i];
     if (native_stacks::futex_of(call) == 0 || wait.holder != 0) continue;
     describe_futex_wait(threads[i], threads, wait);
-    if (own_fork != nullptr && wait.holder == 0 && !threads[i].awaits_notice &&
+    if (own_fork != nullptr && wait.holder == 0 && (!threads[i].awaits_notice || none_can_notify) &&
         may_wait_for_good(call)) {
       blame_fork(*own_fork, threads[i], tid, native_stacks::mutex_owner(process, call), wait);
     }
@@ -156,15 +160,19 @@ void inspect_interpreter(InterpreterReader& reader, native_stacks::CapturedStack
   if (last_fork.compare_exchange_strong(none, fork.get())) static_cast<void>(fork.release());
 }
 
-void note_threads_before_fork(InterpreterReader& reader) {
-  constexpr Ticks kLongestDelay = ticks_from_ms(5);
-  const Ticks deadline = now() + kLongestDelay;
+void note_threads_before_fork(InterpreterReader* reader) {
+  delete last_fork.exchange(nullptr);  // the note of an earlier fork would be wrong for this one
+  if (reader == nullptr) return;
+  // On a busy machine the wall clock could use up the limit before any thread is seen.
+  constexpr std::int64_t kMostCpuNs = 5'000'000;
+  const auto cpu_ns = [tid = this_thread_id()] { return cpu_ns_of(tid).value_or(0); };
+  const std::int64_t deadline = cpu_ns() + kMostCpuNs;
   auto fork = std::make_unique<ThreadsAtFork>();
-  FrameInspector inspector(reader);
-  for (const PythonThread& thread : reader.threads().value_or(std::vector<PythonThread>())) {
+  FrameInspector inspector(*reader);
+  for (const PythonThread& thread : reader->threads().value_or(std::vector<PythonThread>())) {
     if (thread.pthread == pthread_self()) {
       fork->forker = thread;
-    } else if (now() < deadline) {
+    } else if (cpu_ns() < deadline) {
       fork->others.push_back(inspector.inspect(thread, 0));
     }
   }

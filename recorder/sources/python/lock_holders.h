@@ -10,8 +10,8 @@ namespace contprof {
 void inspect_interpreter(InterpreterReader& reader, native_stacks::CapturedStacks& capture);
 
 // A child inherits its parent's locks without the threads that hold them, so it gets a note of
-// those. This is for the thread that is about to fork.
-void note_threads_before_fork(InterpreterReader& reader);
+// those. This is for the thread that is about to fork. Without a reader there is no note.
+void note_threads_before_fork(InterpreterReader* reader);
 void adopt_threads_after_fork();
 
 }  // namespace contprof

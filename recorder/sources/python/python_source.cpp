@@ -97,9 +97,7 @@ void PythonSource::inspect(native_stacks::CapturedStacks& capture) {
   if (const auto reader = instance().spare_reader()) inspect_interpreter(*reader, capture);
 }
 
-void PythonSource::before_fork() {
-  if (const auto reader = spare_reader()) note_threads_before_fork(*reader);
-}
+void PythonSource::before_fork() { note_threads_before_fork(spare_reader().get()); }
 
 PythonStack PythonSource::read_own_stack(std::uint32_t tid) {
   const std::unique_lock lock = try_to_lock_reader();

@@ -15,6 +15,7 @@ namespace {
 
 constexpr std::size_t kMostMarks = 1024;
 constexpr std::size_t kMostLastThreads = 4096;
+constexpr std::int64_t kLongestUnwindingNs = 100 * kMsNs;
 constexpr std::size_t kMostOpen = 64;
 
 bool tells_of_failure(const Event& mark) {
@@ -58,7 +59,9 @@ LastState::LastState(Recording& recording) {
   StackTable stacks(/*longest_text=*/1024);
   std::map<std::uint32_t, StackTable::Id> last_stacks;
   recording.with_source([this](StoredSource& source) { thread_names = source.info().threads; });
-  scan(recording, kNoTime, [&](const Event& event) {
+  const Period unwinding =
+      trigger.exception ? Period{trigger.time_ns - kLongestUnwindingNs, trigger.time_ns} : kNoTime;
+  scan(recording, unwinding, [&](const Event& event) {
     if (event.category == Category::kMark) {
       gpu_errors.add(event);
       if (!tells_of_failure(event)) return;
@@ -81,6 +84,12 @@ LastState::LastState(Recording& recording) {
       rss_bytes = number_arg(event.args, "value").value_or(0);
     } else if ((event.flags & kUnfinished) != 0 && open.size() < kMostOpen &&
                (traits(event.category).timed || event.category == Category::kCollective)) {
+      open.push_back({event.tid, time_of(event), title_of_open(event)});
+    } else if (!text_arg(event.args, "raised").empty() && traits(event.category).timed &&
+               event.tid == trigger.tid && trigger.exception &&
+               event.end_ns >= unwinding.begin_ns && event.end_ns <= unwinding.end_ns &&
+               open.size() < kMostOpen) {
+      // The exception closed it on its way out.
       open.push_back({event.tid, time_of(event), title_of_open(event)});
     }
   });

@@ -65,13 +65,13 @@ std::string shared_line_text(const std::vector<const Member*>& members) {
 std::string late_advice(const RankDigest& rank) {
   if (rank.is_from_torch) {
     return fmt::format(
-        "Take the stack of rank {} with py-spy dump, or run the job under contprof, to see what it "
-        "does after its last call.",
+        "take the stack of rank {} with py-spy dump, or run the job under contprof, to see what it "
+        "does after its last call",
         rank.place.rank);
   }
-  if (!rank.stuck) return fmt::format("Look at the log of rank {}.", rank.place.rank);
+  if (!rank.stuck) return fmt::format("look at the log of rank {}", rank.place.rank);
   const CodeLine& at = rank.gil_holder ? rank.gil_holder->at : rank.stuck->at;
-  return fmt::format("Find out what keeps rank {} in {}; the other ranks only wait.",
+  return fmt::format("find out what keeps rank {} in {}; the other ranks only wait",
                      rank.place.rank, short_text(at.function));
 }
 
@@ -142,7 +142,7 @@ Finding stopped_gpus_finding(const std::vector<Overtaken>& ranks) {
       "still open there",
       is_one ? "GPU" : "GPUs", ranks_text(finding.ranks));
   finding.advice = fmt::format(
-      "Look for a CUDA error in the {} of {}, and for an Xid in dmesg on {}.",
+      "look for a CUDA error in the {} of {}, and for an Xid in dmesg on {}",
       is_one ? "log" : "logs", ranks_text(finding.ranks), is_one ? "its host" : "their hosts");
   point_at(finding, *first.digest);
   return finding;
@@ -160,9 +160,9 @@ Finding latecomers_finding(const PendingCollective& waited,
   finding.summary = fmt::format("{} entered {} {} {} after the first", ranks_text(finding.ranks),
                                 owed_call(waited), members.size() > 1 ? "at least" : "about",
                                 format_ms(waited.call->ms() - longest_ms));
-  finding.advice = fmt::format(
-      "Find out what delayed rank {}, or raise the timeout if such a delay is expected.",
-      first.rank);
+  finding.advice =
+      fmt::format("find out what delayed rank {}, or raise the timeout if such a delay is expected",
+                  first.rank);
   if (!first.digest->busiest.empty()) {
     finding.where = first.digest->busiest.front().at;
     finding.summary +=
@@ -194,10 +194,10 @@ Finding gone_finding(const RankDigest& rank, const PendingCollective* waited) {
                                                                       : rank.reason);
   point_at(finding, rank);
   finding.advice = fmt::format(
-      fmt::runtime(!rank.is_dead() ? "Find what stopped rank {}, and continue it with kill -CONT."
+      fmt::runtime(!rank.is_dead() ? "find what stopped rank {}, and continue it with kill -CONT"
                    : rank.life == RankDigest::Life::kExited
-                       ? "Find out why rank {} ended before the others, as with fewer batches."
-                       : "Mend what ended rank {}; the other ranks' errors follow from it."),
+                       ? "find out why rank {} ended before the others, as with fewer batches"
+                       : "mend what ended rank {}; the other ranks' errors follow from it"),
       rank.place.rank);
   return finding;
 }
@@ -214,14 +214,14 @@ Finding unknown_finding(const PendingCollective& waited, const std::vector<std::
     finding.evidence.emplace_back(
         "a dump that lacks calls which the others have finished was taken earlier, or did not "
         "record them");
-    finding.advice = "Dump all ranks at once while the job hangs.";
+    finding.advice = "dump all ranks at once while the job hangs";
     return finding;
   }
   finding.evidence.emplace_back(
       "a rank with no dump may be hung, cut off, killed or not recording, or its dump may be on "
       "another host");
   finding.advice =
-      fmt::format("Look for the dump of {} on {}{}.", ranks_text(ranks),
+      fmt::format("look for the dump of {} on {}{}", ranks_text(ranks),
                   ranks.size() == 1 ? "its host" : "their hosts",
                   waited.longest->digest->is_from_torch ? "" : ", with fr-dump --list");
   return finding;
@@ -246,8 +246,8 @@ Finding all_entered_finding(const PendingCollective& waited) {
   if (!finished.empty())
     finding.evidence.push_back(ranks_who(finished, "has", "have") + " finished it");
   finding.advice =
-      "Check the links and devices of that group's hosts, and with NCCL run again with "
-      "NCCL_DEBUG=INFO.";
+      "check the links and devices of that group's hosts, and with NCCL run again with "
+      "NCCL_DEBUG=INFO";
   return finding;
 }
 
@@ -288,7 +288,7 @@ Finding cycle_finding(const std::vector<const PendingCollective*>& cycle) {
   std::sort(finding.ranks.begin(), finding.ranks.end());
   finding.advice = finding.verdict == Verdict::kSkipped
                        ? kSkippedAdvice
-                       : "Make all ranks issue these calls in one order.";
+                       : "make all ranks issue these calls in one order";
   if (!can_blame) {
     finding.summary = ranks_text(finding.ranks) + " wait for one another in a cycle";
     return finding;

@@ -8,7 +8,7 @@
 namespace contprof::explain {
 
 inline constexpr std::string_view kSkippedAdvice =
-    "Look for a branch, an early exit or a caught exception that only some ranks take.";
+    "look for a branch, an early exit or a caught exception that only some ranks take";
 
 // An Absence is ranks that never entered a collective, and wait for nobody.
 struct Absence {

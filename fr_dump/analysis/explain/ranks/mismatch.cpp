@@ -111,8 +111,8 @@ Finding disagreement(const Communicator& comm, std::uint64_t sequence,
     if (variants.size() == 2) finding.evidence.clear();
   }
   finding.advice = skipped ? std::string(kSkippedAdvice)
-                           : "Make every rank of the group issue the same calls in the same order, "
-                             "with tensors of one size and type.";
+                           : "make every rank of the group issue the same calls in the same order, "
+                             "with tensors of one size and type";
   if (!can_blame) {
     finding.evidence.emplace_back("there is no majority to say which is right");
     return finding;

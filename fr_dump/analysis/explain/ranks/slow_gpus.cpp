@@ -154,8 +154,8 @@ std::optional<SlowRank> judge_gpu(const Communicator& comm, const WaitTable& tab
                   ms(own.nccl), ms(usual.nccl)),
       process_text(*seat.member->digest)};
   finding.advice = fmt::format(
-      "If rank {} has no more work than the others, check its GPU's clocks, temperature and other "
-      "users with nvidia-smi.",
+      "if rank {} has no more work than the others, check its GPU's clocks, temperature and other "
+      "users with nvidia-smi",
       rank);
   return SlowRank{std::move(finding), *share * seat.time.ms()};
 }

@@ -171,7 +171,7 @@ Finding straggler_finding(const Straggler& straggler) {
   }
   if (!rank.is_from_torch) finding.evidence.push_back(process_text(rank));
   finding.advice = fmt::format(
-      "Find out why rank {} takes longer {}: it may have more data, or a slower host.",
+      "find out why rank {} takes longer {}: it may have more data, or a slower host",
       straggler.member->rank,
       finding.where ? "in " + short_text(finding.where->function) : "between its calls");
   return finding;

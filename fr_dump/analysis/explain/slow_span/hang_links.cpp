@@ -348,6 +348,10 @@ void add_stuck_threads(const Wait& wait) {
   for (const StuckThread& stuck : stuck_threads(*window, waits, healthy_times(wait, wait.process),
                                                 wait.trail_in(wait.process))) {
     if (stuck.tid == wait.contribution.blame.tid || !stuck.stack->is_users) continue;
+    // The finding has counted the threads that are at its own line.
+    if (wait.finding.where && stuck.alike > 1 &&
+        line_of(stuck.stack->line()) == *wait.finding.where)
+      continue;
     const SpanAnalysis its = analyse_thread(window, stuck.tid, waits);
     if (its.contributions.empty() || ++told > kMostTold) continue;
     wait.finding.evidence.push_back(

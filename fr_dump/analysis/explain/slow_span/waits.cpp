@@ -217,14 +217,18 @@ Finding deadlock_of(std::span<const Step> cycle) {
     const CodePath path =
         path_of(window, step.contribution->blame.via != nullptr ? step.contribution->blame.via
                                                                 : step.contribution->blame.at);
+    const Capture* capture = capture_of(*step.analysis, *step.contribution);
+    const bool is_file_lock =
+        capture != nullptr && capture->wait.kind == ThreadWait::Kind::kFileLock;
     finding.summary += fmt::format("{}{} waits{} for {}", &step == cycle.data() ? "" : "; ", who,
                                    path.in_text(), step.link->who);
+    if (is_file_lock)
+      finding.summary += ", which has the lock on " + short_text(capture->wait.resource, 200);
     finding.evidence.push_back(fmt::format("{} is in {}", who, path.text()));
     if (path.inside)
       finding.evidence.back() += "; the innermost frame is " + place_text(*path.inside);
     if (step.contribution->blame.cause == Cause::kGc)
       finding.evidence.emplace_back("a garbage collection has interrupted it");
-    const Capture* capture = capture_of(*step.analysis, *step.contribution);
     if (capture != nullptr && capture->wait.kind > ThreadWait::Kind::kThread)
       finding.evidence.push_back("it is " + step.finding.summary);
   }

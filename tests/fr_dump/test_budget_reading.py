@@ -106,7 +106,7 @@ def test_tables_say_what_they_cover(box):
     assert operators["covered_ms"] == pytest.approx(operators["window_ms"] / 5)
     assert operators["count"] == 8 * 20
     assert summary["gaps"] == summary["gpu"]["gaps"]["rows"] == []
-    assert "of the 20% that was recorded" in box.fr_dump(path).stdout
+    assert "of the 20% that was recorded" in box.fr_dump(path, "--full").stdout
 
 
 def many_ops(s):

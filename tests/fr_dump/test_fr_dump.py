@@ -78,7 +78,7 @@ def rewrite(source, target, change):
 
 
 def test_the_summary_tells_the_story(box, dump):
-    result = box.fr_dump(dump)
+    result = box.fr_dump(dump, "--full")
     for pattern in [
         r'Trigger +latency: span "request" \(id=abc\) .*over the limit of 200 ms',
         r"Held +.* of overview and .* of detail",
@@ -104,7 +104,11 @@ def test_the_json_summary_agrees_with_the_file(box, dump):
 
 
 def test_no_escape_reaches_the_terminal(box, dump):
-    text = box.fr_dump(dump).stdout + box.fr_dump("\x1b[2J.frd", status=1).stderr
+    text = (
+        box.fr_dump(dump).stdout
+        + box.fr_dump(dump, "--full").stdout
+        + box.fr_dump("\x1b[2J.frd", status=1).stderr
+    )
     assert "batch\\u001b" in text
     assert text.replace("\n", "").isprintable()
 

@@ -390,7 +390,7 @@ def test_wrong_use(box, arguments, status, words):
 
 def test_the_summary_of_many_ranks_is_short(box):
     Job(300, with_fault(257, hang, at_step=2), steps=3).dump_all(box.dump_dir)
-    text = box.fr_dump(box.dump_dir).stdout
+    text = box.fr_dump(box.dump_dir, "--full").stdout
     assert text.startswith("Verdict  rank 257 never entered") and text.count("\n") < 60
     assert "ranks 0-256 and 258-299 have waited" in text and "Rank     257 of 300" in text
 

@@ -30,14 +30,14 @@ def test_each_kind_of_id_finds_its_request_everywhere(box, key):
 @pytest.mark.parametrize("loss", ["detail_overwritten", "overwritten_during_dump"])
 def test_ops_are_counted_only_where_the_short_ones_are_held(box, loss):
     ops = [event("op", "aten::mm", (100 * n + 50) * MS, (100 * n + 100) * MS) for n in range(100)]
-    held_s = {"overview": 10_000 * MS / 1e9, "detail": 1000 * MS / 1e9}
+    held_s = {"overview": 10_000 * MS / 1e9, "detail": 990 * MS / 1e9}
     dump = save(box.dump_dir, ops, coverage={"held_s": held_s, "lost": {loss: 5}})
 
     assert [op["count"] for op in box.summary(dump)["operators"]["by_name"]["rows"]] == [10]
-    assert "short ones are held for only 1.02 s" in box.fr_dump(dump).stdout
+    assert "short ones are held for only 1.01 s" in box.fr_dump(dump, "--full").stdout
     diff = json.loads(box.fr_dump("--diff", dump, dump, "--json").stdout)
     assert [op["a"]["count"] for op in diff["ops"]] == [10]
-    assert diff["a"]["notes"] == ["counts only the 1.02 s for which the short ops are held too"]
+    assert diff["a"]["notes"] == ["counts only the 1.01 s for which the short ops are held too"]
     names = [e["name"] for e in parse_trace(box.chrome_file(dump).read_bytes())["traceEvents"]]
     assert "short ops before here were overwritten" in names
 

@@ -63,7 +63,7 @@ def test_a_clock_that_was_not_measured_is_said_to_be_so(box, job):
 
 def test_the_summary_shows_the_rank_and_its_open_collectives(box, job):
     dump = job.dump(box.dump_dir, 1)
-    text = box.fr_dump(dump).stdout
+    text = box.fr_dump(dump, "--full").stdout
     assert "Rank     1 of 4; its clock is 7200 s behind rank 0's, within 250 us" in text
     assert "Open collectives\n       61 s  all_reduce #6 (group=0 bytes=4096" in text
     summary = box.summary(dump)

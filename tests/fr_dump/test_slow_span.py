@@ -164,7 +164,7 @@ def test_the_text_reads_as_in_the_manual_and_starts_the_summary(box):
     lines = box.fr_dump(box.dump_dir, "--explain").stdout.split("\n")
     assert lines[:2] == top
     assert "    55 ms  garbage collection, generation 2, in allocate (app.py:18)" in lines
-    assert box.fr_dump(box.dump_dir).stdout.split("\n")[:3] == [*top, ""]
+    assert box.fr_dump(box.dump_dir).stdout.split("\n")[:2] == top
     assert box.summary()["explanation"]["findings"][0]["cause"] == "gil"
 
 

@@ -99,7 +99,7 @@ def test_a_running_thread_has_a_native_stack_only_on_request(box, mode):
         assert innermost == ["pthread_spin_lock (libc.so.6)"]
     else:  # on a busy machine the thread may get no turn in time
         assert (innermost, summary["lost"]["native_stack_missed"] > 0) == ([], mode == "all")
-    assert ("native_stacks=all" in box.fr_dump(dump).stdout) == (mode == "blocked")
+    assert ("native_stacks=all" in box.fr_dump(dump, "--full").stdout) == (mode == "blocked")
 
 
 @pytest.mark.parametrize("first", ["faulthandler.enable()", "contprof.start()"])
@@ -120,7 +120,8 @@ def test_a_crash_shows_the_function_that_faulted(box, first):
 
 def test_an_uncaught_exception_is_shown_with_its_line(box):
     box.run("contprof.start()\ndef fail(): raise KeyError\nfail()", status=1)
-    screen = first_screen(box, box.only_dump())
+    assert "died of KeyError in fail" in first_screen(box, box.only_dump())
+    screen = box.fr_dump(box.only_dump(), "--full").stdout
     assert re.search(
         r"Uncaught exception \(type=KeyError\) on MainThread.*\n +fail \(.*:3\)", screen
     )

@@ -364,7 +364,7 @@ def test_the_dump_of_a_crash_has_the_xid_that_came_just_before(box, drivers):
     box.run(PRELUDE + "begin(); send_xid(79); os.abort()", env=env, status=-6)
     (crash,) = (path for path in box.dumps() if "crash" in path.name)
     line = "GPU 0, Xid 79: the GPU has fallen off the bus; fatal; usually a fault of the hardware"
-    assert line in box.fr_dump(crash).stdout
+    assert line in box.fr_dump(crash, "--full").stdout
 
 
 def test_a_child_that_is_forked_after_cuda_does_not_ask(run):

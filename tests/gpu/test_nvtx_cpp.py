@@ -86,7 +86,7 @@ def test_handles_and_levels_outlast_restart_and_fork(box, linked, library):
     dumps = [dump for dump in map(box.read, box.dumps()) if dump.trigger["kind"] != "peer"]
     assert sorted(len(dump.select("nvtx")) for dump in dumps) == [1, 1, 2]
     for dump in dumps:
-        events = dump.select("nvtx") + dump.select("mark")
+        events = dump.select("nvtx") + dump.select("mark", "early text")
         assert {(e.name, e.args["domain"], e.flags) for e in events} == {
             ("recorded", "early domain", 0),
             ("early text", "early domain", 0),

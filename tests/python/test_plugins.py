@@ -202,8 +202,8 @@ def test_a_queue_behind_a_working_engine_is_no_stall_but_a_stuck_engine_is(run, 
     assert dump.trigger["time_ns"] > dump.select("mark", "stuck")[0].start_ns
 
 
-@pytest.mark.parametrize(("last_words", "rings_left"), [("", 0), ("add('a'); time.sleep(2)", 1)])
-def test_a_killed_engine_leaves_its_ring_only_if_it_was_stuck(run, box, last_words, rings_left):
+@pytest.mark.parametrize(("last_words", "kept"), [("", 0), ("add('a'); time.sleep(2)", 1)])
+def test_a_killed_engine_is_kept_only_if_it_was_stuck(run, box, last_words, kept):
     run(f"""
         import subprocess, vllm.v1.utils
 
@@ -214,7 +214,8 @@ def test_a_killed_engine_leaves_its_ring_only_if_it_was_stuck(run, box, last_wor
         vllm.v1.utils.kill_process_tree(engine.pid)
         engine.wait()
     """)
-    assert len(list(box.ring_dir.iterdir())) == rings_left
+    recovered = [path for path in box.dumps() if box.read(path).trigger["recovered"]]
+    assert len([*box.ring_dir.iterdir(), *recovered]) == kept
 
 
 def test_a_huge_offline_batch_loses_nothing(run, box):

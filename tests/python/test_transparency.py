@@ -235,6 +235,7 @@ def test_a_python_without_contprof_says_so_only_on_the_users_stderr(box):
 
 
 def test_a_child_whose_stderr_is_captured_starts_without_a_word(box):
+    box.environment["CONTPROF_DUMP_ON_CRASH"] = "0"  # so that it is a child that finds the ring
     script = box.script("""
         import subprocess
 

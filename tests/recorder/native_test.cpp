@@ -183,7 +183,7 @@ TEST_CASE("native: a blocked thread's stack reaches the ring, and ours do not") 
   const KeptEvent& event = *seen(worker.tid());
   CHECK(event.category == Category::kNativeStack);
   CHECK(event.flags == 0);
-  CHECK(describe_args(event.args) == "thread=worker state=sleeping syscall=futex");
+  CHECK(describe_args(event.args).starts_with("thread=worker state=sleeping syscall=futex cpus="));
   REQUIRE(event.stack.size() > 3);
   CHECK(event.stack.rbegin()[0].starts_with("syscall /"));
   CHECK(event.stack.rbegin()[1].find("::inner_wait(contprof::test::") != std::string::npos);
@@ -268,7 +268,7 @@ TEST_CASE("native: a running thread is interrupted only on request") {
 
   const Stack in_peace = stack_in(native_stacks::capture_stacks({}), worker.tid()).value();
   CHECK(in_peace.text.empty());
-  CHECK(in_peace.args == "thread=worker state=running");
+  CHECK(in_peace.args.starts_with("thread=worker state=running cpus="));
   CHECK(succeeds_in_child([] {
     const Worker forked(spin);
     return !stack_with("spin", forked.tid(), {.running_too = true}).is_cut();
@@ -358,7 +358,7 @@ TEST_CASE("native: another process is read, also when it was stopped in its own 
         stack_in(native_stacks::capture_stacks({spinning.pid()}), spinning.pid()).value_or(Stack());
     return stack.has("spin");
   }));
-  CHECK(stack.args.ends_with("state=stopped"));
+  CHECK(stack.args.find("state=stopped cpus=") != std::string::npos);
 }
 
 TEST_CASE("native: a process that cannot be read gives the reason") {

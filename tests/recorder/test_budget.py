@@ -94,7 +94,7 @@ def test_whole_steps_are_left_out_and_all_else_stays(box):
 
     share = box.summary()["ops_recorded_share"]
     assert share == pytest.approx(told["heavy"]["recorded_share"], abs=0.1) and share < 0.9
-    assert "to stay within max_overhead, ops were recorded for" in box.fr_dump().stdout
+    assert "to stay within max_overhead, ops were recorded for" in box.fr_dump("--full").stdout
     shown = [event for event in box.chrome()["traceEvents"] if event["name"] == GAP]
     assert len(shown) == len(gaps) and shown[0]["args"]["reason"] == "max_overhead"
 

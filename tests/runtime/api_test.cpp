@@ -267,7 +267,9 @@ TEST_CASE_FIXTURE(Recorder, "fork: an idle child takes no ring, and leaves its p
   const Collected recording = dump_now();
   CHECK(recording.only("inherited").section == Section::kOpen);
   CHECK(recording.count("child") == 0);
-  CHECK(dumps().size() == 1);
+  // The children pass their signals on, so the parent may have dumped for those too.
+  for (const std::string& path : dumps())
+    CHECK(read_dump(path).info.pid == static_cast<std::uint32_t>(getpid()));
 }
 
 TEST_CASE_FIXTURE(Recorder, "fork: a child's first event gives it a ring of its own" *

@@ -285,7 +285,7 @@ def test_sigterm_does_not_lose_a_dump_that_is_not_due_yet(box):
 )
 def test_every_sigterm_or_exit_dumps_if_asked(box, option, ending, status, kind):
     box.run(f"contprof.start({option}); contprof.mark('last'); {ending}", status=status)
-    assert (box.read().trigger["kind"], len(box.read().select("mark"))) == (kind, 1)
+    assert (box.read().trigger["kind"], len(box.read().select("mark", "last"))) == (kind, 1)
     assert os.listdir(box.ring_dir) == []
 
 

@@ -65,6 +65,7 @@ def ctl(box, member, *words, status=0):
 
 @pytest.mark.parametrize("kind", ["signal", "call", "latency"])
 def test_a_trigger_dumps_the_whole_job_whatever_state_it_is_in(box, job, kind):
+    box.environment["CONTPROF_DUMP_ON_CRASH"] = "0"  # or the death would be an incident of its own
     front = job("front", setup="contprof.trigger_on(latency_ms=500, after_s=0)")
     healthy, hung, stopped, dead = map(job, ["healthy", "hung", "stopped", "dead"])
     job("stranger", "theirs")
@@ -90,7 +91,8 @@ def test_a_trigger_dumps_the_whole_job_whatever_state_it_is_in(box, job, kind):
         if name != "dead":
             assert abs(dump.header["end_ns"] - dumps[front.pid].header["end_ns"]) < 5e6
     merged = box.chrome(box.dump_dir)["traceEvents"]
-    assert {e["name"] for e in merged if e.get("cat") == "mark"} == {"front", *members}
+    marks = {e["name"] for e in merged if e.get("cat") == "mark"}
+    assert marks - {"process ended", "other process"} == {"front", *members}
 
     # Once it runs again, it must not answer an invitation that was withdrawn.
     os.kill(stopped.pid, signal.SIGCONT)

@@ -98,29 +98,36 @@ bool ends_earlier_trouble(std::span<const Recording> recordings, const JobClock&
          });
 }
 
-// A rank that is dead has the verdict `dead`. Any other fault of the job is what killed it.
-void weigh_against_job(const Question& question, const Failure& first, Explanation& answer) {
-  answer.weight = first.is_effect ? -1 : 1;
-  if (question.earlier.empty() || question.earlier.back().priority != Priority::kFault) return;
-  const Explanation& job = question.earlier.back();
+// Watchdogs abort, and schedulers kill, the ranks of a job that hangs.
+bool is_own_fault(const Failure& failure) {
+  const bool is_fault_signal = failure.kind == Failure::Kind::kSignal && !failure.signal.empty() &&
+                               failure.signal != "SIGABRT";
+  return !failure.is_effect && (failure.kind == Failure::Kind::kException || is_fault_signal);
+}
+
+// Any fault of the job but a dead rank is what killed the process.
+bool says_more_than(const Explanation& job, const Failure& first, const Finding& finding) {
+  if (job.verdict == Verdict::kNoDump || job.verdict == Verdict::kAllEntered)
+    return is_own_fault(first);
+  if (job.verdict != Verdict::kDead) return false;
+  const Finding& of_job = job.findings.front();
+  return of_job.rank == finding.rank ? finding.where || !of_job.where : !first.is_effect;
+}
+
+// A rank that is dead keeps the verdict `dead`.
+void take_over(const Explanation& job, Explanation& answer) {
   const Finding& of_job = job.findings.front();
   Finding& finding = answer.findings.front();
-  const bool is_vague = job.verdict == Verdict::kNoDump || job.verdict == Verdict::kAllEntered;
-  if (job.verdict != Verdict::kDead && !(is_vague && !first.is_effect)) {
-    answer.weight = -1;
-  } else if (!first.is_effect || of_job.rank == finding.rank) {
-    if (job.verdict == Verdict::kDead && of_job.rank == finding.rank) {
-      answer.verdict = finding.verdict = Verdict::kDead;
-      finding.collective = of_job.collective;
-      finding.ms = std::max(finding.ms, of_job.ms);
-      if (of_job.collective)
-        finding.evidence.insert(finding.evidence.begin(),
-                                {of_job.summary, of_job.evidence.front()});
-    }
-    answer.findings.insert(answer.findings.end(), job.findings.begin() + 1, job.findings.end());
-    answer.notes = job.notes;
-    answer.has_earlier = true;
+  if (job.verdict == Verdict::kDead && of_job.rank == finding.rank) {
+    answer.verdict = finding.verdict = Verdict::kDead;
+    finding.collective = of_job.collective;
+    finding.ms = std::max(finding.ms, of_job.ms);
+    if (of_job.collective)
+      finding.evidence.insert(finding.evidence.begin(), {of_job.summary, of_job.evidence.front()});
   }
+  answer.findings.insert(answer.findings.end(), job.findings.begin() + 1, job.findings.end());
+  answer.notes = job.notes;
+  answer.has_earlier = true;
 }
 
 }  // namespace
@@ -143,12 +150,19 @@ std::optional<Explanation> explain_death(const Question& question) {
   answer.asides = {"later, " + first.text()};
   if (ends_earlier_trouble(question.recordings, clock, first, job_time(first))) return answer;
   Finding finding = first.finding();
+  const bool follows_fault =
+      !question.earlier.empty() && question.earlier.back().priority == Priority::kFault;
+  if (follows_fault && !says_more_than(question.earlier.back(), first, finding)) {
+    if (finding.where) answer.notes = {"besides, " + first.text()};
+    return answer;
+  }
   add_lead_up(question.recordings, first, finding);
   fold_others(failures, times, first, finding);
   answer.lead_with({std::move(finding)}, Priority::kFault);
   answer.incident = question.ranks.incident.empty() ? first.recording->info().trigger.incident
                                                     : question.ranks.incident;
-  weigh_against_job(question, first, answer);
+  answer.weight = first.is_effect && !follows_fault ? -1 : 1;
+  if (follows_fault) take_over(question.earlier.back(), answer);
   return answer;
 }
 

@@ -96,7 +96,7 @@ std::string exception_text(std::string_view args) {
   const std::string_view type = text_arg(args, "type");
   const std::string_view number = text_arg(args, "errno");
   const std::string_view error = text_arg(args, "error");
-  const std::string name = type.empty() ? "an exception" : short_text(type);
+  std::string name = type.empty() ? "an exception" : short_text(type);
   if (error.empty() || type.ends_with(error)) return name;
   return fmt::format("{} ({}{}{})", name, short_text(number), number.empty() ? "" : ": ",
                      short_text(error));

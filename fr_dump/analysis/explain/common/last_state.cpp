@@ -61,6 +61,13 @@ LastState::LastState(Recording& recording) {
   recording.with_source([this](StoredSource& source) { thread_names = source.info().threads; });
   const Period unwinding =
       trigger.exception ? Period{trigger.time_ns - kLongestUnwindingNs, trigger.time_ns} : kNoTime;
+  // An exception closes its thread's spans on its way out.
+  const auto was_open = [&](const Event& event) {
+    if (!traits(event.category).timed && event.category != Category::kCollective) return false;
+    return (event.flags & kUnfinished) != 0 ||
+           (trigger.exception && event.tid == trigger.tid && event.end_ns >= unwinding.begin_ns &&
+            event.end_ns <= unwinding.end_ns && !text_arg(event.args, "raised").empty());
+  };
   scan(recording, unwinding, [&](const Event& event) {
     if (event.category == Category::kMark) {
       gpu_errors.add(event);
@@ -82,14 +89,7 @@ LastState::LastState(Recording& recording) {
       if (event.end_ns >= trigger.time_ns) threads[event.tid].native = failing_frames(event.stack);
     } else if (event.category == Category::kCounter && event.name == "rss_bytes") {
       rss_bytes = number_arg(event.args, "value").value_or(0);
-    } else if ((event.flags & kUnfinished) != 0 && open.size() < kMostOpen &&
-               (traits(event.category).timed || event.category == Category::kCollective)) {
-      open.push_back({event.tid, time_of(event), title_of_open(event)});
-    } else if (!text_arg(event.args, "raised").empty() && traits(event.category).timed &&
-               event.tid == trigger.tid && trigger.exception &&
-               event.end_ns >= unwinding.begin_ns && event.end_ns <= unwinding.end_ns &&
-               open.size() < kMostOpen) {
-      // The exception closed it on its way out.
+    } else if (open.size() < kMostOpen && was_open(event)) {
       open.push_back({event.tid, time_of(event), title_of_open(event)});
     }
   });

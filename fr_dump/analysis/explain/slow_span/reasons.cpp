@@ -76,7 +76,9 @@ bool blame_page_faults(const SpanAnalysis& analysis, const Contribution& contrib
 
 void blame_throttling(const SpanAnalysis& analysis, Finding& finding) {
   const Range& slow = analysis.subject.slow;
-  for (const auto& [name, readings] : analysis.window->counters) {
+  for (const auto& counter : analysis.window->counters) {
+    const auto& name = counter.first;
+    const std::vector<Reading>& readings = counter.second;
     const bool is_reason = name.starts_with("GPU ") &&
                            name.find(" throttled: ") != std::string::npos &&
                            !name.ends_with("idle");

@@ -112,6 +112,30 @@ def test_a_join_of_a_stopped_child_says_so(box):
     assert finding["cause"] == "stopped"
 
 
+def test_a_pool_that_is_full_by_its_limit_is_followed_though_a_thread_is_idle(box):
+    box.run(
+        """
+        import asyncio, anyio.to_thread
+        def query():
+            time.sleep(2)
+        async def main():
+            run = anyio.to_thread.run_sync
+            await asyncio.gather(*(run(time.sleep, 0.05) for _ in range(3)))
+            anyio.to_thread.current_default_thread_limiter().total_tokens = 2
+            others = asyncio.gather(run(query), run(query))
+            await asyncio.sleep(0.05)
+            with contprof.span("request"):
+                await run(int)
+            await others
+        contprof.trigger_on(latency_ms=500, after_s=0)
+        asyncio.run(main())
+        wait_for_dumps(1)
+        """
+    )
+    summary = explain(box)["summary"]
+    assert '2 threads of the pool "AnyIO worker thread": sleeping in query' in summary
+
+
 def test_a_helper_that_has_exited_is_in_the_dump_at_exit(box):
     box.run(
         """

@@ -279,8 +279,9 @@ std::optional<Link> link_to_suspect(const Wait& wait) {
     const bool is_victim = (is_same_function(stuck.stack->line(), own->line()) &&
                             stuck.stack->line().line == own->line().line) ||
                            (its != nullptr && is_lock && its->wait.lock == captured.lock);
-    const bool is_awaited_pool = stuck.pool_size != 0 && !is_lock &&
-                                 (own->awaits_future || is_await) &&
+    // AnyIO limits the jobs and not the threads, so its pool can be full while a thread is idle.
+    const bool is_full = stuck.pool_size != 0 || (stuck.stack->in_pool && stuck.stack->uses_anyio);
+    const bool is_awaited_pool = is_full && !is_lock && (own->awaits_future || is_await) &&
                                  own->uses_anyio == stuck.stack->uses_anyio;
     if (is_victim || !(is_awaited_pool || (is_hang && stuck.suspicion() >= 0.3))) continue;
     if (auto link =

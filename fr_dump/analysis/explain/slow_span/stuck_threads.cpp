@@ -108,6 +108,10 @@ std::string stuck_name(const WindowData& window, const StuckThread& thread) {
                        counted(thread.pool_size, "thread"),
                        short_text(pool_name(window, thread.tid)));
   }
+  if (thread.stack->in_pool && thread.alike > 1) {
+    return fmt::format("{} threads of the pool \"{}\"", thread.alike,
+                       short_text(pool_name(window, thread.tid)));
+  }
   const std::string name = "thread " + window.thread_name(thread.tid);
   return thread.alike == 1 ? name : fmt::format("{} and {} more", name, thread.alike - 1);
 }

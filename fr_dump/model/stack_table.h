@@ -45,4 +45,8 @@ inline bool is_same_function(const Frame& a, const Frame& b) {
   return a.function == b.function && a.file == b.file;
 }
 
+inline bool is_same_line(const Frame& a, const Frame& b) {
+  return is_same_function(a, b) && a.line == b.line;
+}
+
 }  // namespace contprof

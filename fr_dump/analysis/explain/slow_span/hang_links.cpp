@@ -89,8 +89,8 @@ Link link_to_unrecorded(const Wait& wait, const StateMark& mark, const IntervalS
   add_fork_evidence(window, pid, its, times, end);
   // It cannot exit until its output is read, and the reader waits for that exit.
   const bool needs_waiter = its.writes && std::ranges::count(its.pids, window.info.pid) != 0;
-  const bool waits_for_exit =
-      captured_wait(wait).kind == Awaited::kChild || captured_wait(wait).writes;
+  const ThreadWait own = captured_wait(wait);
+  const bool waits_for_exit = own.kind == Awaited::kChild || own.writes;
   if (wait.inputs.is_hang() && ((needs_waiter && waits_for_exit) || its.holder == pid)) {
     end.cause = Cause::kDeadlock;
     end.verdict = Verdict::kDeadlock;
@@ -140,10 +140,10 @@ const Failure* failure_behind(const Wait& wait, const ThreadWait& captured) {
   // Prefetching and queues hide a death for a while.
   constexpr std::ptrdiff_t kMostHealthySince = 16;
   const Period time = long_waits(wait.contribution).hull();
+  const bool has_baseline = !healthy_times(wait, wait.process).empty();
   const Failure* best = nullptr;
   for (const Failure& failure : wait.inputs.failures()) {
     const std::int64_t ns = failure.time_ns - wait.shift_to(*failure.recording);
-    const IntervalSet healthy = healthy_times(wait, wait.process);
     const auto since =
         std::ranges::count_if(wait.inputs.root.subject.baseline, [&](const Range& range) {
           return range.time.begin_ns > ns && range.time.begin_ns < time.begin_ns;
@@ -152,7 +152,7 @@ const Failure* failure_behind(const Wait& wait, const ThreadWait& captured) {
     const bool is_own = failure.pid == wait.process.info().pid &&
                         (failure.tid == 0 || failure.tid == wait.analysis.subject.slow.tid);
     if (is_own || ns > time.end_ns - 100 * kMsNs || (failure.is_ordinary && !is_recent)) continue;
-    if (since > (is_recent ? kMostHealthySince : 0) || (!is_recent && healthy.empty())) continue;
+    if (since > (is_recent ? kMostHealthySince : 0) || (!is_recent && !has_baseline)) continue;
     // A wait that is known to be for the living is not for the dead.
     if (captured.kind == Awaited::kFile ||
         (captured.kind == Awaited::kChild && !captured.pids.empty()))
@@ -199,7 +199,8 @@ std::optional<Link> link_to_holder(const Wait& wait) {
 std::optional<Link> link_to_other_end(const Wait& wait) {
   const WindowData& window = *wait.analysis.window;
   const IntervalSet& times = wait.contribution.times;
-  std::vector<std::int64_t> pids = captured_wait(wait).pids;
+  const ThreadWait captured = captured_wait(wait);
+  std::vector<std::int64_t> pids = captured.pids;
   // A pipe of multiprocessing has both its ends in every process that shares it.
   if (pids.size() > 1) std::erase(pids, window.info.pid);
   std::stable_partition(pids.begin(), pids.end(), [&](std::int64_t pid) {
@@ -208,8 +209,8 @@ std::optional<Link> link_to_other_end(const Wait& wait) {
   });
   for (const std::int64_t pid : pids) {
     if (Recording* other = recording_of(wait, pid)) {
-      const bool is_idle_reader = other == &wait.process && !captured_wait(wait).writes &&
-                                  captured_wait(wait).kind == Awaited::kPipe;
+      const bool is_idle_reader =
+          other == &wait.process && !captured.writes && captured.kind == Awaited::kPipe;
       if (std::optional<Link> link = link_to_process(wait, *other, is_idle_reader)) return link;
     } else if (const StateMark* mark = mark_about(window, kOtherProcessName, "pid", pid, times)) {
       Link link = link_to_unrecorded(wait, *mark, times);
@@ -276,8 +277,7 @@ std::optional<Link> link_to_suspect(const Wait& wait) {
        is_for_thread ? stuck_threads(*window, waits, healthy_times(wait, wait.process), met)
                      : std::vector<StuckThread>()) {
     const Capture* its = window->thread(stuck.tid).capture_in(waits);
-    const bool is_victim = (is_same_function(stuck.stack->line(), own->line()) &&
-                            stuck.stack->line().line == own->line().line) ||
+    const bool is_victim = is_same_line(stuck.stack->line(), own->line()) ||
                            (its != nullptr && is_lock && its->wait.lock == captured.lock);
     // AnyIO limits the jobs and not the threads, so its pool can be full while a thread is idle.
     const bool is_full = stuck.pool_size != 0 || (stuck.stack->in_pool && stuck.stack->uses_anyio);

@@ -109,7 +109,7 @@ void name_differing_frame(const SpanAnalysis& analysis, const Contribution& cont
   bool is_usual_line = false;
   const Frame& line = contribution.path.back();
   for (const Stack* stack : usual_stacks) {
-    is_usual_line |= is_same_function(stack->line(), line) && stack->line().line == line.line;
+    is_usual_line |= is_same_line(stack->line(), line);
     for (const Frame& frame : window.stacks.frames_of(*stack))
       usual.emplace(frame.function, frame.file);
   }

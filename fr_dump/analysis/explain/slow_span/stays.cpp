@@ -24,8 +24,7 @@ std::optional<Period> stay_in(const Thread& thread, std::int64_t end_ns) {
   Period stay{last->time.begin_ns, std::min(end_ns, last->time.end_ns)};
   for (auto at = std::make_reverse_iterator(last); at != samples.rend(); ++at) {
     if (stay.begin_ns - at->time.end_ns > kLongestAbsenceNs) break;
-    if (at->stack != nullptr && is_same_function(at->stack->line(), last->stack->line()) &&
-        at->stack->line().line == last->stack->line().line)
+    if (at->stack != nullptr && is_same_line(at->stack->line(), last->stack->line()))
       stay.begin_ns = at->time.begin_ns;
   }
   return stay.ns() >= kShortestStayNs ? std::optional(stay) : std::nullopt;

@@ -40,8 +40,7 @@ std::optional<StuckThread> stay_of(const Thread& thread, const IntervalSet& wait
   StuckThread stuck{.stack = sample.stack, .is_asleep = sample.call.ends_with("sleep")};
   for (const Period time : healthy.items) {
     thread.samples.each(time, [&](Period part, const Sample& usual) {
-      if (usual.stack != nullptr && place_of(*usual.stack) == place_of(*sample.stack) &&
-          usual.stack->line().line == sample.stack->line().line)
+      if (usual.stack != nullptr && is_same_line(usual.stack->line(), sample.stack->line()))
         stuck.usual_share += part.ms() / healthy.ms();
     });
   }
@@ -86,8 +85,7 @@ std::vector<StuckThread> stuck_threads(const WindowData& window, const IntervalS
     if (is_free || std::ranges::count(but, tid) != 0) continue;
     stuck->tid = tid;
     const auto same = std::ranges::find_if(found, [&stuck](const StuckThread& other) {
-      return place_of(*other.stack) == place_of(*stuck->stack) &&
-             other.stack->line().line == stuck->stack->line().line;
+      return is_same_line(other.stack->line(), stuck->stack->line());
     });
     same != found.end() ? static_cast<void>(++same->alike) : found.push_back(*stuck);
   }

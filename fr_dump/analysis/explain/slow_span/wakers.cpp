@@ -41,10 +41,6 @@ std::string_view job_of(const Stack& stack) {
   return stack.own[std::min<std::size_t>(stack.in_pool ? 0 : 1, stack.own.size() - 1)].function;
 }
 
-bool is_same_line(const Frame& a, const Frame& b) {
-  return is_same_function(a, b) && a.line == b.line;
-}
-
 // Nothing queues in a pool that has a free thread.
 bool has_idle_sibling(const WindowData& window, std::uint32_t worker, Period wait) {
   return std::ranges::any_of(window.threads, [&](const auto& other) {

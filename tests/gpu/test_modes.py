@@ -114,8 +114,11 @@ def test_fraction_of_time(box, release):
         cuda, double = begin(gpu_fraction="40%")
         def launch_while(on):
             # The switch may come between the look and the launch.
+            if bool(double["enabled"]) != on:
+                return False
             written = double["written"]
-            correlation = cuda.kernel("on" if on else "off") if bool(double["enabled"]) == on else 0
+            contprof.mark("on" if on else "off")
+            correlation = cuda.kernel("on" if on else "off")
             return correlation and double["written"] - written == 2 * on
         for on in (True, False, True):
             wait_for(lambda: launch_while(on))
@@ -126,9 +129,10 @@ def test_fraction_of_time(box, release):
     dump = box.read()
     kernels, gaps = dump.select("kernel", "on"), dump.select("gap")
     assert set(gap_reasons(dump)) == {"gpu_fraction"}
-    assert any(
-        kernels[0].end_ns < gap.start_ns and gap.end_ns < kernels[-1].start_ns for gap in gaps
-    )
+    # A gap begins before the switch and ends after it, so it can overlap recorded kernels.
+    missed = dump.select("mark", "off")[-1].start_ns
+    assert kernels[0].end_ns < missed < kernels[-1].start_ns
+    assert any(gap.start_ns <= missed <= gap.end_ns for gap in gaps)
 
 
 def test_fraction_of_steps(box):

@@ -26,6 +26,7 @@ class TriggerKind {
     kStall,
     kCollectiveTimeout,
     kGpuError,
+    kMemory,
     kCrash,
     kExit,
     kPeer,
@@ -43,8 +44,9 @@ class TriggerKind {
 
  private:
   static constexpr std::array<std::string_view, kOther> kNames{
-      "",     "call", "signal",   "latency", "stall", "collective_timeout", "gpu_error", "crash",
-      "exit", "peer", "external", "stream",  "import"};
+      "",          "call",   "signal", "latency", "stall", "collective_timeout",
+      "gpu_error", "memory", "crash",  "exit",    "peer",  "external",
+      "stream",    "import"};
 
   Value value_;
   std::string other_;

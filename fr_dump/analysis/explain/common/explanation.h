@@ -29,13 +29,14 @@ enum class Cause : std::uint8_t {
   kKilled,
   kStopped,
   kDeadlock,
+  kMemory,
   kUnknown,
 };
 
-inline constexpr std::array<std::string_view, 19> kCauseNames{
+inline constexpr std::array<std::string_view, 20> kCauseNames{
     "gc",          "gil",        "blocked", "python",   "op",       "compile",    "cpu_starved",
     "data_loader", "event_loop", "queue",   "gpu",      "gpu_sync", "collective", "gpu_error",
-    "crash",       "killed",     "stopped", "deadlock", "unknown"};
+    "crash",       "killed",     "stopped", "deadlock", "memory",   "unknown"};
 
 // docs/explain.md lists these.
 enum class Verdict : std::uint8_t {
@@ -55,11 +56,12 @@ enum class Verdict : std::uint8_t {
   kCrash,
   kKilled,
   kDeadlock,
+  kMemory,
 };
-inline constexpr std::array<std::string_view, 16> kVerdictNames{
+inline constexpr std::array<std::string_view, 17> kVerdictNames{
     "unexplained", "healthy", "slow",   "straggler", "skipped", "late",
     "mismatch",    "cycle",   "dead",   "stopped",   "no_dump", "all_entered",
-    "gpu_error",   "crash",   "killed", "deadlock"};
+    "gpu_error",   "crash",   "killed", "deadlock",  "memory"};
 
 struct CollectiveName {
   std::string group;

@@ -33,10 +33,20 @@ bool close_from(int first, bool unshare) {
 }
 
 std::string read_small_file(const std::string& path) {
-  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   std::array<char, 4096> buffer{};
   const ssize_t size = file ? ::read(file.get(), buffer.data(), buffer.size()) : 0;
   return {buffer.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
+}
+
+std::string read_whole_file(const std::string& path) {
+  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string text;
+  std::array<char, 4096> piece{};
+  for (ssize_t size = 0; (size = ::read(file.get(), piece.data(), piece.size())) > 0;) {
+    text.append(piece.data(), size);
+  }
+  return text;
 }
 
 bool write_all(int fd, std::string_view bytes) {

@@ -36,6 +36,7 @@ FileDescriptor above_standard(int descriptor);
 bool close_from(int first, bool unshare = false);
 // The first 4 KiB of a file such as those in /proc, or nothing if it cannot be read.
 std::string read_small_file(const std::string& path);
+std::string read_whole_file(const std::string& path);
 // False, with errno set, on failure.
 bool write_all(int fd, std::string_view bytes);
 std::string error_text(int error);

@@ -42,6 +42,10 @@ struct FileId {
     if (fstat(descriptor, &status) != 0) return {};
     return {status.st_dev, status.st_ino};
   }
+  static FileId at(const std::string& path) {
+    struct stat status {};
+    return stat(path.c_str(), &status) == 0 ? FileId{status.st_dev, status.st_ino} : FileId{};
+  }
 };
 
 // An UnsharedDescriptor is one that a forked child closes at once. One of a ring would keep its

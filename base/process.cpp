@@ -137,6 +137,16 @@ std::optional<std::uint64_t> number_after(std::string_view text, std::string_vie
   return parsed.ec == std::errc() ? std::optional(number) : std::nullopt;
 }
 
+std::int64_t field_of(std::string_view text, std::string_view key) {
+  for (std::size_t at = 0; (at = text.find(key, at)) != std::string_view::npos; ++at) {
+    if (at != 0 && text[at - 1] != '\n') continue;
+    const auto words = words_of(text.substr(at, text.find('\n', at) - at));
+    if (words.size() < 2 || words[0] != key) continue;
+    return number_in<std::int64_t>(words[1]) * (words.back() == "kB" ? 1024 : 1);
+  }
+  return 0;
+}
+
 std::string signal_name(int signal) {
   std::vector<std::pair<int, std::string>> signals = spare_signals();
   signals.insert(signals.end(), {{SIGSEGV, "SEGV"},

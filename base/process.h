@@ -48,6 +48,10 @@ T number_in(std::string_view text) {
 std::optional<std::uint64_t> number_after(std::string_view text, std::string_view label,
                                           int base = 10);
 
+// The number on the line that begins with `key`, as in /proc/meminfo, and in bytes if it is in kB.
+// 0 if there is none.
+std::int64_t field_of(std::string_view text, std::string_view key);
+
 std::string signal_name(int signal);
 // Takes "sigusr2", "usr2", "12" or "sigrtmin+3", in lower case. Nothing for a signal that a
 // program needs for something else, such as SIGSEGV or SIGTERM.

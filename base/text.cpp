@@ -41,6 +41,14 @@ std::string short_text(std::string_view text, std::size_t longest) {
   return std::string(cut_utf8(text, longest)) + (text.size() > longest ? "..." : "");
 }
 
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (std::size_t at = 0; at <= text.size(); at += parts.back().size() + 1) {
+    parts.push_back(text.substr(at, text.find(separator, at) - at));
+  }
+  return parts;
+}
+
 std::string replacing(std::string_view text, std::string_view old, std::string_view with) {
   std::string result;
   for (std::size_t at = 0; (at = text.find(old)) != text.npos;
@@ -109,6 +117,13 @@ std::string format_bytes(std::uint64_t bytes) {
   for (; value >= 1024 && unit + 1 < kUnits.size(); ++unit) value /= 1024;
   const bool whole = value >= 100 || value == static_cast<double>(static_cast<int>(value));
   return fmt::format("{:.{}f} {}", value, whole ? 0 : 1, kUnits[unit]);
+}
+
+std::string format_long_time(double seconds) {
+  if (seconds < 99.5) return fmt::format("{:.2g} s", seconds);
+  if (seconds < 99.5 * 60) return fmt::format("{:.2g} minutes", seconds / 60);
+  if (seconds < 48 * 3600) return fmt::format("{:.2g} hours", seconds / 3600);
+  return fmt::format("{:.3g} days", seconds / 86400);
 }
 
 std::string format_seconds(double seconds) {

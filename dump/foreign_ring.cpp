@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/process.h"
+#include "dump/memory_report.h"
 #include "recorder/ring/snapshot.h"
 #include "recorder/ring/thread_names.h"
 
@@ -131,13 +132,14 @@ ForeignRingSource::ForeignRingSource(const RingView& view, bool is_alive,
                                      const std::optional<PeerDumpRequest>& incident)
     : ForeignRingSource(view, range_for(view, is_alive, incident)) {
   info().sources = view.control_block().read_sources();
+  attach_memory_report(view, is_alive, info().attachments);
   Trigger& trigger = info().trigger;
   trigger.time_ns = info().end_ns;
   if (is_alive) return;
   trigger.recovered = true;
   trigger.killed = !fatal_signal(view.control_block());
   trigger.kind = TriggerKind::kCrash;
-  trigger.reason = "the process ended without warning, as by SIGKILL or the OOM killer";
+  trigger.reason = "the process ended without warning, as by SIGKILL";
   if (const auto fatal = fatal_signal(view.control_block())) {
     if (fatal->signal == kEndedBeforeDump) trigger.kind = TriggerKind::kExit;
     trigger.time_ns = ring_.clock().ns(sane(fatal->time));

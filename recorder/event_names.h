@@ -14,6 +14,7 @@ inline constexpr std::string_view kPauseReason = "paused by contprof ctl";
 
 // These name marks. docs/format.md has their arguments.
 inline constexpr std::string_view kGpuErrorName = "GPU error";
+inline constexpr std::string_view kGpuOutOfMemoryName = "GPU out of memory";
 inline constexpr std::string_view kUncaughtExceptionName = "uncaught exception";
 inline constexpr std::string_view kOriginalExceptionName = "original exception";
 inline constexpr std::string_view kExceptionTextName = "exception text";

@@ -24,6 +24,7 @@ const std::map<std::string, double RuleOptions::*>& limit_fields() {
       {"step_ms", &RuleOptions::step_ms},
       {"stall_s", &RuleOptions::stall_s},
       {"outliers", &RuleOptions::outliers},
+      {"memory", &RuleOptions::memory},
       {"collective_timeout_s", &RuleOptions::collective_timeout_s}};
   return fields;
 }

@@ -156,6 +156,23 @@ bool set_native_stacks(Options& options, Text value) {
   return word == "all" || word == "blocked" || parse_flag(word).has_value();
 }
 
+bool set_heap_sampling(Options& options, Text value) {
+  const bool is_auto = normalized(value) == "auto";
+  options.heap_sampling = is_auto         ? heap::Sampling::kWhileGrowing
+                          : is_off(value) ? heap::Sampling::kOff
+                                          : heap::Sampling::kAlways;
+  return is_auto || parse_flag(value).has_value();
+}
+
+// A fraction such as 0.9 is a slip, and would fire at once.
+bool set_memory(Options& options, Text value) {
+  constexpr double kUsualPercent = 90;
+  const bool is_on = parse_flag(value) == true && !parse_number(value);
+  options.rules.memory = is_on ? kUsualPercent : 0;
+  return is_on || means_no_rule(value) ||
+         set_within(options.rules.memory, parse_number(value, "%"), 2, 100);
+}
+
 bool set_job(Options& options, Text value) {
   constexpr std::size_t kLongest = 120;
   options.job = value;
@@ -193,6 +210,7 @@ constexpr std::array kSpecs{
     OptionSpec{"max_overhead", "a percentage from 0.1 to 100, such as 2, or off", set_max_overhead},
     OptionSpec{"gc", "on or off", set_flag<&Options::gc>},
     OptionSpec{"counters", "on or off", set_flag<&Options::counters>},
+    OptionSpec{"heap_sampling", "auto, on or off", set_heap_sampling},
     OptionSpec{"clock", "auto or monotonic", set_clock},
     OptionSpec{"gpu", "full, kernels, graphs or off", set_gpu},
     OptionSpec{"gpu_fraction", "a fraction from 0.001 to 1, or a percentage", set_gpu_fraction},
@@ -233,6 +251,8 @@ constexpr std::array kSpecs{
                set_collective_timeout, true},
     OptionSpec{"outliers", "on, off, or how many times slower than usual, from 1.5", set_outliers,
                true},
+    OptionSpec{"memory", "a percentage of the memory limit from 2 to 100, such as 90, or off",
+               set_memory, true},
     OptionSpec{"span", "a name or a wildcard, such as decode*",
                [](Options& o, Text v) { return (o.rules.span = v).find('\0') == Text::npos; },
                true},

@@ -14,6 +14,7 @@
 #include "base/quantities.h"
 #include "base/text.h"
 #include "triggers/rules/builtin_rules.h"
+#include "triggers/rules/memory_watch.h"
 
 namespace contprof {
 namespace {
@@ -110,6 +111,7 @@ std::vector<std::shared_ptr<const Rule>> make_rules(const RuleOptions& options) 
     rules.push_back(
         std::make_shared<UnusualRangeRule>(options.outliers, after, cooldown, options.span));
   }
+  if (options.memory != 0) rules.push_back(std::make_shared<MemoryRule>(options.memory, cooldown));
   return rules;
 }
 

@@ -11,6 +11,7 @@
 
 #include "contprof/contprof.h"
 #include "recorder/sources/cuda/settings.h"
+#include "recorder/sources/heap/heap_source.h"
 #include "recorder/sources/native_stacks/stacks.h"
 #include "recorder/sources/torch/torch_source.h"
 #include "triggers/rules/rule.h"
@@ -26,6 +27,7 @@ struct RuleOptions {
   double stall_s = 0;
   double collective_timeout_s = 0;
   double outliers = 0;  // how many times slower than usual
+  double memory = 0;    // percent of the limit
   std::string span;     // narrows latency_ms, stall_s and outliers
   double after_s = 1;
   double cooldown_s = 60;
@@ -65,6 +67,7 @@ struct Options {
   double max_overhead = 0;  // percent; 0 for no budget
   bool gc = true;
   bool counters = true;
+  heap::Sampling heap_sampling = heap::Sampling::kWhileGrowing;
   bool allow_cycle_counter = true;
   cuda::GpuSettings gpu;
   bool nvtx = true;

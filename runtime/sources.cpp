@@ -61,6 +61,7 @@ const std::vector<SourceEntry>& source_entries() {
       // First, since what others load may call NVTX.
       entry_for<nvtx::NvtxSource>(&nvtx::NvtxSource::set_wanted, &Options::nvtx),
       entry_for<CounterSource>(&CounterSource::set_wanted, &Options::counters),
+      entry_for<heap::HeapSource>(&heap::HeapSource::set_sampling, &Options::heap_sampling),
       entry_for<torch::TorchSource>(&torch::TorchSource::configure, torch_settings_of),
       entry_for<torch::CollectiveSource>(&torch::CollectiveSource::set_wanted,
                                          &Options::collectives),

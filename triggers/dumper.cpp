@@ -9,6 +9,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "dump/foreign_ring.h"
+#include "dump/memory_report.h"
 #include "dump/ring_source.h"
 #include "recorder/ring/collective.h"
 #include "recorder/ring/snapshot.h"
@@ -235,16 +236,18 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
       peers->request_dumps(*incident);
     }
     peers->end_turn();
-    // A crash is owed a dump that gives its own reason.
-    const Written* done =
-        request.kind != TriggerKind::kCrash ? find_written(incident->id) : nullptr;
+    // A crash is owed a dump that gives its own reason, and an attachment one to be in.
+    const bool is_owed = request.kind == TriggerKind::kCrash || !request.attachments.empty();
+    const Written* done = is_owed ? nullptr : find_written(incident->id);
     if (done != nullptr) return done->path;
   }
   if (incident) began = std::min(began, to_ring_time(view.header(), incident->trouble_began_ns));
   const std::uint64_t id = incident ? incident->id : random_id();
   trigger.incident = id_text(id);
 
-  std::map<std::string, std::string> attachments;
+  std::map<std::string, std::string> attachments = std::move(request.attachments);
+  attach_memory_report(view, /*is_alive=*/true, attachments);
+  attachments.merge(parts_.peer_watch.memory_of_killed_helpers());
   // At exit, other libraries' static objects may be gone.
   if (view.control_block().placing.try_load() && request.kind != TriggerKind::kExit) {
     for (Source* source : parts_.sources) source->attach(attachments, now() + kTimeToAttach);

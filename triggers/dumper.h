@@ -46,6 +46,7 @@ struct DumpRequest {
   std::uint32_t tid = 0;  // that crashed
   bool is_exception = false;
   std::uint64_t merged = 0;  // other requests that it stands for
+  std::map<std::string, std::string> attachments{};
 
   // Another process has been killed, and could not ask for the dump itself.
   bool is_of_death() const { return kind == TriggerKind::kPeer && !peer_request; }

@@ -6,9 +6,11 @@
 #include "base/log.h"
 #include "base/log_queue.h"
 #include "dump/events.h"
+#include "dump/foreign_ring.h"
 #include "recorder/budget/budget_source.h"
 #include "recorder/ring/collective.h"
 #include "recorder/ring/duration_history.h"
+#include "recorder/ring/memory_area.h"
 #include "recorder/ring/snapshot.h"
 #include "recorder/ring/writer.h"
 #include "triggers/rules/rule.h"
@@ -97,9 +99,12 @@ void Monitor::set_rules(RuleId id, const std::vector<std::shared_ptr<const Rule>
     for (const RuleId rule : old.mapped()) incidents_.remove_rule(rule);
   }
   collectives_.set_rule(id, nullptr);
+  memory_.set_rule(id, nullptr);
   for (const auto& rule : rules) {
     if (rule->measure() == Measure::kTimeInCollective) {
       collectives_.set_rule(id, rule);
+    } else if (rule->measure() == Measure::kMemory) {
+      memory_.set_rule(id, rule);
     } else {
       incidents_.add_rule(rules_by_set_[id].emplace_back(next_rule_++), rule);
     }
@@ -136,6 +141,7 @@ void Monitor::run() {
       } else if (incidents_.due() <= last_poll_) {
         request = take_request();
       }
+      if (!request) request = request_for_memory();
       if (request) detail_until_ = last_poll_ + kTimeToFreeze;
       needs_detail = incidents_.due() != kNever || suspects_trouble_ || last_poll_ < detail_until_;
       wake_at = plan_next_poll(needs_detail);
@@ -184,6 +190,23 @@ DumpRequest Monitor::request_for_collective(Incident incident) {
   return request;
 }
 
+std::optional<DumpRequest> Monitor::request_for_memory() {
+  if (!memory_.has_rules() || last_poll_ < memory_due_) return std::nullopt;
+  memory_due_ = last_poll_ + MemoryWatch::kPeriod;
+  const RingView& view = ring_.view();
+  Ticks dumped_at = -kNever;
+  for (const Mailbox<PeerDumpRequest>& mailbox : view.control_block().dump_requests) {
+    const std::optional<PeerDumpRequest> other = mailbox.peek();
+    if (other && TriggerKind::named(other->kind.str()) == TriggerKind::kMemory)
+      dumped_at = std::max(dumped_at, to_ring_time(view.header(), other->until_ns));
+  }
+  const MemoryArea area(view);
+  std::optional<std::string> reason =
+      memory_.observe(area.history(), area.state().limit_kind, dumped_at);
+  if (!reason) return std::nullopt;
+  return DumpRequest{TriggerKind::kMemory, std::move(*reason), last_poll_};
+}
+
 DumpResult Monitor::report_timeout(const Activity& call, std::string_view error) {
   constexpr Ticks kOneFailure = 5 * kTicksPerSecond;
   const std::string group(parse_collective_args(call.args).group);
@@ -229,6 +252,7 @@ Ticks Monitor::plan_next_poll(bool needs_detail) {
   }
   const Ticks breach = std::min(next_breach_, collectives_.due());
   next_poll_ = std::min(next_poll_, std::max(breach, last_poll_ + kShortestPoll));
+  if (memory_.has_rules()) next_poll_ = std::min(next_poll_, memory_due_);
   return std::min(next_poll_, incidents_.due());
 }
 

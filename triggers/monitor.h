@@ -19,6 +19,7 @@
 #include "triggers/dumper.h"
 #include "triggers/rules/collective_watch.h"
 #include "triggers/rules/incidents.h"
+#include "triggers/rules/memory_watch.h"
 #include "triggers/rules/progress_tracker.h"
 
 namespace contprof {
@@ -90,6 +91,7 @@ class Monitor {
   bool watches_collectives() const;
   CollectiveWatch::Status collective_status(Ticks time) const;
   DumpRequest request_for_collective(Incident incident);
+  std::optional<DumpRequest> request_for_memory();
   void tell_writers();
   ShortestLimits limits() const;
   Ticks plan_next_poll(bool needs_detail);
@@ -105,6 +107,8 @@ class Monitor {
   RuleId next_rule_ = 0;
   ProgressTracker progress_;
   CollectiveWatch collectives_;
+  MemoryWatch memory_;
+  Ticks memory_due_ = 0;
   DumpResult timeout_dump_;
   std::set<std::string> failed_groups_;  // since the last group was made
   std::uint64_t groups_made_ = 0;

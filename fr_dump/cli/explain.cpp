@@ -3,6 +3,7 @@
 
 #include "dump/dump_folder.h"
 #include "fr_dump/analysis/explain/common/render.h"
+#include "fr_dump/analysis/explain/memory/gpu_memory.h"
 #include "fr_dump/analysis/summary/report.h"
 #include "fr_dump/cli/commands.h"
 #include "fr_dump/cli/output_file.h"
@@ -74,6 +75,22 @@ std::optional<Explanation> explanation_for_summary(std::span<Recording> recordin
   return std::nullopt;
 }
 
+// They lead unless the other inputs show a fault.
+void add_snapshots(const std::vector<std::string>& paths, Explanation& explanation) {
+  std::vector<explain::Finding> findings;
+  for (const std::string& path : paths) {
+    const GpuSnapshot snapshot = read_gpu_snapshot(input_name(path), open_input(path));
+    explain::Finding finding = explain::explain_snapshot(snapshot, {});
+    if (paths.size() > 1) finding.summary = printable(base_name(path)) + ": " + finding.summary;
+    findings.insert(snapshot.request ? findings.begin() : findings.end(), std::move(finding));
+  }
+  if (findings.empty()) return;
+  const bool has_fault = explanation.priority >= explain::Priority::kFault;
+  findings.insert(has_fault ? findings.begin() : findings.end(), explanation.findings.begin(),
+                  explanation.findings.end());
+  explanation.lead_with(std::move(findings), explain::Priority::kFault);
+}
+
 // The inputs that would choose the same again.
 std::string words_for(const std::vector<std::string>& paths, const Arguments& arguments) {
   constexpr std::size_t kMostNamed = 8;
@@ -102,7 +119,9 @@ void print_explanation(const std::vector<std::string>& inputs, const Arguments& 
                           ranks.used.size() > kMostReadInFull && !has_range && request.empty();
   const std::vector<std::string> paths = is_settled ? dumps_of_culprits(explanation, ranks)
                                                     : recordings_among(inputs, has_range, ranks);
-  if (paths.empty() && job.is_empty()) throw std::runtime_error(nothing_to_explain(inputs));
+  const std::vector<std::string> snapshots = snapshots_among(inputs);
+  if (paths.empty() && job.is_empty() && snapshots.empty())
+    throw std::runtime_error(nothing_to_explain(inputs));
   if (paths.empty() && !request.empty())
     throw UsageError("--request needs a dump; a log has no spans");
   if (!paths.empty()) {
@@ -117,7 +136,9 @@ void print_explanation(const std::vector<std::string>& inputs, const Arguments& 
       explanation = std::move(*older);
     }
   }
+  add_snapshots(snapshots, explanation);
   read.insert(read.end(), paths.begin(), paths.end());
+  read.insert(read.end(), snapshots.begin(), snapshots.end());
   const auto output = open_output(arguments.output, read);
   Page page = page_for(arguments.output);
   add_text(page, explanation, /*in_full=*/true);

@@ -10,6 +10,7 @@
 #include "fr_dump/input/chrome_trace/importer.h"
 #include "fr_dump/input/common/pickle.h"
 #include "fr_dump/input/frd/merged.h"
+#include "fr_dump/input/memory/gpu_snapshot.h"
 
 namespace contprof {
 namespace {
@@ -187,9 +188,10 @@ InputKind kind_of(const std::string& path) {
       fs::is_regular_file(path, error) ? head_of(path, kLz4Magic.size()) == kLz4Magic : is_named;
   if (is_dump || frd::file_of(path) != path) return InputKind::kDump;
   const std::string head = head_of(path, kHeadBytes);
+  const std::string text = text_in_head(head);
+  if (is_head_of_gpu_snapshot(text)) return InputKind::kGpuSnapshot;
   if (chrome_trace::is_head_of_trace(head)) return InputKind::kTrace;
   if (is_named) return InputKind::kDump;
-  const std::string text = text_in_head(head);
   if (flight_recorder::is_head_of_dump(text)) return InputKind::kTorchDump;
   if (!begins_like_a_pickle(text)) return InputKind::kOther;
   // One that is named as torch names its dumps must not be passed over without a word.
@@ -197,9 +199,10 @@ InputKind kind_of(const std::string& path) {
 }
 
 std::string only_explain_reads(const std::string& input) {
-  return input_name(input) +
-         " holds what torch's flight recorder wrote, which only --explain reads; run fr-dump " +
-         shell_quoted(input) + " --explain";
+  const bool is_snapshot = !names_a_folder(input) && kind_of(input) == InputKind::kGpuSnapshot;
+  return input_name(input) + " holds " +
+         (is_snapshot ? "a snapshot of torch's GPU memory" : "what torch's flight recorder wrote") +
+         ", which only --explain reads; run fr-dump " + shell_quoted(input) + " --explain";
 }
 
 bool names_a_folder(const std::string& input) {
@@ -241,7 +244,9 @@ std::vector<std::string> add_inputs(JobInputs& job, const std::vector<std::strin
     bool has_torch_dumps = false;
     for (const std::string& path : is_folder ? files_to_explain(input) : std::vector{input}) {
       const InputKind kind = kind_of(path);
-      if (kind == InputKind::kStreamFile || kind == InputKind::kTrace) continue;
+      if (kind == InputKind::kStreamFile || kind == InputKind::kTrace ||
+          kind == InputKind::kGpuSnapshot)
+        continue;
       if (is_folder && kind == InputKind::kPickle) continue;
       if (has_torch_dumps && kind == InputKind::kOther) continue;
       if (!seen.insert(fs::weakly_canonical(path, error)).second && !error) continue;
@@ -262,6 +267,18 @@ std::vector<std::string> add_inputs(JobInputs& job, const std::vector<std::strin
     }
   }
   return all;
+}
+
+std::vector<std::string> snapshots_among(const std::vector<std::string>& inputs) {
+  std::vector<std::string> paths;
+  for (const std::string& input : inputs) {
+    for (const std::string& path :
+         names_a_folder(input) ? files_to_explain(input) : std::vector{input}) {
+      if (!is_named_as_dump(path) && kind_of(path) == InputKind::kGpuSnapshot)
+        paths.push_back(path);
+    }
+  }
+  return paths;
 }
 
 std::vector<std::string> recordings_among(const std::vector<std::string>& inputs, bool has_range,

@@ -11,9 +11,10 @@ enum class InputKind : std::uint8_t {
   kDump,
   kStreamFile,
   kTrace,
-  kTorchDump,  // of torch's flight recorder
-  kPickle,     // of anything else
-  kOther,      // which may be a log
+  kTorchDump,    // of torch's flight recorder
+  kGpuSnapshot,  // of torch's CUDA allocator
+  kPickle,       // of anything else
+  kOther,        // which may be a log
 };
 // "-" is stdin. It takes nothing from a pipe that open_input() would then miss.
 InputKind kind_of(const std::string& path);
@@ -33,10 +34,11 @@ std::vector<std::string> resolve_inputs(std::vector<std::string> inputs, bool pr
 // The other dumps in this dump's folder that belong to its incident, by name.
 std::vector<std::string> rest_of_incident(const std::string& dump);
 
-// These two are for --explain, whose INPUTs can also be logs, torch's dumps, and folders of any
+// These three are for --explain, whose INPUTs can also be logs, torch's dumps, and folders of any
 // depth. A dump that is named brings in the rest of its incident from its folder.
 // Adds the dumps and logs, and returns their files. Traces and streams are passed over.
 std::vector<std::string> add_inputs(JobInputs& job, const std::vector<std::string>& inputs);
+std::vector<std::string> snapshots_among(const std::vector<std::string>& inputs);
 // The files that are recordings, as the summary would choose them.
 std::vector<std::string> recordings_among(const std::vector<std::string>& inputs, bool has_range,
                                           const RankSet& of_job);

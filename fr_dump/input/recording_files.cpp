@@ -36,7 +36,7 @@ RecordingFiles::RecordingFiles(const std::vector<std::string>& paths) {
       streams_[name.id].files.add(path, name);
     } else if (kind == InputKind::kDump) {
       dumps_.push_back({path, {}});
-    } else if (kind == InputKind::kTorchDump) {
+    } else if (kind == InputKind::kTorchDump || kind == InputKind::kGpuSnapshot) {
       throw std::runtime_error(only_explain_reads(path));
     } else {
       traces.push_back(path);  // the importer reads it, or says why it cannot

@@ -167,12 +167,13 @@ def trigger_on(
     stall_s: Duration = default(None),
     outliers: bool | float = default(False),
     collective_timeout_s: Duration = default(None),
+    memory: float | str | None = default(None),
     span: str | None = None,
     after_s: Duration = default(1),
     cooldown_s: Duration = default(60),
     **more: object,
 ) -> TriggerHandle:
-    """Dump when work is slow or stuck. Starts the recorder if needed.
+    """Dump when work is slow or stuck, or memory is running out. Starts the recorder if needed.
 
     `latency_ms`: it takes longer than this. The dump is written `after_s` after it ends, or
     10 s after the breach if it goes on. `outliers`: the same, for work that takes 5 times, or
@@ -184,11 +185,13 @@ def trigger_on(
 
     `collective_timeout_s`: a collective has not completed after this long, which dumps every
     rank. It takes the place of the limit in force, which is 60 s by default; "off" lifts that.
+
+    `memory`: this percentage of the memory limit is in use, or steady growth is heading for it.
     """
     if _native.is_disabled():
         return TriggerHandle(None)
     limits = {"latency_ms": latency_ms, "stall_s": stall_s, "outliers": outliers}
-    limits["collective_timeout_s"] = collective_timeout_s
+    limits |= {"collective_timeout_s": collective_timeout_s, "memory": memory}
     manner = {"span": span, "after_s": after_s, "cooldown_s": cooldown_s}
     settings = to_settings(limits | manner | more)
     _native.check_rule(settings)

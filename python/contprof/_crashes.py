@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from contprof import _failures, _native
+from contprof import _failures, _gpu_memory, _native
 from contprof._settings import utf8
 
 _PATIENCE_MS = 30_000
@@ -69,7 +69,9 @@ def report(error: BaseException | None) -> None:
         _main_has_reported |= is_main
         is_at_prompt = is_main and hasattr(sys, "ps1")
         if isinstance(error, Exception) and not is_at_prompt and _native.dumps_on_crash():
-            is_saved = _dump(error)
+            is_saved = False
+            with _native.suppress_own_errors():  # there may be no memory left for this
+                is_saved = _dump(error)
             if is_main and not is_saved:
                 _native.leave_ring_behind()
 
@@ -106,7 +108,9 @@ def _dump(error: Exception) -> bool:
         _recent[reason] = (dumped_at, repeats + 1)
         return True
     _recent[reason] = (time.monotonic(), 0)
-    pending = _native.dump_crash(utf8(reason), repeats)
+    is_gpu_full = failure.facts.get("error") == "CUDA out of memory"
+    snapshot = _gpu_memory.snapshot_of_last_error() if is_gpu_full else b""
+    pending = _native.dump_crash(utf8(reason), repeats, snapshot)
     for _ in range(_PATIENCE_MS // 100):  # in steps, so that Ctrl-C works
         if (path := pending.wait(100)) is not None:
             return bool(path)

@@ -58,14 +58,15 @@ _PHRASES = (
     ("write_failed", r"PytorchStreamWriter failed writing|unexpected pos(?= \d)"),
     ("truncated_file", r"PytorchStreamReader failed reading|Ran out of input|data was truncated"),
     ("file_limit", r"received 0 items of ancdata"),
-    ("resource_limit", r"can't start new thread|can't allocate memory"),
+    ("resource_limit", r"can't start new thread"),
+    ("host_memory", r"can't allocate memory|std::bad_alloc|^\w*(?<!OutOf)MemoryError(?=:)"),
     ("port_in_use", r"EADDRINUSE"),
     ("pickling", r"[Cc]an(no|')t pickle|Can't get (local object|attribute)"),
 )
 _ERRNOS = {
     "disk_full": (errno.ENOSPC, errno.EDQUOT),
     "file_limit": (errno.EMFILE, errno.ENFILE, errno.EFBIG),
-    "resource_limit": (errno.ENOMEM,),
+    "host_memory": (errno.ENOMEM,),
     "storage": (errno.EIO, errno.ESTALE, errno.EROFS, errno.ENOTCONN),
     "port_in_use": (errno.EADDRINUSE,),
     "peer_lost": (errno.EPIPE, errno.ECONNRESET, errno.ECONNREFUSED),
@@ -155,12 +156,21 @@ def _classify(name: str, message: str, error: BaseException | None) -> dict[str,
             break
     if worker := re.search(r"DataLoader worker \(pid(?:\(s\))? (\d{1,9})", message):
         facts |= {"worker": int(worker[1]), "error": "a DataLoader worker died"}
+    if facts.get("failure") == "host_memory" and (size := _size_asked_for(message, error)):
+        facts["requested_bytes"] = min(size, 1 << 62)
     if facts.get("failure") in ("disk_full", "shared_memory", "write_failed"):
         is_shared = facts["failure"] == "shared_memory" or "</torch_" in message
         path = "/dev/shm" if is_shared else getattr(error, "filename", None)
         with contextlib.suppress(OSError):
             facts |= _space_for(path if isinstance(path, str) else None)
     return facts
+
+
+def _size_asked_for(message: str, error: BaseException | None) -> int:
+    if found := re.search(r"you tried to allocate (\d{1,20}) bytes", message):
+        return int(found[1])
+    is_numpys = type(error).__module__.startswith("numpy.")
+    return int(getattr(error, "_total_size", 0)) if is_numpys else 0
 
 
 def _space_for(path: str | None) -> dict[str, str | int]:

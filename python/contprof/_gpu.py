@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-from contprof import _imports, _native
+from contprof import _gpu_memory, _imports, _native
 
 # These take CUPTI at times of their own, so once one is imported it is theirs.
 # torch's newest monitor is built on the package cupti.
@@ -70,6 +70,7 @@ def _hook_cuda_init(importing: str) -> bool:
         _hooked = True
         with _native.suppress_own_errors():  # the recorder also polls the driver
             module._lazy_call(_native.look_for_cupti)  # type: ignore[union-attr]
+            module._lazy_call(_gpu_memory.watch)  # type: ignore[union-attr]
     return _hooked
 
 

@@ -31,6 +31,8 @@ extern char _PyRuntime[];  // NOLINT(bugprone-reserved-identifier)
 
 static void* first_thread(void* interpreter) { return PyInterpreterState_ThreadHead(interpreter); }
 
+static void* this_thread(void) { return PyGILState_GetThisThreadState(); }
+
 static void describe_frames(struct InterpreterLayout* layout) {
 #if PY_MINOR_VERSION == 10
   layout->thread_frame = offsetof(PyThreadState, frame);
@@ -136,6 +138,7 @@ const char* contprof_describe_interpreter(struct InterpreterLayout* layout) {
       .bytes_type = &PyBytes_Type,
       .interpreter = PyInterpreterState_Get(),
       .first_thread = first_thread,
+      .this_thread = this_thread,
   };
   describe_frames(layout);
   describe_generators(layout);

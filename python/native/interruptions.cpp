@@ -32,6 +32,7 @@ bool is_at_raise(const pybind11::object& entry) {
 
 bool is_interruption(const pybind11::handle& error) {
   if (PyErr_GivenExceptionMatches(error.ptr(), PyExc_Exception) == 0) return true;
+  if (PyErr_GivenExceptionMatches(error.ptr(), PyExc_MemoryError) != 0) return false;
   try {
     pybind11::object innermost;
     for (pybind11::object entry = error.attr("__traceback__"); !entry.is_none();

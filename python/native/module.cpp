@@ -17,6 +17,7 @@
 #include "recorder/ring/current.h"
 #include "recorder/ring/thread_names.h"
 #include "recorder/sources/cuda/gpu_source.h"
+#include "recorder/sources/heap/heap_source.h"
 #include "recorder/sources/python/interpreter_reader.h"
 #include "recorder/sources/python/python_source.h"
 #include "runtime/runtime.h"
@@ -94,6 +95,7 @@ void start_recording(const Settings& settings, const std::string& program,
     cuda::GpuSource::instance().set_hints(hints);
     PythonSource::instance().use(reader);
     PythonSource::instance().refuse(refusal);
+    heap::HeapSource::instance().use(reader, reader != nullptr ? hook_small_objects : nullptr);
   };
   if (options_for(settings).gc) watch_collections();
   answer_for_gpu_retries();

@@ -19,4 +19,7 @@ void watch_collections();
 // Has the main thread read the CUDA allocator's retries from torch when they may have changed.
 void answer_for_gpu_retries();
 
+// This is a heap::HookObjects.
+bool hook_small_objects(bool on);
+
 }  // namespace contprof

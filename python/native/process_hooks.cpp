@@ -1,5 +1,6 @@
 // These follow the process through forks, exits, signals and uncaught exceptions.
 #include <Python.h>
+#include <fmt/core.h>
 #include <pybind11/stl.h>
 
 #include <array>
@@ -9,6 +10,7 @@
 #include "base/environment.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "dump/memory_report.h"
 #include "python/native/builtin_hooks.h"
 #include "python/native/cpython.h"
 #include "python/native/parts.h"
@@ -107,9 +109,10 @@ void define_process(pybind11::module_& module) {
              });
   module.def("disconnect_store",
              [] { without_gil([] { Runtime::instance().set_store(std::nullopt); }); });
-  for (const auto& [function, name] : {std::pair("record_uncaught", kUncaughtExceptionName),
-                                       std::pair("record_original", kOriginalExceptionName),
-                                       std::pair("record_exit", kExitName)}) {
+  for (const auto& [function, name] :
+       {std::pair("record_uncaught", kUncaughtExceptionName),
+        std::pair("record_original", kOriginalExceptionName), std::pair("record_exit", kExitName),
+        std::pair("record_gpu_oom", kGpuOutOfMemoryName)}) {
     module.def(function, [name = name](const pybind11::dict& facts, const Traceback& traceback) {
       record_traceback(name, facts, traceback);
     });
@@ -120,13 +123,24 @@ void define_process(pybind11::module_& module) {
   module.def("record_helper", [] {
     if (current_writer() != nullptr) hook_loader_worker();
   });
-  module.def("dump_crash", [](const std::string& reason, std::uint64_t repeats) {
-    DumpRequest request{TriggerKind::kCrash, reason};
-    request.tid = this_thread_id();
-    request.merged = repeats;
-    request.is_exception = true;
-    return Runtime::instance().dump(std::move(request));
-  });
+  module.def("dump_crash",
+             [](const std::string& reason, std::uint64_t repeats, std::string snapshot) {
+               DumpRequest request{TriggerKind::kCrash, reason};
+               request.tid = this_thread_id();
+               request.merged = repeats;
+               request.is_exception = true;
+               if (!snapshot.empty())
+                 request.attachments.emplace(kGpuMemoryAttachment, std::move(snapshot));
+               return Runtime::instance().dump(std::move(request));
+             });
+  module.def("dump_gpu_oom",
+             [](int device, std::uint64_t bytes, std::uint64_t repeats, std::string snapshot) {
+               DumpRequest request{TriggerKind::kMemory, fmt::format("GPU {} has no memory for {}",
+                                                                     device, format_bytes(bytes))};
+               request.merged = repeats;
+               request.attachments.emplace(kGpuMemoryAttachment, std::move(snapshot));
+               Runtime::instance().dump(std::move(request));
+             });
 }
 
 }  // namespace contprof

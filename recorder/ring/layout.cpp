@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "recorder/ring/memory_area.h"
+
 namespace contprof {
 namespace {
 
@@ -30,6 +32,8 @@ Geometry Geometry::for_size(std::uint64_t total_bytes) {
   geometry.control_block_at = take(kControlBlockBytes);
   geometry.groups_bytes = clamped(total_bytes / 32, 32 * kKiB, 2048 * kKiB);
   geometry.groups_at = take(geometry.groups_bytes);
+  geometry.memory_bytes = sizeof(MemoryArea::Fixed) + clamped(total_bytes / 64, 0, 512 * kKiB);
+  geometry.memory_at = take(geometry.memory_bytes);
 
   const std::uint64_t overview_bytes = total_bytes / 4;
   const std::uint32_t overview_chunk =

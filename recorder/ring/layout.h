@@ -1,6 +1,6 @@
 // This is the ring's layout in shared memory: its vocabulary, and who may make each transition.
 //
-//   Header | ControlBlock | groups | Slot[] | OpenEntry[] | ThreadName[] | name tables |
+//   Header | ControlBlock | groups | memory | Slot[] | OpenEntry[] | ThreadName[] | name tables |
 //   ChunkHeader[] | chunks
 //
 // Three invariants hold throughout:
@@ -29,7 +29,7 @@
 namespace contprof {
 
 inline constexpr std::array<char, 8> kRingMagic{'c', 'o', 'n', 't', 'r', 'i', 'n', 'g'};
-inline constexpr std::uint32_t kRingVersion = 1;
+inline constexpr std::uint32_t kRingVersion = 2;
 inline constexpr std::uint64_t kSmallestRing = std::uint64_t{1} << 20;
 inline constexpr std::uint64_t kLargestRing = std::uint64_t{64} << 30;
 inline constexpr std::uint32_t kSmallestChunk = 4096;
@@ -62,6 +62,8 @@ struct Geometry {
   std::uint64_t control_block_at;
   std::uint64_t groups_at;  // each process group, and its last collectives
   std::uint64_t groups_bytes;
+  std::uint64_t memory_at;  // memory_area.h
+  std::uint64_t memory_bytes;
   std::uint64_t slots_at;
   std::uint64_t open_at;  // kOpenPerSlot entries for each slot, then the shared ones
   std::uint64_t thread_names_at;
@@ -196,6 +198,9 @@ class RingView {
   ControlBlock& control_block() const { return *at<ControlBlock>(geometry_.control_block_at); }
   std::span<std::byte> groups() const {
     return {at<std::byte>(geometry_.groups_at), geometry_.groups_bytes};
+  }
+  std::span<std::byte> memory() const {
+    return {at<std::byte>(geometry_.memory_at), geometry_.memory_bytes};
   }
   std::span<Slot> slots() const { return {at<Slot>(geometry_.slots_at), geometry_.slot_count}; }
   std::span<Slot> used_slots() const {

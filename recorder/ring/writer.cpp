@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "recorder/denormals.h"
 #include "recorder/ring/duration_history.h"
+#include "recorder/ring/memory_area.h"
 #include "recorder/ring/thread_names.h"
 
 namespace contprof {
@@ -145,6 +146,7 @@ void Writer::step(bool from_optimizer) {
     --next_step_;
   }
   if (from_optimizer && was_explicit) return;
+  MemoryArea(ring_.view()).fixed().steps.fetch_add(1, kRelaxed);
 
   // One that spans a pause stands for many.
   const Ticks paused_until = ring_.paused_until().load(kRelaxed);

@@ -1,12 +1,15 @@
 #include "triggers/job/peer_watch.h"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/process.h"
 #include "dump/foreign_ring.h"
+#include "dump/memory_report.h"
 #include "recorder/event_names.h"
+#include "recorder/ring/memory_area.h"
 #include "recorder/ring/ring_search.h"
 #include "recorder/ring/span.h"
 #include "triggers/job/peers.h"
@@ -19,6 +22,8 @@ constexpr std::size_t kMostWatched = 256;
 constexpr Ticks kTimeToDumpKilled = 10 * kTicksPerSecond;
 // A helper that held up a step may have exited by the time that step is dumped.
 constexpr Ticks kTimeToDumpHelper = 2 * kTicksPerSecond;
+// A loader or a pool may take this long to give up on a worker.
+constexpr Ticks kTimeToMissHelper = 60 * kTicksPerSecond;
 constexpr std::ptrdiff_t kMostHelpersKept = 8;
 // A process that is being killed may lose its lock before its main thread knows.
 constexpr Ticks kTimeToVanish = kTicksPerSecond / 2;
@@ -117,6 +122,25 @@ void PeerWatch::announce() {
   }
 }
 
+void PeerWatch::keep_memory_of(const RingFile& helper) {
+  constexpr std::size_t kMostKept = 4;
+  const MemoryReport report = read_memory_report(helper.view(), /*is_alive=*/false);
+  if (report.history.empty()) return;
+  const std::lock_guard lock(mutex_);
+  killed_helpers_.push_back(
+      {report.pid, now() + kTimeToMissHelper, report.history.back().own_high, to_json(report)});
+  std::ranges::sort(killed_helpers_, std::greater(), &KilledHelper::bytes);
+  killed_helpers_.resize(std::min(killed_helpers_.size(), kMostKept));
+}
+
+std::map<std::string, std::string> PeerWatch::memory_of_killed_helpers() const {
+  const std::lock_guard lock(mutex_);
+  std::map<std::string, std::string> attachments;
+  for (const KilledHelper& helper : killed_helpers_)
+    attachments[fmt::format("{}.{}", kMemoryAttachment, helper.pid)] = helper.report;
+  return attachments;
+}
+
 bool PeerWatch::check_one(Watched& watched, bool for_dump, std::optional<std::string>& reason) {
   const RingFile& ring = *watched.ring;
   const bool is_recovered = !ring.name().empty() && ring.is_removed();
@@ -134,6 +158,7 @@ bool PeerWatch::check_one(Watched& watched, bool for_dump, std::optional<std::st
     watched.kept_until = now() + kTimeToDumpHelper;
     return kept < kMostHelpersKept;
   }
+  if (is_helper) keep_memory_of(ring);
   if (is_helper || has_left || is_recovered) return false;
   watched.kept_until = now() + kTimeToDumpKilled;
   reason = "crash in " + describe_process(ring.header()) + ": it has died";
@@ -148,16 +173,23 @@ std::optional<std::string> PeerWatch::check(bool for_dump) {
   }
   std::optional<std::string> reason;
   std::vector<std::string> paths;
+  std::int64_t workers_bytes = 0;
+  const bool is_helper = ring_.view().control_block().is_helper.load() != 0;
   for (Watched& watched : watched_) {
     if (!check_one(watched, for_dump, reason)) {
       watched.ring.reset();
     } else if (watched.kept_until != 0 && watched.ring->name().empty()) {
       paths.push_back(watched.ring->path_of_descriptor());
+    } else if (!is_helper && watched.ring->control_block().is_helper.load() != 0) {
+      const auto latest = MemoryArea(watched.ring->view()).fixed().latest.try_load();
+      workers_bytes += std::clamp<std::int64_t>(latest ? latest->own_low : 0, 0, INT64_MAX >> 10);
     }
   }
+  MemoryArea(ring_.view()).fixed().workers_bytes.store(workers_bytes, kRelaxed);
   std::erase_if(watched_, [](const Watched& watched) { return watched.ring == nullptr; });
   const std::lock_guard lock(mutex_);
   ended_rings_ = std::move(paths);
+  std::erase_if(killed_helpers_, [](const KilledHelper& one) { return now() > one.kept_until; });
   return reason;
 }
 

@@ -3,6 +3,7 @@
 // watch each other, and so do all processes that are not helpers.
 #pragma once
 
+#include <map>
 #include <mutex>
 
 #include "recorder/ring/ring.h"
@@ -24,6 +25,8 @@ class PeerWatch {
 
   // Any thread can open by these paths the nameless rings of processes that have just ended.
   std::vector<std::string> ended_rings() const;
+  // These are attachments, for the few largest that have been killed of late.
+  std::map<std::string, std::string> memory_of_killed_helpers() const;
 
  private:
   struct Watched {
@@ -32,6 +35,14 @@ class PeerWatch {
     Ticks kept_until = 0;  // set once its end has been recorded
   };
 
+  struct KilledHelper {
+    std::uint32_t pid;
+    Ticks kept_until;
+    std::int64_t bytes;
+    std::string report;
+  };
+
+  void keep_memory_of(const RingFile& helper);
   bool add(std::unique_ptr<RingFile> ring);
   // False once there is nothing more to do for it.
   bool check_one(Watched& watched, bool for_dump, std::optional<std::string>& reason);
@@ -39,7 +50,8 @@ class PeerWatch {
   Ring& ring_;
   std::string ring_folder_;
   std::vector<Watched> watched_;
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_;  // guards the two below
+  std::vector<KilledHelper> killed_helpers_;
   std::vector<std::string> ended_rings_;
 };
 

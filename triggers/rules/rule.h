@@ -28,6 +28,7 @@ enum class Measure : std::uint8_t {
   kDurationForName,  // the limit comes from Activity::baseline
   kTimeWithoutProgress,
   kTimeInCollective,
+  kMemory,
 };
 
 class Rule {
@@ -40,6 +41,7 @@ class Rule {
   const RuleTiming& timing() const { return timing_; }
   TriggerKind kind() const {
     if (measure() == Measure::kTimeInCollective) return TriggerKind::kCollectiveTimeout;
+    if (measure() == Measure::kMemory) return TriggerKind::kMemory;
     return measure() == Measure::kTimeWithoutProgress ? TriggerKind::kStall : TriggerKind::kLatency;
   }
   virtual Measure measure() const = 0;

@@ -38,6 +38,7 @@ constexpr std::array kExplainers{
     Registered{explain_job},
     Registered{explain_stuck_rank},
     Registered{explain_death},
+    Registered{explain_memory},
     Registered{explain_slow_span, /*reads_events=*/true},
     Registered{explain_stuck_process, /*reads_events=*/true},
 };
@@ -63,7 +64,7 @@ Explanation explain(const Question& question) {
   for (const Explanation& other : answers) {
     if (&other == &*lead) continue;
     if (!result.comparison) result.comparison = other.comparison;
-    const bool is_fault = result.priority == Priority::kFault;
+    const bool is_fault = result.priority == Priority::kFault || result.verdict == Verdict::kMemory;
     if (is_fault) std::ranges::copy(other.findings, std::back_inserter(result.findings));
     std::ranges::copy(is_fault ? other.notes : other.asides, std::back_inserter(result.notes));
   }

@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "dump/dump_folder.h"
 #include "fr_dump/analysis/explain/common/render.h"
+#include "fr_dump/analysis/explain/memory/diagnosis.h"
 #include "fr_dump/analysis/stats/stats_json.h"
 #include "fr_dump/output/html/report.h"
 #include "fr_dump/output/html/timeline.h"
@@ -56,10 +57,30 @@ void add_flame(BoundedJson& json, std::string_view key, const FlameTree& tree, s
   });
 }
 
+void add_memory(BoundedJson& json, const MemoryReport& report, std::int64_t origin_ns) {
+  const memory::History& history = report.history;
+  json.text("use", explain::use_text(report));
+  json.rows("history", history, history.size(), 400, [&](const memory::Row& row) {
+    json.number("ms", to_ms(row.end_ns - origin_ns)).number("own", row.own_high);
+    json.number("used", row.used_high).number("limit", row.limit).number("workers", row.workers);
+    json.number("steps", row.steps);
+  });
+  if (report.heap.begin_ns == 0) return;
+  json.object("sampled", [&] {
+    json.period({report.heap.begin_ns, report.heap.end_ns}, origin_ns);
+  });
+  const std::vector<explain::Holder> holders = explain::holders_among(report.heap.sites);
+  json.rows("holders", holders, holders.size(), 50, [&](const explain::Holder& holder) {
+    json.text("name", holder.path.lines.empty() ? "(no Python stack)" : holder.path.text());
+    json.text("what", holder.what()).number("bytes", holder.bytes);
+  });
+}
+
 void add_process(BoundedJson& json, const ProcessReport& one, std::int64_t trigger_ns) {
   const std::int64_t origin_ns = trigger_ns - one.shift_ns;
   add_recording(json.text("clock_note", one.clock_note), *one.process);
   stats::add_stats(json, one.stats, origin_ns);
+  if (one.memory) json.object("memory", [&] { add_memory(json, *one.memory, origin_ns); });
   json.rows("latencies", one.latencies, one.latencies.size(), 32,
             [&](const stats::Trend& trend) { stats::add_trend(json, trend, origin_ns); });
   json.object("flames", [&] {

@@ -4,6 +4,7 @@
 
 #include "fr_dump/analysis/explain/explain.h"
 #include "fr_dump/input/job/job_inputs.h"
+#include "fr_dump/input/memory/reports.h"
 #include "fr_dump/model/job_clock.h"
 
 namespace contprof::html {
@@ -164,6 +165,8 @@ Report gather_report(std::span<Recording> processes, const std::string& request)
       timeline.end_process(info);
       one.latencies = pass.latencies();
       one.flames = flames.finish();
+      if (const RecordedMemory memory = read_memory(process); memory.report_of(info.pid))
+        one.memory = *memory.report_of(info.pid);
       report.shown.push_back(std::move(one));
     });
   }

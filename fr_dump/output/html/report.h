@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "dump/memory_report.h"
 #include "dump/output.h"
 #include "fr_dump/analysis/explain/common/explanation.h"
 #include "fr_dump/analysis/stats/stats.h"
@@ -21,6 +22,7 @@ struct ProcessReport {
   stats::Stats stats;
   std::vector<stats::Trend> latencies;  // the explained range's name first
   Flames flames;
+  std::optional<MemoryReport> memory{};
 };
 
 // What is set side by side, of every process.

@@ -1,10 +1,14 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <protozero/pbf_writer.hpp>
 
 #include "base/text.h"
+#include "fr_dump/input/memory/reports.h"
 #include "fr_dump/model/job_clock.h"
 #include "fr_dump/model/spill/text_store.h"
+#include "fr_dump/model/wording.h"
 #include "fr_dump/output/common/exporter.h"
 #include "fr_dump/output/profile/profile.h"
 
@@ -47,6 +51,7 @@ class Writer {
     string_id("");
     for (const std::string_view name : kWeightNames) add_type(kSampleType, name, "nanoseconds");
     add_type(kSampleType, "calls", "count");
+    add_type(kSampleType, "inuse_space", "bytes");
   }
 
   void add(const ProfileEntry& entry) {
@@ -54,7 +59,8 @@ class Writer {
     std::vector<std::uint64_t> locations;
     for (const Frame& frame : entry.stack) locations.push_back(location_id(frame));
     const ProfileValues& of = entry.values;
-    const std::array values{of.wall_ns, of.cpu_ns, of.gpu_ns, of.traced_ns, of.calls};
+    const std::array values{of.wall_ns,   of.cpu_ns, of.gpu_ns,
+                            of.traced_ns, of.calls,  of.live_bytes};
     std::string bytes;
     pbf_writer sample(bytes);
     sample.add_packed_uint64(kSampleLocations, locations.rbegin(), locations.rend());
@@ -155,15 +161,40 @@ class Writer {
   std::uint64_t location_count_ = 0;
 };
 
+void add_live_heap(const Recording& process, Writer& writer, std::vector<std::string>& missing) {
+  for (const MemoryReport& report : read_memory(process).reports) {
+    RecordingInfo info = process.info();
+    info.pid = report.pid;
+    const memory::HeapProfile& heap = report.heap;
+    for (const memory::HeapSite& site : heap.sites) {
+      std::vector<Frame> stack;
+      for (const OwnedFrame& frame : site.stack)
+        stack.push_back({frame.function, frame.file, frame.line});
+      if (stack.empty() || site.library != "python") stack.push_back({site.library, {}, 0});
+      writer.add({info, {}, stack, {.live_bytes = site.bytes}});
+    }
+    if (heap.left_out_bytes != 0)
+      writer.add({info,
+                  {},
+                  std::array{Frame{"(small stacks)", {}, 0}},
+                  {.live_bytes = heap.left_out_bytes}});
+    if (heap.begin_ns != 0) {
+      missing.push_back(fmt::format("inuse_space of pid {} has only what was allocated {}",
+                                    report.pid, period_text({heap.begin_ns, heap.end_ns})));
+    }
+  }
+}
+
 }  // namespace
 
 void write_pprof(std::span<Recording> processes, const ExportOptions& options, Output& output) {
   Writer writer(output);
   bool is_empty = true;
-  const auto missing = for_each_profile_entry(processes, [&](const ProfileEntry& entry) {
+  auto missing = for_each_profile_entry(processes, [&](const ProfileEntry& entry) {
     is_empty = is_empty && entry.values.of(options.weight) == 0;
     writer.add(entry);
   });
+  for (const Recording& process : processes) add_live_heap(process, writer, missing);
   writer.finish(processes, options.weight, missing);
   if (is_empty) options.warn(no_time_in_profile(options.weight));
 }

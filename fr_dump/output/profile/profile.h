@@ -20,8 +20,9 @@ struct ProfileValues {
   std::int64_t wall_ns = 0;
   std::int64_t cpu_ns = 0;
   std::int64_t gpu_ns = 0;
-  std::int64_t traced_ns = 0;  // in ranges, without those inside them
-  std::int64_t calls = 0;      // ranges, and pieces of GPU work
+  std::int64_t traced_ns = 0;   // in ranges, without those inside them
+  std::int64_t calls = 0;       // ranges, and pieces of GPU work
+  std::int64_t live_bytes = 0;  // of the sampled heap, for pprof alone
 
   std::int64_t of(Weight weight) const {
     return std::array{wall_ns, cpu_ns, gpu_ns, traced_ns}[index_of(weight)];

@@ -77,4 +77,5 @@ struct InterpreterLayout {
 
   void* interpreter;
   void* (*first_thread)(void* interpreter);  // a plain load, which needs no GIL
+  void* (*this_thread)(void);  // NOLINT(modernize-redundant-void-arg): its state, or null
 };

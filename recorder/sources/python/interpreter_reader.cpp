@@ -134,6 +134,19 @@ bool InterpreterReader::read_frames(const PythonThread& thread, std::vector<RawF
       copy.field<Address>(layout_.thread_pthread) != thread.pthread) {
     return true;
   }
+  return walk_thread(copy, frames, cut);
+}
+
+bool InterpreterReader::read_own_frames(std::vector<RawFrame>& frames) {
+  frames.clear();
+  const auto state = reinterpret_cast<Address>(layout_.this_thread());
+  ThreadCopy copy;
+  bool cut = false;
+  return state != 0 && read_thread(state, copy) && walk_thread(copy, frames, cut);
+}
+
+bool InterpreterReader::walk_thread(const ThreadCopy& copy, std::vector<RawFrame>& frames,
+                                    bool& cut) {
   std::optional<Address> top = copy.field<Address>(layout_.thread_frame);
   if ((layout_.minor_version == 11 || layout_.minor_version == 12) && top != 0) {
     top = memory_.read<Address>(*top + layout_.holder_frame);

@@ -93,6 +93,8 @@ class InterpreterReader {
   // The two halves of that. Frames are innermost first, and the second appends them to `stack`.
   bool read_frames(const PythonThread& thread, std::vector<RawFrame>& frames, bool& cut);
   bool name_frames(std::span<const RawFrame> frames, PythonStack& stack);
+  // The calling thread's, with or without the GIL. With room for kMaxFrames it allocates nothing.
+  bool read_own_frames(std::vector<RawFrame>& frames);
 
   // For readers of other frames than a thread's.
   const InterpreterLayout& layout() const { return layout_; }
@@ -107,6 +109,7 @@ class InterpreterReader {
 
   Address first_thread() const;
   bool read_thread(Address state, ThreadCopy& copy) const;
+  bool walk_thread(const ThreadCopy& copy, std::vector<RawFrame>& frames, bool& cut);
   bool walk_frames(Address address, std::vector<RawFrame>& frames, bool& cut);
 
   InterpreterLayout layout_;

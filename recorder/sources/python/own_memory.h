@@ -35,6 +35,7 @@ class OwnMemory {
     return memory;
   }
 
+  bool uses_proc() const { return uses_proc_; }
   bool read(std::span<const Piece> pieces) const;
   bool read(Address from, void* to, std::size_t size) const {
     return read(std::array{Piece{from, to, size}});

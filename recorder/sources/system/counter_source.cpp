@@ -12,6 +12,8 @@
 #include "recorder/denormals.h"
 #include "recorder/event_names.h"
 #include "recorder/ring/current.h"
+#include "recorder/sources/heap/heap_source.h"
+#include "recorder/sources/system/memory_meter.h"
 #include "recorder/sources/system/throttle_meter.h"
 #include "recorder/sources/torch/allocators.h"
 #include "recorder/sources/torch/torch_source.h"
@@ -80,10 +82,26 @@ struct GpuGauges {
   Gauge retries;
 };
 
+// A stream has no attachments, so these parts of the history are counters too, once they are not 0.
+struct MemoryCounter {
+  const char* name;
+  std::int64_t memory::Row::*field;
+  double step;
+};
+constexpr std::array kMemoryCounters{
+    MemoryCounter{"memory_used_bytes", &memory::Row::used_low, 64 * kMiB},
+    MemoryCounter{"memory_limit_bytes", &memory::Row::limit, 1},
+    MemoryCounter{"shared_bytes", &memory::Row::shared, 16 * kMiB},
+    MemoryCounter{"workers_bytes", &memory::Row::workers, 16 * kMiB},
+    MemoryCounter{"oom_kills", &memory::Row::oom_kills, 1},
+    MemoryCounter{"memory_pressure_ms", &memory::Row::pressure_ms, 100},
+};
+
 class Meters {
  public:
-  explicit Meters(const Ring& ring)
-      : rss_("rss_bytes", kMiB, kShare, ring),
+  explicit Meters(Ring& ring)
+      : memory_(ring),
+        rss_("rss_bytes", kMiB, kShare, ring),
         minor_faults_("minor_faults", 256, kShare, ring),
         major_faults_("major_faults", 1, kShare, ring),
         throttled_("cgroup_throttled_ms", 0.5, 4 * kShare, ring),
@@ -97,13 +115,15 @@ class Meters {
     };
     const std::optional<double> throttled_ms = throttle_.throttled_ms();
     if (throttled_ms) note(throttled_, *throttled_ms);
-    if (const auto pages = number_after(memory_.read(), " ")) note(rss_, *pages * getpagesize());
-    if (rusage usage{}; getrusage(RUSAGE_SELF, &usage) == 0) {
+    rusage usage{};
+    if (getrusage(RUSAGE_SELF, &usage) == 0) {
       note(minor_faults_, usage.ru_minflt);
       note(major_faults_, usage.ru_majflt);
     }
     if (const std::uint64_t count = ranges_with_denormals.load(kRelaxed)) note(denormals_, count);
+    std::int64_t gpu_bytes = 0;
     for (const torch::GpuMemory& gpu : torch::read_gpu_allocator()) {
+      gpu_bytes += static_cast<std::int64_t>(gpu.allocated_bytes);
       GpuGauges& gauges =
           gpus_.try_emplace(gpu.device, "GPU " + std::to_string(gpu.device), writer.ring())
               .first->second;
@@ -111,6 +131,15 @@ class Meters {
       note(gauges.reserved, gpu.reserved_bytes);
       if (gpu.retries) note(gauges.retries, *gpu.retries);
     }
+    if (const auto reading = memory_.read(time, usage.ru_maxrss * 1024, gpu_bytes, at_once)) {
+      note(rss_, reading->resident);
+      for (const auto& [name, field, step] : kMemoryCounters) {
+        if (reading->row.*field == 0 && !memory_gauges_.contains(name)) continue;
+        note(memory_gauges_.try_emplace(name, name, step, kShare / 4, writer.ring()).first->second,
+             reading->row.*field);
+      }
+    }
+    heap::HeapSource::instance().follow_growth(MemoryArea(writer.ring().view()), time);
     if (time - scanned_at_ >= kBetweenCgroupScans) {
       throttle_.rescan();
       scanned_at_ = time;
@@ -119,7 +148,7 @@ class Meters {
   }
 
  private:
-  KeptFile memory_{"/proc/self/statm"};
+  MemoryMeter memory_;
   ThrottleMeter throttle_;
   Ticks scanned_at_ = now();
   Gauge rss_;
@@ -128,6 +157,7 @@ class Meters {
   Gauge throttled_;
   Gauge denormals_;
   std::map<int, GpuGauges> gpus_;
+  std::map<std::string_view, Gauge> memory_gauges_;
 };
 
 }  // namespace counting

@@ -6,9 +6,9 @@
 #include <array>
 #include <utility>
 
+#include "recorder/imports.h"
 #include "recorder/ring/span.h"
 #include "recorder/ring/thread_names.h"
-#include "recorder/sources/torch/redirect.h"
 
 namespace contprof::torch {
 namespace {
@@ -125,6 +125,14 @@ void report(void* block, std::int64_t bytes, std::size_t allocated, std::size_t 
 
 }  // namespace
 
+bool redirect_cpu_allocator(void* (*allocate)(std::size_t), std::atomic<void*>& original_allocate,
+                            void (*release)(void*), std::atomic<void*>& original_release) {
+  return redirect_calls(kAllocatorLibrary, "_ZN3c108free_cpuEPv", reinterpret_cast<void*>(release),
+                        original_release) &&
+         redirect_calls(kAllocatorLibrary, "_ZN3c109alloc_cpuEm", reinterpret_cast<void*>(allocate),
+                        original_allocate);
+}
+
 bool listen_to_cpu_allocator(AllocationListener listener) {
   using cpu_blocks::table;
   if (listener == nullptr) {
@@ -140,11 +148,8 @@ bool listen_to_cpu_allocator(AllocationListener listener) {
     if (memory == MAP_FAILED) return false;
     table = static_cast<cpu_blocks::Bucket*>(memory);
   }
-  const bool is_heard =
-      redirect_calls("libc10.so", "_ZN3c108free_cpuEPv",
-                     reinterpret_cast<void*>(cpu_blocks::release), cpu_blocks::torchs_free) &&
-      redirect_calls("libc10.so", "_ZN3c109alloc_cpuEm",
-                     reinterpret_cast<void*>(cpu_blocks::allocate), cpu_blocks::torchs_allocate);
+  const bool is_heard = redirect_cpu_allocator(cpu_blocks::allocate, cpu_blocks::torchs_allocate,
+                                               cpu_blocks::release, cpu_blocks::torchs_free);
   if (is_heard) cpu_blocks::listener.store(listener);
   return is_heard;
 }

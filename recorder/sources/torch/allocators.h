@@ -14,6 +14,12 @@ namespace contprof::torch {
 // Called on the allocating thread. A free is negative, and is told only if its allocation was.
 using AllocationListener = void (*)(std::int64_t bytes);
 
+inline constexpr const char* kAllocatorLibrary = "libc10.so";
+
+// This is redirect_calls() for the CPU allocator's two functions.
+bool redirect_cpu_allocator(void* (*allocate)(std::size_t), std::atomic<void*>& original_allocate,
+                            void (*release)(void*), std::atomic<void*>& original_release);
+
 // Null to stop. False if this torch's allocator cannot be heard. Callers take turns.
 bool listen_to_cpu_allocator(AllocationListener listener);
 

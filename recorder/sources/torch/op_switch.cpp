@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "base/dynamic_library.h"
+#include "recorder/imports.h"
 #include "recorder/ring/current.h"
-#include "recorder/sources/torch/redirect.h"
 
 namespace contprof::torch {
 namespace {

@@ -73,6 +73,7 @@ struct Finding {
   Cause cause = Cause::kCollective;
   Verdict verdict = Verdict::kSlow;
   double ms = 0;
+  double bytes = 0;  // of memory, where that is told of
   std::optional<CodeLine> where;
   std::vector<CodeLine> callers;  // of `where`, in the user's code, innermost first
   std::optional<CodeLine> via;    // where the slow span waited, if `where` is in another thread
@@ -147,6 +148,8 @@ std::optional<Explanation> explain_job(const Question& question);
 std::optional<Explanation> explain_stuck_rank(const Question& question);
 // This says what died first, of what, and what led up to it.
 std::optional<Explanation> explain_death(const Question& question);
+// This says what has taken the memory of a process that lives, if it is near its limit or growing.
+std::optional<Explanation> explain_memory(const Question& question);
 // This says what the main thread waits for, if it hangs outside any span or step.
 std::optional<Explanation> explain_stuck_process(const Question& question);
 // This says where a range's time went, beyond that of healthy ones like it. It is the span with the

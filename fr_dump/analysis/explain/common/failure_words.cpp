@@ -35,6 +35,7 @@ constexpr std::array kKnownFailures{
         "look in the code for files that are never closed, or raise the host's limit with ulimit"},
     KnownFailure{"resource_limit",
                  "look at the host's limits on memory and threads, and for a leak"},
+    KnownFailure{"host_memory", "look at the code: it needs more memory than its limit allows"},
     KnownFailure{"port_in_use", "look at the host: another process has that port"},
     KnownFailure{"pickling",
                  "look at the code: an object that is sent to another process cannot be pickled"},
@@ -75,7 +76,7 @@ constexpr std::array kKnownSignals{
                 "look at the host: a library was built for another processor"},
     KnownSignal{
         "SIGKILL", "",
-        "look at the host: dmesg tells of the OOM killer, and a scheduler's log of its own kills"},
+        "look at the host: dmesg tells of the kernel's kills, and a scheduler's log of its own"},
     KnownSignal{"SIGPIPE", "a broken pipe",
                 "look at the process at the other end, which went first"},
     KnownSignal{"SIGHUP", "a hangup",

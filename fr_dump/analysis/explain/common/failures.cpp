@@ -129,6 +129,7 @@ void FailureCollector::add_exceptions(Recording& recording, const LastState& sta
     failure.what = fmt::format("died of {}{}", exception_text(main.args),
                                is_remote ? " that a worker raised" : "");
     failure.path = main.path;
+    failure.args = main.args;
     add_if_any(failure.evidence, space_text(main.args));
     for (const std::string& message : {original_text, text}) {
       if (!message.empty())
@@ -164,6 +165,7 @@ void FailureCollector::add_fatal_signal(Recording& recording, const LastState& s
     const std::string_view signal = text_arg(mark.args, "signal");
     const std::string_view file = text_arg(mark.args, "file");
     failure.signal = signal;
+    failure.args = mark.args;
     failure.what = "died of " + signal_text(signal);
     add_if_any(failure.evidence, space_text(mark.args));
     if (!file.empty()) failure.evidence.push_back("it touched the mapped file " + short_text(file));
@@ -185,7 +187,7 @@ void FailureCollector::add_kill(Recording& recording, const LastState& state) {
   failure.kind = Failure::Kind::kKill;
   failure.is_trigger = true;
   failure.time_ns = info.end_ns;
-  failure.what = "was killed without warning, as by SIGKILL or the OOM killer,";
+  failure.what = "was killed without warning, as by SIGKILL,";
   failure.advice = advice_for_signal("SIGKILL");
   const std::uint32_t tid = !state.open.empty() && state.threads.contains(state.open.back().tid)
                                 ? state.open.back().tid
@@ -279,6 +281,7 @@ void FailureCollector::add_senders(Recording& recording, const LastState& state)
         signal == "SIGSTOP" || mark.time_ns > victim->time_ns + 2 * kSecondNs) {
       continue;
     }
+    victim->has_sender = true;
     if (victim->pid == recording.info().pid) {
       victim->path = mark.path;
       add_if_any(victim->evidence, fmt::format("it sent itself {}", short_text(signal)));

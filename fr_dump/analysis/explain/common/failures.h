@@ -21,7 +21,9 @@ struct Failure {
   bool is_ordinary = false;
   bool is_clean = false;       // it exited with status 0
   std::string signal;          // that ended it, if that is known
-  bool is_deliberate = false;  // a recorded process sent the signal
+  bool is_deliberate = false;  // another recorded process sent the signal
+  bool has_sender = false;     // that, or it sent the signal itself
+  std::string args;            // of the mark of its exception or fatal signal
   std::uint32_t blames_pid = 0;
 
   std::string who;

@@ -86,6 +86,8 @@ void add_finding(Json& json, const Finding& finding) {
   json.field("ranks", finding.ranks);
   json.key("where");
   add_where(json, finding);
+  if (finding.bytes > 0)
+    json.field("bytes", static_cast<std::int64_t>(std::min(finding.bytes, 1e18)));
   if (finding.behind) json.field("behind", kCauseNames[index_of(*finding.behind)]);
   if (const std::optional<CollectiveName>& call = finding.collective) {
     json.key("collective").open('{').field("group", call->group);

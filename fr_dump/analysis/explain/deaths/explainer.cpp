@@ -5,6 +5,7 @@
 
 #include "base/quantities.h"
 #include "fr_dump/analysis/explain/common/failures.h"
+#include "fr_dump/analysis/explain/memory/job_memory.h"
 #include "fr_dump/analysis/explain/slow_span/waits.h"
 #include "fr_dump/model/job_clock.h"
 #include "fr_dump/model/wording.h"
@@ -149,7 +150,7 @@ std::optional<Explanation> explain_death(const Question& question) {
   Explanation answer;
   answer.asides = {"later, " + first.text()};
   if (ends_earlier_trouble(question.recordings, clock, first, job_time(first))) return answer;
-  Finding finding = first.finding();
+  Finding finding = finding_with_memory(question.recordings, first);
   const bool follows_fault =
       !question.earlier.empty() && question.earlier.back().priority == Priority::kFault;
   if (follows_fault && !says_more_than(question.earlier.back(), first, finding)) {

@@ -24,6 +24,9 @@ function main() {
     ["counters", "Counters", countersView],
     ["recording", "Recording", recordingView],
   ];
+  if (report.explanation.findings[0]?.bytes || report.explanation.findings[0]?.cause === "memory") {
+    views.unshift(...views.splice(views.findIndex(([id]) => id === "memory"), 1));
+  }
 
   // A fault in one view should not cost the others.
   const contentOf = (view) => {

@@ -22,12 +22,43 @@ function memoryChart(report, process, trends) {
   ];
 }
 
+// It reaches back further than the window, in ever longer periods.
+function historyView(report, process) {
+  const { history, use, holders, sampled } = process.memory;
+  const rows = history.rows;
+  const last = rows.at(-1);
+  const trend = (name, key, of = rows) => ({ name, points: of.map((row) => [row.ms, row[key]]), last: last[key] });
+  const underLimit = rows.filter((row) => row.limit === last.limit);
+  const trends = [trend("Own memory", "own")];
+  if (rows.some((row) => row.workers > 0)) trends.push(trend("Workers", "workers"));
+  // A limit that is far away would flatten the rest.
+  if (last.used > last.limit / 2) trends.push(trend("Counted against the limit", "used", underLimit), trend("Limit", "limit", underLimit));
+  const stepTimes = rows.flatMap((row, index) => {
+    const before = rows[index - 1];
+    return before && row.steps > before.steps + 1 ? [[row.ms, (row.ms - before.ms) / (row.steps - before.steps)]] : [];
+  });
+  const whole = { begin_ms: rows[0].ms, end_ms: last.ms };
+  const unit = Math.max(...trends.map((one) => one.last)) >= 2 ** 31 ? 2 ** 30 : 2 ** 20;
+  return [
+    note(`At the end, ${use} was in use.`),
+    trendChart(report, whole, trends, { show: bytes, isLine: true, unit, height: 190 }),
+    holders && [el("h3", "Still held"),
+      table(holders, [textColumn("Allocated in"), { label: "What", value: (row) => row.what, isText: true },
+        bytesColumn("Size", "bytes")], { sortBy: "Size" }),
+      note(`These are estimates for what was allocated in the ${duration(sampled.end_ms - sampled.begin_ms)} of sampling.`)],
+    stepTimes.length > 1 && el("details", el("summary", "Mean step time over the same period"),
+      trendChart(report, whole, [{ name: "Step", points: stepTimes, last: stepTimes.at(-1)[1] }], { show: duration, isLine: true, height: 150 })),
+    el("h3", "In the window"),
+  ];
+}
+
 function memoryView(report, process) {
   const trends = memoryTrends(process);
   const places = [...new Set(trends.map((trend) => trend.place))];
   const ops = process.operators.by_name.rows.filter((row) => row.allocated_bytes || row.freed_bytes);
   const net = { label: "Net", value: (row) => row.allocated_bytes - row.freed_bytes, show: bytes };
   return [
+    process.memory && historyView(report, process),
     places.length === 0
       ? missing("Memory was not recorded. contprof records a process's resident memory, and the CUDA " +
         "allocator's once torch uses a GPU. `torch.profiler` needs `profile_memory=True`.")

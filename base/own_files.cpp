@@ -17,7 +17,7 @@ bool is_inheritable(int descriptor) noexcept { return fcntl(descriptor, F_GETFD)
 
 const bool kBeganWithStderr = is_inheritable(STDERR_FILENO);
 // ThreadSanitizer knows of one table, and would report a race for each number that is in two.
-const bool kIsSanitized = dlsym(RTLD_DEFAULT, "__tsan_init") != nullptr;
+std::atomic<bool> is_table_shared{dlsym(RTLD_DEFAULT, "__tsan_init") != nullptr};
 
 // With no lock, so that a fork cannot catch one held.
 struct UnsharedCell {
@@ -46,7 +46,7 @@ UnsharedCell* take_cell(const UnsharedDescriptor* from, const UnsharedDescriptor
 }  // namespace
 
 void take_own_files(Stderr with_stderr) {
-  if (kIsSanitized) return;
+  if (is_table_shared.load()) return;
   const int first = with_stderr == Stderr::kKeep && has_stderr() ? STDERR_FILENO + 1 : 0;
   if (!close_from(first, /*unshare=*/true)) {
     if (unshare(CLONE_FILES) != 0) return;
@@ -62,6 +62,8 @@ void take_own_files(Stderr with_stderr) {
 }
 
 bool has_own_files() { return is_table_own; }
+
+bool share_programs_files() { return !is_table_shared.exchange(true); }
 
 bool has_stderr() { return kBeganWithStderr && is_inheritable(STDERR_FILENO); }
 

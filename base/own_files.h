@@ -24,6 +24,9 @@ enum class Stderr : bool { kDrop, kKeep };
 // container may forbid that, and the thread then goes on sharing the program's.
 void take_own_files(Stderr with_stderr = Stderr::kDrop);
 bool has_own_files();
+// From now on, take_own_files() does nothing. That is for a program whose allocator has been hooked
+// by a tool that writes to a descriptor, on whichever thread allocates. False if it was so already.
+bool share_programs_files();
 
 // Whether the program's descriptor 2 is a stderr, and not a file that merely got that number.
 bool has_stderr();
@@ -42,9 +45,10 @@ struct FileId {
     if (fstat(descriptor, &status) != 0) return {};
     return {status.st_dev, status.st_ino};
   }
-  static FileId at(const std::string& path) {
+  static FileId of_folder_with(const std::string& file) {
     struct stat status {};
-    return stat(path.c_str(), &status) == 0 ? FileId{status.st_dev, status.st_ino} : FileId{};
+    const std::string folder = file.substr(0, file.rfind('/'));
+    return stat(folder.c_str(), &status) == 0 ? FileId{status.st_dev, status.st_ino} : FileId{};
   }
 };
 

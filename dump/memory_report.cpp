@@ -18,7 +18,7 @@ void read_later_kills(const MemoryState& state, MemoryReport& report) {
   const std::string path(unpadded(state.oom_file));
   const bool is_of_cgroup =
       (path.ends_with("/memory.events") || path.ends_with("/memory.oom_control")) &&
-      FileId::at(path).inode == state.oom_file_inode;
+      FileId::of_folder_with(path).inode == state.oom_folder_inode;
   if (!is_of_cgroup && !report.counts_kills_of_host) return;
   report.later_oom_kills = field_of(read_small_file(path), "oom_kill");
   report.later_ns = wall_now_ns();

@@ -86,6 +86,11 @@ TriggerHandle trigger_on(const OutlierRule& rule) {
                    {"cooldown_s", fmt::format("{}", rule.cooldown_s)}});
 }
 
+TriggerHandle trigger_on(const MemoryRule& rule) {
+  return add_rule({{"memory", fmt::format("{}", rule.memory)},
+                   {"cooldown_s", fmt::format("{}", rule.cooldown_s)}});
+}
+
 std::optional<std::filesystem::path> dump(std::string_view reason) {
   const std::string path =
       Runtime::instance().dump({TriggerKind::kCall, std::string(reason)}).get();

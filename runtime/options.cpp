@@ -111,7 +111,8 @@ std::vector<std::shared_ptr<const Rule>> make_rules(const RuleOptions& options) 
     rules.push_back(
         std::make_shared<UnusualRangeRule>(options.outliers, after, cooldown, options.span));
   }
-  if (options.memory != 0) rules.push_back(std::make_shared<MemoryRule>(options.memory, cooldown));
+  if (options.memory != 0)
+    rules.push_back(std::make_shared<NearLimitRule>(options.memory, cooldown));
   return rules;
 }
 

@@ -10,6 +10,7 @@
 #include "base/background.h"
 #include "base/dynamic_library.h"
 #include "base/log.h"
+#include "base/own_files.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/thread_names.h"
 #include "runtime/sources.h"
@@ -213,6 +214,15 @@ void Runtime::set_helper(bool is_helper) {
   publish_for_fork();
   lock.unlock();
   if (session() != nullptr) start_locked({}, {}, {});
+}
+
+void Runtime::share_files(const std::string& user) {
+  const std::lock_guard lifecycle(lifecycle_);
+  if (!share_programs_files() || session() == nullptr) return;
+  end_session(Ending::kStop);
+  stop_service_threads();
+  say(user + " has been imported, so the recording begins again; rules are kept");
+  start_locked({}, {}, {});
 }
 
 void Runtime::set_store(const std::optional<JobStore>& store) {

@@ -40,6 +40,8 @@ class Runtime {
   void restart_source(Source& source, const Exclusive& change);
   // A helper has a small ring, which vanishes with it. A ring of the other kind is replaced.
   void set_helper(bool is_helper);
+  // See share_programs_files(). A recording that is under way begins again, with new threads.
+  void share_files(const std::string& user);
   // Nothing once the job's process groups are gone. It outlives a restart, but not a fork.
   void set_store(const std::optional<JobStore>& store);
   // Defaults of a caller's own. Leaves out those that start() or `contprof ctl` has been given,

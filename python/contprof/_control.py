@@ -18,6 +18,7 @@ from contprof import (
     _compiles,
     _crashes,
     _gpu,
+    _imports,
     _jobs,
     _lifetime,
     _loaders,
@@ -84,6 +85,7 @@ def _start(settings: dict[str, bytes]) -> None:
         settings["job"] = utf8(_jobs.default_id())
     _children.settle_role()
     _gpu.watch_for_profilers()
+    _imports.now_and_during_imports("memray", _make_way_for_memray)
     _native.start(settings, _program_name(), _gpu.torch_is_installed(), _gpu.cupti_folders())
     _jobs.pass_on_to_children(os.fsdecode(_native.job()))
     _lifetime.watch()
@@ -96,6 +98,14 @@ def _start(settings: dict[str, bytes]) -> None:
     _process_groups.watch()
     if _native.source_status("nvtx") == "on":
         _nvtx.look_after_package()
+
+
+def _make_way_for_memray(importing: str) -> bool:
+    """Its hooks write to its file from any thread that allocates, and so from the recorder's."""
+    is_there = bool(importing) or sys.modules.get("memray") is not None
+    if is_there:
+        _native.share_files("Memray")
+    return is_there
 
 
 def _program_name() -> bytes:

@@ -54,10 +54,35 @@ struct ObjectHooks {
   static inline bool is_set = false;
 };
 
+// These only count, which tells fragmentation from native code's own memory.
+struct ArenaHooks {
+  static inline PyObjectArenaAllocator original{};  // set once
+
+  static void* allocate(void* context, std::size_t bytes) {
+    void* arena = original.alloc(context, bytes);
+    if (arena != nullptr) heap::object_arena_bytes += static_cast<std::int64_t>(bytes);
+    return arena;
+  }
+  static void release(void* context, void* arena, std::size_t bytes) {
+    heap::object_arena_bytes -= static_cast<std::int64_t>(bytes);
+    original.free(context, arena, bytes);
+  }
+
+  static void set(bool on) {
+    PyObjectArenaAllocator present{};
+    PyObject_GetArenaAllocator(&present);
+    if (original.alloc == nullptr) original = present;
+    PyObjectArenaAllocator hooks{original.ctx, allocate, release};
+    if (present.alloc == (on ? original.alloc : allocate))
+      PyObject_SetArenaAllocator(on ? &hooks : &original);
+  }
+};
+
 }  // namespace
 
 bool hook_small_objects(bool on) {
   if (Py_IsInitialized() == 0) return false;
+  ArenaHooks::set(on);
   const bool has_buffers = ObjectHooks<PYMEM_DOMAIN_MEM>::set(on);
   return ObjectHooks<PYMEM_DOMAIN_OBJ>::set(on) && has_buffers;
 }

@@ -85,6 +85,9 @@ void define_process(pybind11::module_& module) {
   module.def("set_helper", [](bool is_helper) {
     without_gil([is_helper] { Runtime::instance().set_helper(is_helper); });
   });
+  module.def("share_files", [](const std::string& user) {
+    without_gil([&user] { Runtime::instance().share_files(user); });
+  });
   module.def("stand_by", stand_by);
   module.def("hook_builtins",
              [](const pybind11::function& at_exit) { hook_process_calls(at_exit.ptr()); });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace contprof::memory {
 namespace {
@@ -36,53 +37,90 @@ bool rises_steadily(const Floor& floor, std::int64_t begin, std::int64_t end) {
          !is_importing(floor.rows(), begin, end);
 }
 
-// This lays a line through the middle half of a steady rise, and follows it outwards for as long as
-// the floor keeps to it. So neither a start-up before it nor a spike after it counts.
-Growth measure(const Floor& floor, std::int64_t begin, std::int64_t end) {
-  const std::span<const Row> rows = floor.rows();
-  const std::int64_t quarter = (end - begin) / 4;
-  const std::int64_t from = begin + quarter;
-  const std::int64_t to = end - quarter;
-  const double base = floor.at(from);
-  const double slope = (floor.at(to) - base) / static_cast<double>(to - from);
-  const auto line = [&](std::int64_t ns) { return base + slope * static_cast<double>(ns - from); };
-  const auto distance = [&](std::size_t i) {
-    return std::abs(floor.of_row(i) - line(rows[i].begin_ns));
-  };
-  std::size_t first = std::ranges::lower_bound(rows, from, {}, &Row::begin_ns) - rows.begin();
-  double scatter = 0;
-  for (std::size_t i = first; i < rows.size() && rows[i].begin_ns <= to; ++i)
-    scatter = std::max(scatter, distance(i));
-  const double tolerance = 1.5 * scatter + 0.02 * (line(end) - line(begin));
-  while (first > 0 && distance(first - 1) <= tolerance) --first;
+// A Line is laid through the middle half of a steady rise.
+struct Line {
+  Line(const Floor& floor, std::int64_t begin, std::int64_t end)
+      : from(begin + (end - begin) / 4),
+        to(end - (end - begin) / 4),
+        base(floor.at(from)),
+        slope((floor.at(to) - base) / static_cast<double>(to - from)) {
+    double scatter = 0;
+    for (const Row& row : floor.rows()) {
+      if (row.begin_ns >= from && row.begin_ns <= to)
+        scatter = std::max(scatter, std::abs(floor.at(row.begin_ns) - at(row.begin_ns)));
+    }
+    tolerance = 1.5 * scatter + 0.02 * rise(begin, end);
+  }
 
-  Growth growth{first < rows.size() ? std::min(from, rows[first].begin_ns) : from, end};
-  const double start = floor.at(growth.begin_ns);
-  growth.bytes = std::min(floor.at(end), line(end) + tolerance) - start;
+  double rise(std::int64_t begin, std::int64_t end) const {
+    return slope * static_cast<double>(end - begin);
+  }
+  double at(std::int64_t ns) const { return base + rise(from, ns); }
 
-  // It has ended if it has been level for much longer than it ever paused.
-  const std::int64_t present = rows.back().end_ns;
-  const std::int64_t length = end - growth.begin_ns;
+  std::int64_t from;
+  std::int64_t to;
+  double base;
+  double slope;
+  double tolerance = 0;
+};
+
+// Growth goes back for as long as the floor keeps to its line, or rises at a like rate. So neither
+// a start-up nor a level time before it counts.
+std::int64_t begin_of(const Floor& floor, const Line& line) {
+  std::int64_t begin = line.from;
+  for (auto row = floor.rows().rbegin(); row != floor.rows().rend(); ++row) {
+    const std::int64_t ns = row->begin_ns;
+    if (ns >= begin) continue;
+    const double rise = floor.at(begin) - floor.at(ns);
+    const double expected = line.rise(ns, begin);
+    const bool is_alike = rise > expected / 4 && rise < 2 * expected;
+    if (is_alike || std::abs(floor.at(ns) - line.at(ns)) <= line.tolerance) {
+      begin = ns;
+    } else if (begin - ns > (line.to - line.from) / 4) {
+      break;
+    }
+  }
+  return begin;
+}
+
+// It has ended if it has been level for much longer than it ever paused.
+void find_end(const Floor& floor, Growth& growth) {
+  const std::int64_t present = floor.rows().back().end_ns;
+  const std::int64_t length = growth.end_ns - growth.begin_ns;
   const double noise = 0.02 * growth.bytes;
-  const double plateau = floor.at(std::min(end, present - length / 12));
+  // The very end may be on a tooth.
+  const double plateau = floor.at(std::min(growth.end_ns, present - length / 12));
   std::int64_t level_since = present;
   std::int64_t rose_at = growth.begin_ns;
+  std::int64_t before = growth.begin_ns;
   std::int64_t longest_pause = 0;
-  double risen_to = start;
-  for (std::size_t i = first; i < rows.size() && level_since == present; ++i) {
-    if (floor.of_row(i) >= plateau - noise) level_since = rows[i].begin_ns;
-    if (floor.of_row(i) < risen_to + noise) continue;
-    longest_pause = std::max(longest_pause, rows[i].begin_ns - rose_at);
-    rose_at = rows[i].begin_ns;
-    risen_to = floor.of_row(i);
+  for (const Row& row : floor.rows()) {
+    if (row.begin_ns <= growth.begin_ns || level_since != present) continue;
+    const double level = floor.at(row.begin_ns);
+    if (level >= plateau - noise) level_since = row.begin_ns;
+    // The rise may have come at any time in the row before.
+    if (level >= floor.at(rose_at) + noise)
+      longest_pause = std::max(longest_pause, before - std::exchange(rose_at, row.begin_ns));
+    before = row.begin_ns;
   }
   growth.has_ended =
-      end != present ||
-      present - level_since > std::max({kShortestGrowth, length / 6, 2 * longest_pause});
-  if (growth.has_ended) {
-    growth.end_ns = std::clamp(level_since, from + 1, end);
-    growth.bytes = plateau - start;
-  }
+      growth.end_ns != present ||
+      present - level_since > std::max({kShortestGrowth, length / 6, 3 * longest_pause});
+  if (!growth.has_ended) return;
+  growth.end_ns = std::min(level_since, growth.end_ns);
+  growth.bytes = plateau - floor.at(growth.begin_ns);
+}
+
+Growth measure(const Floor& floor, std::int64_t begin, std::int64_t end) {
+  const Line line(floor, begin, end);
+  Growth growth{begin_of(floor, line), end};
+  // It may have sped up, but a spike at the end is no part of it.
+  const std::int64_t lately = end - (end - begin) / 12;
+  const double sped_up = std::min(floor.at(lately) + line.rise(lately, end),
+                                  line.at(end) + 2 * line.rise(line.to, end));
+  growth.bytes = std::min(floor.at(end), std::max(line.at(end) + line.tolerance, sped_up)) -
+                 floor.at(growth.begin_ns);
+  find_end(floor, growth);
   return growth;
 }
 

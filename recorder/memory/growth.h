@@ -17,8 +17,6 @@ class Floor {
 
   double at(std::int64_t ns) const;
   std::span<const Row> rows() const { return rows_; }
-  // At the begin of this row.
-  double of_row(std::size_t index) const { return values_[index]; }
 
  private:
   std::span<const Row> rows_;

@@ -97,7 +97,7 @@ struct HeapProfile {
   std::int64_t interval = 0;        // the mean number of bytes between samples
   std::int64_t lost_samples = 0;    // for want of room
   std::int64_t left_out_bytes = 0;  // in sites for which there was no room
-  std::int64_t arenas_grown = 0;    // how much address space malloc has added for small blocks
+  std::int64_t arenas_grown = 0;    // how much the allocators have added for small blocks
   std::string lacks;                // the allocations that it cannot see, if any
   std::vector<HeapSite> sites;      // the largest first
 };

@@ -20,7 +20,7 @@ struct MemoryState {
   memory::Neighbours neighbours;  // only near the limit
   // Where Row::oom_kills comes from, for whoever finds this ring after its death.
   std::array<char, 512> oom_file;
-  std::uint64_t oom_file_inode;
+  std::uint64_t oom_folder_inode;
 
   bool operator==(const MemoryState&) const = default;
 };

@@ -11,11 +11,13 @@ from support.sandbox import Sandbox
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-k", "--pattern", default="", help="part of a name, such as round2/")
+    parser.add_argument(
+        "-k", "--pattern", default="", help="part of a name, such as round2/ or memory"
+    )
     parser.add_argument("-v", "--verbose", action="store_true", help="print each explanation")
     options = parser.parse_args()
     passes = defaultdict(list)
-    for program in sorted(runner.PROGRAMS.glob("round*/*.py")):
+    for program in sorted(runner.PROGRAMS.glob("*/*.py")):
         name = f"{program.parent.name}/{program.stem}"
         if options.pattern not in name:
             continue

@@ -29,6 +29,12 @@ TITLES = {
     "py-spy": "py-spy",
     "viztracer": "VizTracer",
 }
+# These are contprof with other options, each with its title. Only some benchmarks use them.
+VARIANTS = {
+    "unmetered": ("without counters", {"counters": False, "heap_sampling": False}),
+    "flat": ("with the memory rule", {"memory": 90}),
+    "sampling": ("sampling the heap", {"memory": 90, "heap_sampling": True}),
+}
 TRACERS = {"profiler", "stacks", "viztracer"}
 # These cost enough to show in fewer rounds, which leaves more time for the others.
 COSTLY = {*TRACERS, "py-spy"}
@@ -50,8 +56,8 @@ def start(name):
         switch = ctypes.CDLL(str(EMPTY_CALLBACK)).set_empty_callback
         switch.restype = ctypes.c_bool
         assert switch(True)
-    elif name == "contprof":
-        contprof.start()
+    elif name == "contprof" or name in VARIANTS:
+        contprof.start(**VARIANTS[name][1] if name in VARIANTS else {})
         sources = contprof.stats()["sources"]
         assert sources["torch"] == sources["python"] == "on", sources
     elif name in ("profiler", "stacks"):
@@ -94,7 +100,7 @@ class Observed(contextlib.ExitStack):
     def wait_until_steady(self, *spy_options):
         greeting = self.fork.answer()
         pids = family(self.fork.pid)
-        if self.name == "contprof":
+        if self.name == "contprof" or self.name in VARIANTS:
             wait_until_touched(self.fork.pid)
             self._background = pids, "contprof-"
         elif self.name == "py-spy":

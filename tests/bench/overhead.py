@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from bench import observers
 from bench.forks import CPUS, family, in_fork, keep_freed_memory, pinned, scheduled_s
-from bench.observers import COSTLY, TITLES, Observed
+from bench.observers import COSTLY, TITLES, VARIANTS, Observed
 from bench.rounds import mean_of, shuffled_rounds, trimmed_mean, typical_ratio
 from bench.workloads import WORKLOADS, run_units
 
@@ -154,7 +154,7 @@ def measure(workload, names, seconds):
     )
     for name in names[1:]:
         costs = [session[name] for session in sessions if name in session]
-        line = f"  {TITLES[name]:24}"
+        line = f"  {TITLES.get(name) or VARIANTS[name][0]:24}"
         for field in ("wall", "cpu", "all_cpu"):
             line += f"{mean_of(getattr(cost, field) for cost in costs):.3f}".ljust(25)
         line += f"{mean_of((cost.cpu - 1) * op_ns for cost in costs):.0f}".ljust(26)

@@ -13,10 +13,11 @@ from support.sandbox import Sandbox
 MIB = 1 << 20
 PRELUDE = """
     import ctypes, resource, subprocess
+    from pathlib import Path
     MIB = 1 << 20
     kept = []
-    def field(name):
-        status = open("/proc/self/status").read()
+    def field(name, pid="self"):
+        status = open(f"/proc/{pid}/status").read()
         return int(status.partition(name + ":")[2].split()[0]) << 10
     def allow(mib, kind=resource.RLIMIT_DATA, used="VmData"):
         resource.setrlimit(kind, (field(used) + mib * MIB, resource.RLIM_INFINITY))
@@ -30,12 +31,9 @@ PRELUDE = """
 """
 # The supervisor is the kernel of a cgroup tree that the test makes, with a limit of 400 MiB.
 CGROUP = """
-    from pathlib import Path
     group = Path("/sys/fs/cgroup")
     def put(name, text):
         (group / "new").write_text(str(text)), (group / "new").rename(group / name)
-    def anonymous(pid):
-        return int(Path(f"/proc/{pid}/status").read_text().partition("RssAnon:")[2].split()[0]) << 10
     def supervise(work, kills=1, others=()):
         put("memory.max", 400 * MIB), put("memory.current", 0)
         put("memory.stat", f"inactive_file {50 * MIB}"), put("memory.events", "oom 4\\noom_kill 4")
@@ -49,7 +47,7 @@ CGROUP = """
             os._exit(0)
         pids = [pid, *others]
         put("cgroup.procs", "\\n".join(map(str, pids)))
-        while (used := sum(map(anonymous, pids))) < 395 * MIB:
+        while (used := sum(field("RssAnon", pid) for pid in pids)) < 395 * MIB:
             put("memory.current", used + 50 * MIB), time.sleep(0.02)
         put("memory.current", used + 50 * MIB), time.sleep(1.5 if others else 0)
         put("memory.events", f"oom 4\\noom_kill {4 + kills}")
@@ -62,15 +60,7 @@ NATIVE = """
     #include <sys/mman.h>
     void* volatile last;
     void by_malloc(void) { for (int i = 0; i < 256; ++i) last = memset(malloc(4096), 1, 4096); }
-    void by_mmap(void) { memset(mmap(0, 1 << 20, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, 1 << 20); }
-    // Each round needs larger holes than the last has left between its small blocks.
-    void by_holes(void) {
-      static size_t size = 50000;
-      void* large[16];
-      size += 64;
-      for (int i = 0; i < 16; ++i) large[i] = memset(malloc(size), 1, size), malloc(size / 64);
-      for (int i = 0; i < 16; ++i) last = realloc(large[i], 16);
-    }
+    void by_mmap(void) { memset(mmap(0, 1 << 20, 3, MAP_PRIVATE | MAP_ANON, -1, 0), 1, 1 << 20); }
 """
 SCENES = {
     "leak": "contprof.start(); steps(200, remember); contprof.dump()",
@@ -93,9 +83,17 @@ SCENES = {
         contprof.start(); steps(200, decode); contprof.dump()
     """,
     "mmap": "contprof.start(); steps(200, ctypes.CDLL('./libcodec.so').by_mmap); contprof.dump()",
+    "holes": """
+        def sift():  # each size needs pools of its own, and every pool has a survivor
+            rows = [bytes(64 + len(kept) // 8 * 16) for _ in range(4000)]
+            kept.append(rows)
+            if len(kept) % 8 == 0:
+                kept[-8:] = [part[::25] for part in kept[-8:]]
+        contprof.start(); steps(200, sift); contprof.dump()
+    """,
     "cache": """
         allow(400); contprof.trigger_on(memory=90)
-        steps(120, remember); steps(100); contprof.dump()
+        steps(130, remember); steps(100); contprof.dump()
     """,
     "rule": """
         contprof.trigger_on(memory=90); time.sleep(0.5); allow(220)
@@ -136,6 +134,7 @@ SCENES = {
         contprof.start()
         with multiprocessing.get_context("fork").Pool(1) as pool:
             pool.map(read_all, [0]), contprof.dump()
+            wait_for(lambda: len([*Path("dumps").glob("*.frd")]) == 2)
     """,
     "oom": "supervise(lambda: steps(10_000, lambda: (remember(), remember())))",
     "spike": """
@@ -197,7 +196,7 @@ def explained(running):
 def test_a_dump_on_request_names_the_line_that_leaks(explained, scene, function, what):
     answer = explained(scene)
     assert (answer["verdict"], answer["cause"]) == ("memory", "memory"), answer["all"]
-    assert answer["where"]["function"].startswith(function) and what in answer["evidence"]
+    assert answer["where"]["function"] == function and what in answer["evidence"]
     assert answer["bytes"] == pytest.approx(answer.get("grown", 200 * MIB), rel=0.25)
     assert "a step for" in answer["summary"] and "scratch" not in answer["summary"]
 
@@ -205,6 +204,11 @@ def test_a_dump_on_request_names_the_line_that_leaks(explained, scene, function,
 def test_growth_that_no_sample_has_is_given_no_line(explained):
     answer = explained("mmap")
     assert "native code has mapped it" in answer["summary"] and answer["where"] is None
+
+
+def test_fragmentation_is_told_from_a_leak(explained):
+    answer = explained("holes")
+    assert "fragmentation" in answer["summary"] and "in sift" in answer["evidence"], answer["all"]
 
 
 def test_a_cache_that_levels_off_is_no_finding_and_fires_no_rule(explained):
@@ -259,5 +263,5 @@ def test_a_spike_is_no_leak_and_a_kill_that_was_not_counted_is_not_the_oom_kille
 
 def test_a_neighbour_in_the_cgroup_is_named(explained):
     answer = explained("neighbour")
-    assert "neighbours in the same cgroup" in answer["summary"], answer["all"]
+    assert "Neighbours in the same cgroup" in answer["summary"], answer["all"]
     assert f"(pid {answer['other']})" in answer["summary"]

@@ -31,8 +31,9 @@ PROGRAM = """
     report(calls_before_cuda=double["api_calls"])
     # What torch.cuda does at its first use, which it cannot do on the fake driver.
     cuda.init()
-    (ours,) = (call for call, _ in torch.cuda._queued_calls if "contprof" in call.__module__)
-    ours()
+    ours = [call for call, _ in torch.cuda._queued_calls if "contprof" in call.__module__]
+    assert ours == [contprof._native.look_for_cupti, contprof._gpu_memory.watch]
+    ours[0]()
     report(before_context=status())
     cuda.init(0)
     wait_for(lambda: contprof.stats()["sources"]["torch"].startswith("on"))

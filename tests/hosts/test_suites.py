@@ -34,13 +34,15 @@ CPYTHON = [
 PYTHON = os.environ.get("PYTHON_WITH_TESTS", sys.executable)
 SUITES = {name: [PYTHON, "-m", "test", name, "--timeout=1200"] for name in CPYTHON}
 SUITES["joblib"] = [sys.executable, "-m", "pytest", "--pyargs", "joblib", "-pno:cacheprovider"]
+# The heap's sampler could begin at any moment, so here it is always on.
+ENVIRONMENT = {"PYTHONPATH": None, "CONTPROF_BUFFER": None, "CONTPROF_HEAP_SAMPLING": "on"}
 # Nothing but the loopback interface is there to be reached.
 ISOLATED = ["unshare", "--net", "sh", "-ec", 'ip link set lo up; exec "$@"', "sh"]
 
 
 def start(box, suite, *before):
     command = [*ISOLATED, *before, *SUITES[suite], "--junit-xml=results.xml"]
-    return box.launch(*command, env={"PYTHONPATH": None, "CONTPROF_BUFFER": None})
+    return box.launch(*command, env=ENVIRONMENT)
 
 
 def outcomes(box, process):

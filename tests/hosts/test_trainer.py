@@ -61,7 +61,8 @@ TRAINING = """
 def launch(box, *before, env=None):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
     torchrun += ["--local-addr=127.0.0.1", f"--nproc-per-node={RANKS}", box.script(TRAINING)]
-    return box.launch(*before, *torchrun, env={"GLOO_SOCKET_IFNAME": "lo"} | (env or {}))
+    common = {"GLOO_SOCKET_IFNAME": "lo", "CONTPROF_HEAP_SAMPLING": "on"}
+    return box.launch(*before, *torchrun, env=common | (env or {}))
 
 
 def losses(box):

@@ -28,12 +28,16 @@ def record(box, program):
     process = box.launch(sys.executable, copy, env=env)
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.popen.wait(LONGEST_RUN_S)
+        for ring in box.ring_dir.glob("contprof-*") if "memory" in program.parent.name else ():
+            box.fr_dump("--pid", ring.name.split("-")[1], status=None)  # of one that was killed
     with contextlib.suppress(ProcessLookupError):  # many leave stuck children behind
         os.killpg(process.pid, signal.SIGKILL)
 
 
 def misses(box, label):
     """The parts of the label that the explanation does not meet."""
+    if "dumps" in label:
+        return [] if len(box.dumps()) == label["dumps"] else [f"it left {len(box.dumps())} dumps"]
     result = box.fr_dump(box.dump_dir, "--explain", "--json", *label.get("args", []), status=None)
     if result.status != 0:
         return [result.stderr.strip()]
@@ -50,4 +54,6 @@ def misses(box, label):
     causes = {first.get("cause"), first.get("verdict"), answer["verdict"]}
     if "cause" in label and not causes & set(label["cause"]):
         missed.append(f"the cause is {first.get('cause')}, not {' or '.join(label['cause'])}")
+    if "bytes" in label and abs(first.get("bytes", 0) - label["bytes"]) > label["bytes"] / 4:
+        missed.append(f"the size is {first.get('bytes', 0):,}, not {label['bytes']:,}")
     return missed

@@ -1,4 +1,5 @@
-// The history of memory, the growth that is found in it, the rule, the limits and the heap's samples.
+// The history of memory, the growth that is found in it, the rule, the limits and the heap's
+// samples.
 #include <cmath>
 #include <filesystem>
 #include <fstream>
@@ -93,8 +94,8 @@ TEST_CASE("a cache that has filled has ended, and what is flat has no growth") {
   for (int round = 0; round < 20; ++round) {
     const double filling = between(random, 6, 50'000);
     const double level = filling * between(random, 0.5, 1.5) + 1;
-    const auto growth =
-        growth_of([&](double at) { return 200 + 800 * std::min(at / filling, 1.0); }, filling + level);
+    const auto growth = growth_of(
+        [&](double at) { return 200 + 800 * std::min(at / filling, 1.0); }, filling + level);
     INFO("round ", round);
     REQUIRE(growth);
     CHECK(growth->has_ended);
@@ -110,7 +111,7 @@ std::vector<double> dumps_for(const Curve& curve, double length, Ticks peer_dump
   const TestRing ring;
   const MemoryArea area(ring->view());
   MemoryWatch watch;
-  watch.set_rule(1, std::make_shared<MemoryRule>(90, seconds(60)));
+  watch.set_rule(1, std::make_shared<NearLimitRule>(90, seconds(60)));
   std::vector<double> times;
   for (int quarter = 0; quarter < length * 4; ++quarter) {
     const double at = quarter / 4.0;
@@ -145,8 +146,9 @@ TEST_CASE("the limit with the least left applies, in either version of cgroups")
   for (const bool v1 : {false, true}) {
     std::filesystem::remove_all(tree);
     write_file(proc + "/self/cgroup", v1 ? "4:memory:/pod/app\n0::/\n" : "0::/pod/app\n");
-    write_file(proc + "/self/mountinfo",
-               "1 0 0:1 / " + tree + " rw - " + (v1 ? "cgroup none rw,memory\n" : "cgroup2 none rw\n"));
+    write_file(
+        proc + "/self/mountinfo",
+        "1 0 0:1 / " + tree + " rw - " + (v1 ? "cgroup none rw,memory\n" : "cgroup2 none rw\n"));
     const auto set = [&](const std::string& group, const char* limit, const char* used) {
       write_file(tree + group + (v1 ? "/memory.limit_in_bytes" : "/memory.max"), limit);
       write_file(tree + group + (v1 ? "/memory.usage_in_bytes" : "/memory.current"), used);
@@ -197,7 +199,8 @@ TEST_CASE("samples give the size of what is live, whatever threads allocate and 
   const auto total = [&live] {
     live.update({});
     double bytes = 0;
-    for (const memory::HeapSite& site : live.profile().sites) bytes += static_cast<double>(site.bytes);
+    for (const memory::HeapSite& site : live.profile().sites)
+      bytes += static_cast<double>(site.bytes);
     return bytes;
   };
   // NOLINTNEXTLINE(performance-no-int-to-ptr)

@@ -76,6 +76,11 @@ def read_values(path: Path | str) -> dict[int, dict]:
     return values
 
 
+def read_attachment(path: Path | str, name: str) -> str:
+    (content,) = (one["content"] for one in read_values(path).values() if one.get("name") == name)
+    return content
+
+
 def read_dump(path: Path | str) -> Dump:
     header, *blocks, footer = read_values(path).values()
     events = [event for block in blocks if block["type"] == "events" for event in _events(block)]

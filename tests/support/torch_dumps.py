@@ -89,6 +89,17 @@ def write_seeds(folder: Path) -> None:
             for only_active in (False, True):
                 files = [encode(rank.dump(only_active)) for rank in ranks]
                 (folder / f"{number}-{form}-{only_active}").write_bytes(b"\n-8<-\n".join(files))
+    frames = [{"filename": "a.py", "name": "f", "line": 1}]
+    blocks = [{"size": 8, "state": "inactive"}, {"size": 9, "state": "active", "frames": frames}]
+    error = {"action": "oom", "size": 9, "device_free": 1, "frames": frames}
+    snapshot = {"segments": [{"total_size": 17, "blocks": blocks}], "device_traces": [[error]]}
+    (folder / "snapshot").write_bytes(pickle.dumps(snapshot))
+    times, sizes = [n * 10**9 for n in range(9)], [n << 27 for n in range(9)]
+    history = {"begin_ns": times, "end_ns": times, "limit": sizes[-1:] * 9}
+    history |= dict.fromkeys(("own_low", "own_high", "used_low", "used_high", "dev_shm"), sizes)
+    site = {"bytes": sizes[-1], "lows": sizes, "stack": [["f", "a.py", 1]]}
+    heap = {"begin_ns": 1, "end_ns": times[-1], "period_ns": 10**9, "sites": [site]}
+    (folder / "report").write_text(json.dumps({"history": history, "heap": heap}))
 
 
 if __name__ == "__main__":

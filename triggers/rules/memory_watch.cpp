@@ -16,11 +16,11 @@ constexpr Ticks kSameMemoryIncident = 5 * kTicksPerSecond;
 
 }  // namespace
 
-std::string MemoryRule::describe() const { return fmt::format("memory={:.5g}", percent_); }
+std::string NearLimitRule::describe() const { return fmt::format("memory={:.5g}", percent_); }
 
 void MemoryWatch::set_rule(RuleId id, std::shared_ptr<const Rule> rule_or_null) {
   rules_.erase(id);
-  if (auto rule = std::static_pointer_cast<const MemoryRule>(std::move(rule_or_null)))
+  if (auto rule = std::static_pointer_cast<const NearLimitRule>(std::move(rule_or_null)))
     rules_.emplace(id, ActiveRule{rule, rule->share()});
 }
 

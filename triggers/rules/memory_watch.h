@@ -11,9 +11,9 @@
 namespace contprof {
 
 // This rule is trigger_on(memory=...).
-class MemoryRule final : public Rule {
+class NearLimitRule final : public Rule {
  public:
-  MemoryRule(double percent, Ticks cooldown) : Rule({kNever, 0, cooldown}), percent_(percent) {}
+  NearLimitRule(double percent, Ticks cooldown) : Rule({kNever, 0, cooldown}), percent_(percent) {}
 
   double share() const { return percent_ / 100; }
   Measure measure() const override { return Measure::kMemory; }
@@ -38,7 +38,7 @@ class MemoryWatch {
 
  private:
   struct ActiveRule {
-    std::shared_ptr<const MemoryRule> rule;
+    std::shared_ptr<const NearLimitRule> rule;
     double next_share;  // each further dump needs it to be nearer
     Ticks near_at = -kNever;
     Ticks fired_at = -kNever;

@@ -72,16 +72,25 @@ void HeapSource::follow_growth(const MemoryArea& area, Ticks time) {
 
 bool HeapSource::is_news(const memory::History& history, memory::LimitKind limit) {
   const std::optional<memory::Growth> growth = memory::find_own_growth(history, limit);
-  const double bytes = growth && !growth->has_ended ? growth->bytes : 0;
-  // What has been given back leaves no growth at all, or only that of long ago.
-  const bool is_given_back =
-      !growth || growth->end_ns < history.back().end_ns - 4 * (growth->end_ns - growth->begin_ns);
-  if (bytes == 0 && grown_ != 0 && is_given_back) {
-    given_back_ = grown_;
-    ++teeth_;
+  if (history.empty()) return false;
+  const memory::Row& last = history.back();
+  const std::int64_t level = std::max(last.own_low, memory::is_rlimit(limit) ? last.used_low : 0);
+  if (!growth || growth->has_ended) {
+    if (grown_ == 0) return false;
+    ended_ = {last.end_ns, level};
+    if (static_cast<double>(peak_ - level) > grown_ / 2) {
+      ++teeth_;
+      tooth_ = grown_;
+    }
+    grown_ = 0;
+    return false;
   }
-  grown_ = bytes == 0 ? 0 : std::max(grown_, bytes);
-  return bytes > (teeth_ >= 2 ? 1.5 * given_back_ : 0);
+  // To begin again for the same growth would only wipe its profile.
+  if (grown_ == 0 && growth->begin_ns < ended_.first && level < ended_.second + 16 * memory::kMiB)
+    return false;
+  peak_ = grown_ == 0 ? level : std::max(peak_, level);
+  grown_ = std::max(grown_, growth->bytes);
+  return grown_ > (teeth_ >= 2 ? 1.5 * tooth_ : 0);
 }
 
 void HeapSource::run(Worker& worker) {

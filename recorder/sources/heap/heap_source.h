@@ -56,10 +56,13 @@ class HeapSource final : public Source {
   Worker* worker_ = nullptr;  // never destroyed, since flush() may be using it
   bool follows_growth_ = false;
   Ticks followed_at_ = 0;
-  // These learn the size of a sawtooth, whose every tooth looks like growth.
+  // These two are of the growth that is under way.
   double grown_ = 0;
-  double given_back_ = 0;
+  std::int64_t peak_ = 0;
+  std::pair<std::int64_t, std::int64_t> ended_;  // when the last one did, and at what level
+  // These learn the size of a sawtooth, whose every tooth looks like growth.
   int teeth_ = 0;
+  double tooth_ = 0;
 };
 
 }  // namespace contprof::heap

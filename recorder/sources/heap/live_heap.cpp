@@ -19,7 +19,7 @@ constexpr std::size_t kMostSites = 256;
 // mallinfo() would say more, but it stops all allocation while it walks the free ones.
 std::int64_t size_of_arenas() {
   const std::string maps = read_whole_file("/proc/self/maps");
-  std::int64_t bytes = 0;
+  std::int64_t bytes = object_arena_bytes.load(kRelaxed);
   for (const std::string_view line : split(maps, '\n')) {
     std::uint64_t begin = 0;
     std::uint64_t end = 0;
@@ -48,10 +48,12 @@ LiveHeap::LiveHeap(InterpreterReader* reader, const MallocHooks& hooks)
 // Code that has been freed since has no name, and its stack then begins inside it.
 LiveHeap::Site& LiveHeap::site_of(const Sample& sample) {
   std::string library = hooks_.library_at(sample.caller);
-  if (reader_ != nullptr &&
-      library == hooks_.library_at(reinterpret_cast<Address>(reader_->layout().code_type))) {
+  const auto is_from = [&](const void* place) {
+    return library == hooks_.library_at(reinterpret_cast<Address>(place));
+  };
+  // The interpreter's call to malloc can be a jump, which leaves our own hook as the caller.
+  if (reader_ != nullptr && (is_from(reader_->layout().code_type) || is_from(&object_arena_bytes)))
     library = "python";
-  }
   std::string key = library;
   for (const RawFrame& frame : sample.frames) {
     const std::array<std::uint64_t, 2> place{frame.code,

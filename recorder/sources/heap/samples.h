@@ -80,6 +80,9 @@ void sample(const void* block, std::size_t bytes, const void* caller,
   }
 }
 
+// How much the interpreter's arenas for small objects have grown while they were hooked.
+inline constinit std::atomic<std::int64_t> object_arena_bytes{0};
+
 struct Sample {
   double bytes = 0;  // that it stands for
   Address caller = 0;

@@ -106,7 +106,7 @@ void MemoryMeter::read_in_full(Ticks time, const Sizes& sizes) {
   }
   if (unpadded(state_.oom_file) != limits_.oom_file()) {
     state_.oom_file = padded<sizeof state_.oom_file>(limits_.oom_file());
-    state_.oom_file_inode = FileId::at(limits_.oom_file()).inode;
+    state_.oom_folder_inode = FileId::of_folder_with(limits_.oom_file()).inode;
   }
 }
 

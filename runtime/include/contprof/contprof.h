@@ -56,6 +56,12 @@ struct CollectiveTimeoutRule {
 struct OutlierRule {
   double outliers = 5;
   std::string span{};
+
+  // Dumps when this percentage of the memory limit is in use, or steady growth is heading for it.
+  struct MemoryRule {
+    double memory = 90;
+    double cooldown_s = 60;
+  };
   double after_s = 1;
   double cooldown_s = 60;
 };
@@ -74,6 +80,7 @@ TriggerHandle trigger_on(const LatencyRule& rule);
 TriggerHandle trigger_on(const StallRule& rule);
 TriggerHandle trigger_on(const CollectiveTimeoutRule& rule);
 TriggerHandle trigger_on(const OutlierRule& rule);
+TriggerHandle trigger_on(const MemoryRule& rule);
 
 // Returns once the file is complete. If there is none, a line on stderr says why.
 std::optional<std::filesystem::path> dump(std::string_view reason = {});

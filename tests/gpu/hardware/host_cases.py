@@ -57,6 +57,29 @@ def forks_before_and_after_cuda():
     return f"the first kernel took {took * 1e3:.0f} ms"
 
 
+@case(can_be_rehearsed=False)
+def out_of_memory():
+    def fill():
+        size = int(0.9 * torch.cuda.mem_get_info()[0])
+        return torch.empty(size, dtype=torch.uint8, device=DEVICE)
+
+    contprof.start()
+    torch.cuda.memory._record_memory_history(stacks="python")
+    held = fill()
+    held[:8].zero_()
+    started = time.monotonic()
+    with contextlib.suppress(torch.cuda.OutOfMemoryError):
+        torch.empty(held.numel() // 2, dtype=torch.uint8, device=DEVICE)
+        raise AssertionError("there was room")
+    took = time.monotonic() - started
+    while not (dump := contprof.stats()["dumps"]["last"]):
+        time.sleep(0.05)
+    said = subprocess.check_output(["fr-dump", dump, "--explain"], text=True)
+    assert "is full" in said and "allocated in fill" in said, said
+    assert "GPU out of memory" in names(recorded())
+    return f"the error took {took * 1e3:.0f} ms"
+
+
 def check_exit(ranks, folder):
     (process,) = ranks
     assert process.returncode == 0 and process.output.endswith("figures: \n"), process.returncode

@@ -204,7 +204,7 @@ void FailureCollector::add_kill(Recording& recording, const LastState& state) {
     }
   }
   if (state.rss_bytes > 0 && state.rss_bytes < 1e18)
-    failure.evidence.push_back("its resident memory was " +
+    failure.evidence.push_back("its resident memory, with files and contprof's ring, was " +
                                format_bytes(static_cast<std::uint64_t>(state.rss_bytes)));
   add(std::move(failure), state);
 }

@@ -157,7 +157,7 @@ std::optional<Explanation> explain_death(const Question& question) {
     if (finding.where) answer.notes = {"besides, " + first.text()};
     return answer;
   }
-  add_lead_up(question.recordings, first, finding);
+  if (finding.cause != Cause::kMemory) add_lead_up(question.recordings, first, finding);
   fold_others(failures, times, first, finding);
   answer.lead_with({std::move(finding)}, Priority::kFault);
   answer.incident = question.ranks.incident.empty() ? first.recording->info().trigger.incident

@@ -19,11 +19,9 @@ constexpr std::int64_t kSameMoment = 3 * memory::kSecond;
 bool shows_oom_kill(const MemoryReport& report, const Failure& failure) {
   const memory::Row& last = report.history.back();
   const bool is_near = !memory::is_rlimit(report.limit_kind) && share_used(report) > 0.7;
-  if (report.pid == failure.pid) {
-    const std::int64_t patience = (report.counts_kills_of_host ? 1 : 10) * kSameMoment;
-    return report.later_oom_kills > last.oom_kills &&
-           (is_near || report.later_ns - last.end_ns < patience);
-  }
+  const std::int64_t patience = (report.counts_kills_of_host ? 1 : 10) * kSameMoment;
+  if (report.pid == failure.pid && report.later_oom_kills > last.oom_kills)
+    return is_near || report.later_ns - last.end_ns < patience;
   const memory::Floor kills(report.history, &memory::Row::oom_kills);
   return (is_near || !report.counts_kills_of_host) &&
          kills.at(failure.time_ns + kSameMoment) - kills.at(failure.time_ns - kSameMoment) > 0.5;
@@ -78,6 +76,8 @@ Finding finding_with_memory(std::span<Recording> recordings, const Failure& fail
       std::string what = is_oom_kill ? "was killed by the OOM killer (SIGKILL)" : failure.what;
       if (what.ends_with(',')) what.pop_back();
       finding.summary = failure.who + " " + what;
+      finding.where.reset();
+      finding.callers.clear();
       if (!failure.path.lines.empty())
         finding.evidence.insert(finding.evidence.begin(),
                                 "it was last seen" + failure.path.in_text());

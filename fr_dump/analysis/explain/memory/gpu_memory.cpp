@@ -28,15 +28,21 @@ Reason fragmented(const GpuSnapshot& gpu) {
     return {size(gpu.free_in_pools) + " is free but kept in private pools, as for CUDA graphs",
             "capture fewer graphs, or let them share one pool"};
   }
-  return {fmt::format("its memory is fragmented: torch has {} free, in pieces of at most {}",
+  return {fmt::format("torch's memory is fragmented: {} is free, in pieces of at most {}",
                       size(cached), size(gpu.largest_free)),
           gpu.is_expandable ? "keep fewer small tensors among large short-lived ones"
                             : "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"};
 }
 
+std::string taken(const GpuSnapshot& gpu) {
+  const double share = static_cast<double>(gpu.allocated) /
+                       static_cast<double>(std::max<std::int64_t>(gpu.reserved, 1));
+  return fmt::format("tensors take {}, which is {} of what torch has reserved", size(gpu.allocated),
+                     share_text(share));
+}
+
 Reason full(const GpuSnapshot& gpu) {
-  return {fmt::format("it is full: tensors take {} of the {} that torch has reserved",
-                      size(gpu.allocated), size(gpu.reserved)),
+  return {"torch's memory is full: " + taken(gpu),
           "hold less at once, as with a smaller batch, checkpointing or offloading", true};
 }
 
@@ -89,11 +95,8 @@ Finding explain_snapshot(const GpuSnapshot& gpu, const memory::History& history)
     const bool has_gaps =
         gpu.reserved - gpu.allocated > std::max(gpu.reserved / 5, 4 * gpu.largest_free);
     reason = has_gaps ? on_gpu::fragmented(gpu) : on_gpu::full(gpu);
-    if (!has_gaps && gpu.allocated < gpu.reserved * 9 / 10) {
-      reason.text = fmt::format("tensors take {} of the {} that torch has reserved",
-                                size(gpu.allocated), size(gpu.reserved));
-    }
-    finding.summary = fmt::format("in torch's memory on GPU {}, {}", gpu.device, reason.text);
+    if (!has_gaps && gpu.allocated < gpu.reserved * 9 / 10) reason.text = on_gpu::taken(gpu);
+    finding.summary = fmt::format("on GPU {}, {}", gpu.device, reason.text);
     finding.evidence.emplace_back(
         "the snapshot has no failed request, and does not say how large the GPU is");
   }

@@ -63,11 +63,11 @@ void add_unaccounted(const memory::HeapProfile& heap, const memory::Growth& grow
   const double arenas = static_cast<double>(heap.arenas_grown) *
                         std::max(1.0, growth.seconds() * memory::kSecond / sampled_ns);
   if (arenas - sampled > bytes / 2) {
-    return parts.push_back(
-        {bytes,
-         size + " is in malloc's arenas but in no sampled block, so most likely fragmentation",
-         "keep fewer small blocks among large short-lived ones, or try "
-         "MALLOC_MMAP_THRESHOLD_=65536 or jemalloc"});
+    Part part{bytes, size + " is in the allocator's arenas but in no live block: fragmentation",
+              "a few blocks that stay keep the memory around them, so copy those into one array, "
+              "or do that work in a child process"};
+    if (!parts.empty()) part.detail = "of the blocks that stay, " + parts.front().text;
+    return parts.push_back(std::move(part));
   }
   parts.push_back({bytes,
                    size + " is in no sampled block, so native code has mapped it itself, or an "

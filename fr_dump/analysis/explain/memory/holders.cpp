@@ -58,7 +58,13 @@ std::string size_text(double bytes) {
 
 CodePath path_of(std::span<const OwnedFrame> stack) {
   std::vector<Frame> frames;
-  for (const OwnedFrame& frame : stack) frames.push_back({frame.function, frame.file, frame.line});
+  for (const OwnedFrame& frame : stack) {
+    // A comprehension is part of the function around it.
+    const bool is_inner =
+        frame.function.ends_with("comp>") || frame.function.ends_with("<genexpr>");
+    if (!is_inner || frames.empty() || frames.back().file != frame.file)
+      frames.push_back({frame.function, frame.file, frame.line});
+  }
   return CodePath(frames);
 }
 
@@ -105,7 +111,8 @@ std::vector<Holder> growing_holders(const memory::HeapProfile& heap, const memor
     const double slope = last >= first + 3
                              ? holding::slope_of(std::span(site.lows).subspan(first, last - first))
                              : bytes / periods(to - heap.begin_ns);
-    const double held = bytes + std::max(slope, 0.0) * (whole - periods(to - from));
+    const double unseen = std::max(slope, 0.0) * (whole - periods(to - from));
+    const double held = std::max(bytes, std::min(bytes + unseen, growth.bytes));
     holders.push_back({path_of(site.stack), site.library, {}, held, std::min(slope * whole, held)});
   }
   holders = holding::merged(std::move(holders), /*by_line=*/true);

@@ -71,7 +71,8 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
                        number_in<std::uint64_t>(fields[kStartTime]),
                        stat.substr(name_start, name_end - name_start),
                        (flags & kForkedFlag) != 0,
-                       fields.size() > kExitCode ? number_in<int>(fields[kExitCode]) : 0};
+                       fields.size() > kExitCode ? number_in<int>(fields[kExitCode]) : 0,
+                       number_in<std::uint64_t>(fields[7])};
 }
 
 pid_t own_pid_of(pid_t pid) {

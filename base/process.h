@@ -21,6 +21,7 @@ struct ProcessStatus {
   std::string name{};
   bool is_fork = false;  // it has not called exec
   int wait_status = 0;   // of a zombie
+  std::uint64_t minor_faults = 0;
 };
 
 // Nothing if there is no such process.

@@ -100,6 +100,34 @@ void attach_memory_report(const RingView& view, bool is_alive,
     attachments.emplace(kMemoryAttachment, to_json(report));
 }
 
+// A limit that has since been changed was on something else.
+std::int64_t used_lately(const MemoryReport& report) {
+  std::int64_t used = 0;
+  for (const memory::Row& row : report.history) {
+    const memory::Row& last = report.history.back();
+    if (row.end_ns >= last.end_ns - memory::kSecond && row.limit == last.limit)
+      used = std::max(used, row.used_high);
+  }
+  return used;
+}
+
+double share_used(const MemoryReport& report) {
+  const std::int64_t limit = report.history.empty() ? 0 : report.history.back().limit;
+  return limit > 0 ? static_cast<double>(used_lately(report)) / static_cast<double>(limit) : 0;
+}
+
+bool was_near_oom(const MemoryReport& report) {
+  return !memory::is_rlimit(report.limit_kind) && share_used(report) > memory::kNearLimit;
+}
+
+// A count that is read long after, or that is of the whole host, may be of another's death.
+bool was_oom_killed(const MemoryReport& report) {
+  if (report.history.empty() || report.later_oom_kills <= report.history.back().oom_kills)
+    return false;
+  const std::int64_t patience = (report.counts_kills_of_host ? 3 : 30) * memory::kSecond;
+  return was_near_oom(report) || report.later_ns - report.history.back().end_ns < patience;
+}
+
 std::string share_of_limit(std::int64_t used, std::int64_t limit, memory::LimitKind kind) {
   constexpr std::array kWhose{"the host has", "its cgroup allows", "ulimit -v allows",
                               "ulimit -d allows"};

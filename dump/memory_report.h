@@ -36,6 +36,14 @@ std::string to_json(const MemoryReport& report);
 void attach_memory_report(const RingView& view, bool is_alive,
                           std::map<std::string, std::string>& attachments);
 
+// How much of the limit was used in the last second, in bytes and as a share.
+std::int64_t used_lately(const MemoryReport& report);
+double share_used(const MemoryReport& report);
+// The same, if the OOM killer minds that limit.
+bool was_near_oom(const MemoryReport& report);
+// Whether the count that was read after its death shows that.
+bool was_oom_killed(const MemoryReport& report);
+
 // "15.9 GiB of the 16 GiB that its cgroup allows".
 std::string share_of_limit(std::int64_t used, std::int64_t limit, memory::LimitKind kind);
 

@@ -160,10 +160,14 @@ std::optional<Growth> find_growth(std::span<const Row> rows, std::int64_t Row::*
   return std::nullopt;
 }
 
-std::optional<Growth> find_growth_of_used(std::span<const Row> rows) {
+std::span<const Row> under_last_limit(std::span<const Row> rows) {
   std::size_t same = 0;
   while (same < rows.size() && rows[rows.size() - 1 - same].limit == rows.back().limit) ++same;
-  return find_growth(rows.last(same), &Row::used_low);
+  return rows.last(same);
+}
+
+std::optional<Growth> find_growth_of_used(std::span<const Row> rows) {
+  return find_growth(under_last_limit(rows), &Row::used_low);
 }
 
 std::optional<Growth> find_own_growth(std::span<const Row> rows, LimitKind limit) {

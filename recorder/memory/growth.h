@@ -35,7 +35,9 @@ struct Growth {
 
 // The latest steady growth of a column. It lasts 2 s or more, and adds at least 16 MiB and 2%.
 std::optional<Growth> find_growth(std::span<const Row> rows, std::int64_t Row::*column);
-// The same for what counts against the limit, since that was last changed.
+// The rows since the limit was last changed. Before that, something else counted against it.
+std::span<const Row> under_last_limit(std::span<const Row> rows);
+// find_growth() for what counts against the limit.
 std::optional<Growth> find_growth_of_used(std::span<const Row> rows);
 // The same for the process's own memory, or under an rlimit for the larger of the two.
 std::optional<Growth> find_own_growth(std::span<const Row> rows, LimitKind limit);

@@ -35,6 +35,9 @@ struct Row {
   std::int64_t shared;
   std::int64_t copied;   // inherited at a fork, and no longer shared
   std::int64_t workers;  // the own memory of its helper processes
+  // The private memory of forks that do not record, and how much of that they have copied.
+  std::int64_t forks;
+  std::int64_t forks_copied;
   std::int64_t dev_shm;
   std::int64_t gpu;   // in torch's tensors
   std::int64_t code;  // of libraries, so it changes while they are imported
@@ -55,6 +58,7 @@ inline constexpr std::array kColumns{
     Column{"limit", &Row::limit},         Column{"anonymous", &Row::anonymous},
     Column{"file", &Row::file},           Column{"shared", &Row::shared},
     Column{"copied", &Row::copied},       Column{"workers", &Row::workers},
+    Column{"forks", &Row::forks},         Column{"forks_copied", &Row::forks_copied},
     Column{"dev_shm", &Row::dev_shm},     Column{"gpu", &Row::gpu},
     Column{"code", &Row::code},           Column{"steps", &Row::steps},
     Column{"oom_kills", &Row::oom_kills}, Column{"pressure_ms", &Row::pressure_ms},
@@ -67,6 +71,9 @@ using History = std::vector<Row>;
 enum class LimitKind : std::uint64_t { kHost, kCgroup, kAddressSpace, kData };
 inline constexpr std::array<std::string_view, 4> kLimitKindNames{"host", "cgroup", "RLIMIT_AS",
                                                                  "RLIMIT_DATA"};
+
+// From this share of a limit on, others under it matter.
+inline constexpr double kNearLimit = 0.7;
 
 // Such a limit is on one process, and counts memory that has never been touched.
 constexpr bool is_rlimit(LimitKind kind) { return kind >= LimitKind::kAddressSpace; }

@@ -5,7 +5,8 @@
 //
 // The history has tiers, each with periods eight times as long as the one before. A row's place
 // follows from its time. The two heap profiles are written in turn, so a kill leaves a whole one.
-// The meter's thread writes the history and the state, and the heap's thread the profiles.
+// The meter's thread writes the history and the state, the heap's thread the profiles, and the
+// peer watch the sizes of other processes.
 #pragma once
 
 #include "recorder/memory/readings.h"
@@ -33,6 +34,8 @@ class MemoryArea {
   struct Fixed {
     alignas(64) std::atomic<std::int64_t> steps;  // any writer adds to it
     alignas(64) std::atomic<std::int64_t> workers_bytes;
+    std::atomic<std::int64_t> forks_bytes;
+    std::atomic<std::int64_t> forks_copied;
     Published<MemoryState> state;
     Published<memory::Row> latest;
     std::array<std::array<Published<memory::Row>, kRowsPerTier>, kTiers> tiers;

@@ -11,9 +11,7 @@ from support.sandbox import Sandbox
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "-k", "--pattern", default="", help="part of a name, such as round2/ or memory"
-    )
+    parser.add_argument("-k", "--pattern", default="", help="part of a name, such as round2/")
     parser.add_argument("-v", "--verbose", action="store_true", help="print each explanation")
     options = parser.parse_args()
     passes = defaultdict(list)

@@ -34,17 +34,25 @@ CGROUP = """
     group = Path("/sys/fs/cgroup")
     def put(name, text):
         (group / "new").write_text(str(text)), (group / "new").rename(group / name)
-    def supervise(work, kills=1, others=()):
+    Path("mountinfo").write_text("1 0 0:1 / /sys/fs/cgroup rw - cgroup2 none rw\\n")
+    Path("cgroup").write_text("0::/\\n")
+    def join_cgroup():
+        for name in (b"mountinfo", b"cgroup"):
+            place = b"/proc/%d/%s" % (os.getpid(), name)
+            assert ctypes.CDLL(None).mount(name, place, None, 4096, None) == 0  # a bind mount
+    def supervise(work, kills=1, others=(), victim=False):
         put("memory.max", 400 * MIB), put("memory.current", 0)
         put("memory.stat", f"inactive_file {50 * MIB}"), put("memory.events", "oom 4\\noom_kill 4")
         if (pid := os.fork()) == 0:
-            Path("mountinfo").write_text("1 0 0:1 / /sys/fs/cgroup rw - cgroup2 none rw\\n")
-            Path("cgroup").write_text("0::/\\n")
-            for name in ("mountinfo", "cgroup"):
-                subprocess.run(["mount", "--bind", name, f"/proc/{os.getpid()}/{name}"], check=True)
+            join_cgroup(), os.register_at_fork(after_in_child=join_cgroup)
             contprof.start()
             work()
             os._exit(0)
+        if victim:
+            wait_for(Path("victim").exists), time.sleep(6)
+            os.kill(int(Path("victim").read_text()), 19), put("memory.events", "oom 5\\noom_kill 5")
+            os.kill(int(Path("victim").read_text()), 9)
+            return os.wait()
         pids = [pid, *others]
         put("cgroup.procs", "\\n".join(map(str, pids)))
         while (used := sum(field("RssAnon", pid) for pid in pids)) < 395 * MIB:
@@ -136,6 +144,25 @@ SCENES = {
             pool.map(read_all, [0]), contprof.dump()
             wait_for(lambda: len([*Path("dumps").glob("*.frd")]) == 2)
     """,
+    "forks": """
+        table = [bytearray(3000) for _ in range(100_000)]
+        contprof.start()
+        if os.fork() == 0:
+            for at, row in enumerate(table):
+                row[0] = row[-1] = 1
+                at % 500 or time.sleep(0.05)
+            os.kill(os.getppid(), 12), time.sleep(1), os._exit(0)
+        wait_for_dumps(1)
+    """,
+    "pool": """
+        import multiprocessing
+        def work():
+            Path("victim").write_text(str(os.getpid())), steps(10_000, remember)
+        def serve():
+            pool = multiprocessing.get_context("fork").Pool(1)
+            pool.apply_async(work), wait_for_dumps(2)
+        supervise(serve, victim=True)
+    """,
     "oom": "supervise(lambda: steps(10_000, lambda: (remember(), remember())))",
     "spike": """
         def collate():
@@ -148,7 +175,7 @@ SCENES = {
         report(other=other.pid), supervise(lambda: steps(10_000), others=[other.pid])
     """,
 }
-IN_CGROUP = ("oom", "spike", "neighbour")
+IN_CGROUP = ("oom", "spike", "neighbour", "pool")
 
 
 @pytest.fixture(scope="module")
@@ -245,6 +272,16 @@ def test_pages_that_a_forked_worker_copies_are_told_from_a_leak(explained):
     answer = explained("copies")
     assert "copied" in answer["summary"] and "leak" not in answer["all"]
     assert answer["bytes"] == pytest.approx(310e6, rel=0.25)
+
+
+def test_forks_that_do_not_record_are_measured_by_their_parent(explained):
+    answer = explained("forks")
+    assert "do not record" in answer["summary"] and "copied" in answer["summary"], answer["all"]
+
+
+def test_a_pool_that_hides_the_oom_killers_victim_is_dumped(explained):
+    answer = explained("pool")
+    assert "by the OOM killer" in answer["summary"] and "in remember" in answer["summary"]
 
 
 def test_the_oom_killer_is_named_when_its_count_has_risen(explained):

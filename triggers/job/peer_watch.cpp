@@ -7,7 +7,6 @@
 
 #include "base/process.h"
 #include "dump/foreign_ring.h"
-#include "dump/memory_report.h"
 #include "recorder/event_names.h"
 #include "recorder/ring/memory_area.h"
 #include "recorder/ring/ring_search.h"
@@ -122,9 +121,25 @@ void PeerWatch::announce() {
   }
 }
 
-void PeerWatch::keep_memory_of(const RingFile& helper) {
+void PeerWatch::measure_workers() {
+  MemoryArea::Fixed& mine = MemoryArea(ring_.view()).fixed();
+  if (ring_.view().control_block().is_helper.load() != 0 || !mine.latest.try_load()) return;
+  std::set<pid_t> recorded;
+  std::int64_t bytes = 0;
+  for (const Watched& watched : watched_) {
+    recorded.insert(static_cast<pid_t>(watched.ring->header().pid));
+    const auto latest = MemoryArea(watched.ring->view()).fixed().latest.try_load();
+    if (latest && watched.kept_until == 0 && watched.ring->control_block().is_helper.load() != 0)
+      bytes += std::clamp<std::int64_t>(latest->own_low, 0, INT64_MAX >> 10);
+  }
+  const ForkMeter::Totals forks = forks_.read(recorded);
+  mine.workers_bytes.store(bytes + forks.bytes, kRelaxed);
+  mine.forks_bytes.store(forks.bytes, kRelaxed);
+  mine.forks_copied.store(forks.copied, kRelaxed);
+}
+
+void PeerWatch::keep_memory_of(const MemoryReport& report) {
   constexpr std::size_t kMostKept = 4;
-  const MemoryReport report = read_memory_report(helper.view(), /*is_alive=*/false);
   if (report.history.empty()) return;
   const std::lock_guard lock(mutex_);
   killed_helpers_.push_back(
@@ -158,8 +173,15 @@ bool PeerWatch::check_one(Watched& watched, bool for_dump, std::optional<std::st
     watched.kept_until = now() + kTimeToDumpHelper;
     return kept < kMostHelpersKept;
   }
-  if (is_helper) keep_memory_of(ring);
-  if (is_helper || has_left || is_recovered) return false;
+  if (has_left || is_recovered) return false;
+  if (is_helper) {
+    // Pools kill their workers as a matter of course, but may never notice the OOM killer.
+    const MemoryReport report = read_memory_report(ring.view(), /*is_alive=*/false);
+    if (end || !was_oom_killed(report)) {
+      keep_memory_of(report);
+      return false;
+    }
+  }
   watched.kept_until = now() + kTimeToDumpKilled;
   reason = "crash in " + describe_process(ring.header()) + ": it has died";
   return true;
@@ -173,20 +195,15 @@ std::optional<std::string> PeerWatch::check(bool for_dump) {
   }
   std::optional<std::string> reason;
   std::vector<std::string> paths;
-  std::int64_t workers_bytes = 0;
-  const bool is_helper = ring_.view().control_block().is_helper.load() != 0;
   for (Watched& watched : watched_) {
     if (!check_one(watched, for_dump, reason)) {
       watched.ring.reset();
     } else if (watched.kept_until != 0 && watched.ring->name().empty()) {
       paths.push_back(watched.ring->path_of_descriptor());
-    } else if (!is_helper && watched.ring->control_block().is_helper.load() != 0) {
-      const auto latest = MemoryArea(watched.ring->view()).fixed().latest.try_load();
-      workers_bytes += std::clamp<std::int64_t>(latest ? latest->own_low : 0, 0, INT64_MAX >> 10);
     }
   }
-  MemoryArea(ring_.view()).fixed().workers_bytes.store(workers_bytes, kRelaxed);
   std::erase_if(watched_, [](const Watched& watched) { return watched.ring == nullptr; });
+  if (!for_dump) measure_workers();
   const std::lock_guard lock(mutex_);
   ended_rings_ = std::move(paths);
   std::erase_if(killed_helpers_, [](const KilledHelper& one) { return now() > one.kept_until; });

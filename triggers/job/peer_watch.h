@@ -6,8 +6,10 @@
 #include <map>
 #include <mutex>
 
+#include "dump/memory_report.h"
 #include "recorder/ring/ring.h"
 #include "recorder/ring/ring_file.h"
+#include "triggers/job/fork_meter.h"
 
 namespace contprof {
 
@@ -18,8 +20,9 @@ class PeerWatch {
 
   // These three are for one thread, which has the rings' descriptors.
   void announce();
-  // It leaves a mark for each process that has ended. If one of them was killed and is no helper,
-  // it gives the reason for a dump. With `for_dump`, it also notices one that is still exiting.
+  // It leaves a mark for each process that has ended. If one of them was killed, and is no
+  // helper or the OOM killer's victim, it gives the reason for a dump. With `for_dump`, it also
+  // notices one that is still exiting.
   std::optional<std::string> check(bool for_dump);
   void close();
 
@@ -42,7 +45,8 @@ class PeerWatch {
     std::string report;
   };
 
-  void keep_memory_of(const RingFile& helper);
+  void keep_memory_of(const MemoryReport& helper);
+  void measure_workers();
   bool add(std::unique_ptr<RingFile> ring);
   // False once there is nothing more to do for it.
   bool check_one(Watched& watched, bool for_dump, std::optional<std::string>& reason);
@@ -50,6 +54,7 @@ class PeerWatch {
   Ring& ring_;
   std::string ring_folder_;
   std::vector<Watched> watched_;
+  ForkMeter forks_;
   mutable std::mutex mutex_;  // guards the two below
   std::vector<KilledHelper> killed_helpers_;
   std::vector<std::string> ended_rings_;

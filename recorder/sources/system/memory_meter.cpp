@@ -12,8 +12,6 @@ namespace contprof {
 namespace {
 namespace metering {
 
-constexpr double kNearLimit = 0.7;
-
 std::int64_t shared_bytes_of(const Segment& ring) {
   struct statfs where {};
   const bool is_on_disk = statfs(ring.path().c_str(), &where) == 0 && where.f_type != TMPFS_MAGIC;
@@ -71,12 +69,14 @@ std::optional<MemoryMeter::Reading> MemoryMeter::read(Ticks time, std::int64_t p
   row.limit = limit.size;
   row.gpu = gpu_bytes;
   row.workers = area_.fixed().workers_bytes.load(kRelaxed);
+  row.forks = area_.fixed().forks_bytes.load(kRelaxed);
+  row.forks_copied = area_.fixed().forks_copied.load(kRelaxed);
   row.steps = area_.fixed().steps.load(kRelaxed);
   area_.add(row);
 
   const bool is_crowded =
       !is_rlimit(limit.kind) && !is_helper_ &&
-      static_cast<double>(limit.used) > metering::kNearLimit * static_cast<double>(limit.size);
+      static_cast<double>(limit.used) > memory::kNearLimit * static_cast<double>(limit.size);
   is_crowded ? read_neighbours(time, in_full) : static_cast<void>(state_.neighbours = {});
   state_.limit_kind = limit.kind;
   area_.fixed().state.store_if_changed(state_);

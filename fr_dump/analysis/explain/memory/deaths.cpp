@@ -15,15 +15,11 @@ namespace dying {
 constexpr double kAtLimit = 0.9;
 constexpr std::int64_t kSameMoment = 3 * memory::kSecond;
 
-// A count that is read long after, or that is of the whole host, may be of another's death.
+// The victim may have no recording, and the count may have risen just before its last reading.
 bool shows_oom_kill(const MemoryReport& report, const Failure& failure) {
-  const memory::Row& last = report.history.back();
-  const bool is_near = !memory::is_rlimit(report.limit_kind) && share_used(report) > 0.7;
-  const std::int64_t patience = (report.counts_kills_of_host ? 1 : 10) * kSameMoment;
-  if (report.pid == failure.pid && report.later_oom_kills > last.oom_kills)
-    return is_near || report.later_ns - last.end_ns < patience;
+  if (report.pid == failure.pid && was_oom_killed(report)) return true;
   const memory::Floor kills(report.history, &memory::Row::oom_kills);
-  return (is_near || !report.counts_kills_of_host) &&
+  return (was_near_oom(report) || !report.counts_kills_of_host) &&
          kills.at(failure.time_ns + kSameMoment) - kills.at(failure.time_ns - kSameMoment) > 0.5;
 }
 

@@ -14,6 +14,7 @@ namespace {
 namespace diagnosing {
 
 using memory::Row;
+using Rows = std::span<const Row>;
 
 constexpr double kSmallestChange = 64 * memory::kMiB;
 // A rise that takes longer is steady growth.
@@ -21,7 +22,7 @@ constexpr std::int64_t kLongestSpike = 3 * memory::kSecond;
 constexpr std::int64_t kOldestSpike = 60 * memory::kSecond;
 constexpr std::int64_t kLastMoments = memory::kSecond;
 
-double highest(const memory::History& rows, std::int64_t Row::*column, Period time) {
+double highest(Rows rows, std::int64_t Row::*column, Period time) {
   std::int64_t most = 0;
   for (const Row& row : rows) {
     if (row.end_ns >= time.begin_ns && row.begin_ns <= time.end_ns)
@@ -30,13 +31,8 @@ double highest(const memory::History& rows, std::int64_t Row::*column, Period ti
   return static_cast<double>(most);
 }
 
-// A limit that has since been changed was on something else.
-double lately(const memory::History& rows, std::int64_t Row::*column) {
-  const Row& last = rows.back();
-  const auto first = std::find_if(rows.rbegin(), rows.rend(), [&last](const Row& row) {
-    return row.end_ns < last.end_ns - kLastMoments || row.limit != last.limit;
-  });
-  return highest(rows, column, {first.base()->begin_ns, last.end_ns});
+double lately(Rows rows, std::int64_t Row::*column) {
+  return highest(rows, column, {rows.back().end_ns - kLastMoments, rows.back().end_ns});
 }
 
 struct Spike {
@@ -46,8 +42,8 @@ struct Spike {
 };
 
 // It is the latest quick rise that was still there at the end, unless that was the start-up.
-std::optional<Spike> find_spike(const memory::History& rows, std::int64_t Row::*low,
-                                std::int64_t Row::*high, double bytes_per_second) {
+std::optional<Spike> find_spike(Rows rows, std::int64_t Row::*low, std::int64_t Row::*high,
+                                double bytes_per_second) {
   const std::int64_t present = rows.back().end_ns;
   const double level = lately(rows, high);
   std::optional<Spike> spike;
@@ -167,12 +163,25 @@ Diagnosis diagnose(const MemoryReport& report, Recording* recording,
       best.evidence.push_back("besides, " + other.text);
   };
   const auto copied = static_cast<double>(rows.back().copied);
-  if (2 * copied > static_cast<double>(rows.back().own_low))
-    consider(diagnose_copies(copied), copied);
+  if (2 * copied > static_cast<double>(rows.back().own_low)) {
+    Diagnosis copies = diagnose_copies(copied);
+    const auto last_rise = std::ranges::find_if(
+        rows, [&](const Row& row) { return row.copied > rows.back().copied / 10 * 9; });
+    copies.level_s = Period{last_rise->end_ns, rows.back().end_ns}.seconds();
+    consider(std::move(copies), copied);
+  }
 
   const double rate = growth && !growth->has_ended ? growth->bytes_per_second() : 0;
   std::optional<diagnosing::Spike> spike =
       diagnosing::find_spike(rows, &Row::own_low, &Row::own_high, rate);
+  // An rlimit counts what has been asked for, and not yet touched.
+  if (memory::is_rlimit(report.limit_kind)) {
+    const auto mapped = diagnosing::find_spike(memory::under_last_limit(rows), &Row::used_low,
+                                               &Row::used_high, rate);
+    if (spike && mapped && mapped->bytes > 1.5 * spike->bytes) spike = mapped;
+    if (!spike && mapped && mapped->bytes > static_cast<double>(rows.back().limit) / 10)
+      spike = mapped;
+  }
   const bool is_explained =
       best.kind == Diagnosis::Kind::kCopied ||
       (spike && growth && growth->has_ended && spike->rise.begin_ns < growth->end_ns);
@@ -186,10 +195,28 @@ Diagnosis diagnose(const MemoryReport& report, Recording* recording,
   return best;
 }
 
+std::optional<Diagnosis> diagnose_forks(const MemoryReport& report) {
+  const std::optional<memory::Growth> growth =
+      memory::find_growth(report.history, &memory::Row::forks);
+  const memory::Row& last = report.history.back();
+  if (!growth || growth->has_ended) return std::nullopt;
+  Diagnosis diagnosis{Diagnosis::Kind::kGrowth};
+  diagnosis.advice = "call contprof.step() or open a span in them, to learn which line holds it";
+  if (2 * last.forks_copied > last.forks)
+    diagnosis = diagnose_copies(static_cast<double>(last.forks_copied));
+  diagnosis.bytes = static_cast<double>(last.forks);
+  diagnosis.seconds = growth->seconds();
+  diagnosis.text = fmt::format(
+      "the private memory of its forked workers, which do not record, had grown by {}, to {}{}",
+      rate_text(report.history, *growth), size_text(diagnosis.bytes),
+      diagnosis.text.empty() ? "" : ": " + diagnosis.text);
+  return diagnosis;
+}
+
 std::optional<Diagnosis> diagnose_others(const MemoryReport& report) {
   using memory::Row;
   std::optional<Diagnosis> files = diagnosing::diagnose_dev_shm(report);
-  if (memory::is_rlimit(report.limit_kind) || share_used(report) < 0.7) return files;
+  if (!was_near_oom(report)) return files;
   memory::History others = report.history;
   for (Row& row : others) {
     row.used_low = std::max<std::int64_t>(row.used_low - row.own_low - row.workers, 0);
@@ -198,7 +225,7 @@ std::optional<Diagnosis> diagnose_others(const MemoryReport& report) {
   const auto held = static_cast<double>(others.back().used_low);
   const std::optional<memory::Growth> growth = memory::find_growth_of_used(others);
   const std::optional<diagnosing::Spike> spike =
-      diagnosing::find_spike(others, &Row::used_low, &Row::used_high, 0);
+      diagnosing::find_spike(memory::under_last_limit(others), &Row::used_low, &Row::used_high, 0);
   Diagnosis diagnosis{Diagnosis::Kind::kOthers};
   std::string change;
   if (growth && !growth->has_ended) {
@@ -222,15 +249,8 @@ std::optional<Diagnosis> diagnose_others(const MemoryReport& report) {
   return diagnosis;
 }
 
-double share_used(const MemoryReport& report) {
-  const auto limit = static_cast<double>(report.history.back().limit);
-  return limit > 0 ? diagnosing::lately(report.history, &memory::Row::used_high) / limit : 0;
-}
-
 std::string use_text(const MemoryReport& report) {
-  const double used = diagnosing::lately(report.history, &memory::Row::used_high);
-  return share_of_limit(static_cast<std::int64_t>(used), report.history.back().limit,
-                        report.limit_kind);
+  return share_of_limit(used_lately(report), report.history.back().limit, report.limit_kind);
 }
 
 }  // namespace contprof::explain

@@ -12,6 +12,7 @@ struct Diagnosis {
     kLevelled,  // it grew, and then stopped
     kGrowth,
     kSpike,
+    kFragmented,
     kCopied,  // a forked worker has written to its parent's pages
     kOthers,  // other processes, or files in /dev/shm
   };
@@ -23,6 +24,7 @@ struct Diagnosis {
   CodePath path{};
   std::vector<std::string> evidence{};
   std::string advice{};
+  double level_s = 0;  // for which nothing has changed since
 
   bool is_change() const { return kind >= Kind::kGrowth; }
 };
@@ -36,11 +38,11 @@ struct Refusal {
 // `recording` is the process's own, or null.
 Diagnosis diagnose(const MemoryReport& report, Recording* recording,
                    const std::optional<Refusal>& refusal);
+// What has grown in the process's forks that do not record.
+std::optional<Diagnosis> diagnose_forks(const MemoryReport& report);
 // What else has taken memory under the process's limit. Nothing if that is little.
 std::optional<Diagnosis> diagnose_others(const MemoryReport& report);
 
-// How much of the limit was used in the last moments, from 0 to 1.
-double share_used(const MemoryReport& report);
 // "15.9 GiB of the 16 GiB that its cgroup allows".
 std::string use_text(const MemoryReport& report);
 

@@ -30,9 +30,12 @@ bool is_worth_telling(const Diagnosis& diagnosis, const MemoryReport& report) {
     case Diagnosis::Kind::kSpike:
       return report.history.back().end_ns - report.history.front().begin_ns > 8 * memory::kSecond &&
              diagnosis.bytes > std::max(256.0 * memory::kMiB, own / 2);
+    case Diagnosis::Kind::kFragmented:
     case Diagnosis::Kind::kCopied:
+      return diagnosis.bytes > 256.0 * memory::kMiB && diagnosis.level_s < 60;
     case Diagnosis::Kind::kOthers:
-      return diagnosis.bytes > 256.0 * memory::kMiB;
+      return diagnosis.bytes > 256.0 * memory::kMiB &&
+             (share_used(report) > 0.9 || 2 * report.history.back().dev_shm > report.dev_shm_size);
     default:
       return false;
   }
@@ -71,9 +74,10 @@ std::optional<Explanation> explain_memory(const Question& question) {
   const bool is_news = is_worth_telling(diagnosis, report);
   if (is_news && !trigger.subject)
     return answer_with(std::move(finding), first.info(), Priority::kSlow);
-  if (!is_news &&
-      (diagnosis.kind != Diagnosis::Kind::kLevelled || diagnosis.bytes < 100.0 * memory::kMiB))
-    return std::nullopt;
+  const bool is_passing = diagnosis.kind == Diagnosis::Kind::kSteady ||
+                          diagnosis.kind == Diagnosis::Kind::kGrowth ||
+                          diagnosis.kind == Diagnosis::Kind::kSpike;
+  if (!is_news && (is_passing || diagnosis.bytes < 100.0 * memory::kMiB)) return std::nullopt;
   Explanation aside;
   aside.weight = -1;
   aside.notes = aside.asides = {diagnosis.text};

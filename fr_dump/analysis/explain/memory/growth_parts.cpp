@@ -20,6 +20,7 @@ struct Part {
   std::string advice;
   CodePath path{};
   std::string detail{};
+  Diagnosis::Kind kind = Diagnosis::Kind::kGrowth;
 };
 
 double rise_of(const memory::History& history, std::int64_t Row::*column,
@@ -66,6 +67,7 @@ void add_unaccounted(const memory::HeapProfile& heap, const memory::Growth& grow
     Part part{bytes, size + " is in the allocator's arenas but in no live block: fragmentation",
               "a few blocks that stay keep the memory around them, so copy those into one array, "
               "or do that work in a child process"};
+    part.kind = Diagnosis::Kind::kFragmented;
     if (!parts.empty()) part.detail = "of the blocks that stay, " + parts.front().text;
     return parts.push_back(std::move(part));
   }
@@ -88,7 +90,9 @@ std::string opening(const memory::History& history, const memory::Growth& growth
                     Diagnosis& diagnosis) {
   const std::string total = size_text(diagnosis.bytes);
   const double steps_before = memory::Floor(history, &Row::steps).at(growth.begin_ns);
-  if (steps_before >= 3 && rise_of(history, &Row::steps, growth) < 1.5) {
+  // Its beginning is not sharp, and the last steps before it may lie inside.
+  const std::int64_t under_way = growth.begin_ns + (growth.end_ns - growth.begin_ns) / 5;
+  if (steps_before >= 3 && rise_of(history, &Row::steps, {under_way, growth.end_ns}) < 1.5) {
     diagnosis.kind = Diagnosis::Kind::kSpike;
     return fmt::format("memory spiked by {} within one step, in {}", total,
                        format_long_time(growth.seconds()));
@@ -96,10 +100,9 @@ std::string opening(const memory::History& history, const memory::Growth& growth
   if (!growth.has_ended)
     return fmt::format("memory had grown by {}, {} in all", rate_text(history, growth), total);
   diagnosis.kind = Diagnosis::Kind::kLevelled;
-  const auto level_ns = static_cast<double>(history.back().end_ns - growth.end_ns);
+  diagnosis.level_s = Period{growth.end_ns, history.back().end_ns}.seconds();
   return fmt::format("memory rose by {} in {}, and has been level for the {} since", total,
-                     format_long_time(growth.seconds()),
-                     format_long_time(level_ns / memory::kSecond));
+                     format_long_time(growth.seconds()), format_long_time(diagnosis.level_s));
 }
 
 }  // namespace growing
@@ -116,8 +119,8 @@ std::string rate_text(const memory::History& history, const memory::Growth& grow
 
 Diagnosis diagnose_copies(double bytes) {
   Diagnosis diagnosis{Diagnosis::Kind::kCopied, bytes};
-  diagnosis.text = size_text(bytes) + " is pages that it shared with its parent until it, or the " +
-                   "parent, wrote to them, so that they were copied";
+  diagnosis.text =
+      size_text(bytes) + " is pages that were shared at the fork, and copied on a write";
   diagnosis.advice =
       "even to read a Python object writes its count of references, so give forked workers their "
       "data in NumPy arrays or tensors";
@@ -142,7 +145,7 @@ Diagnosis diagnose_growth(const MemoryReport& report, const memory::Growth& grow
                    "this looks like a leak: a batch from a worker stays in shared memory for as "
                    "long as any part of it is kept, so keep a clone()"});
   const Diagnosis copies = diagnose_copies(copied);
-  parts.push_back({copied, copies.text, copies.advice});
+  parts.push_back({copied, copies.text, copies.advice, {}, {}, copies.kind});
   const double rest = growth.bytes - sampled - shared - copied;
   if (rest > growth.bytes / 5) growing::add_unaccounted(heap, growth, rest, sampled, parts);
   std::erase_if(parts, [&](const Part& part) { return part.bytes < growth.bytes / 20; });
@@ -163,7 +166,7 @@ Diagnosis diagnose_growth(const MemoryReport& report, const memory::Growth& grow
   diagnosis.text += ": " + parts.front().text;
   diagnosis.path = parts.front().path;
   diagnosis.advice = parts.front().advice;
-  if (copied > growth.bytes / 2) diagnosis.kind = Diagnosis::Kind::kCopied;
+  if (parts.front().kind != Diagnosis::Kind::kGrowth) diagnosis.kind = parts.front().kind;
   if (diagnosis.kind == Diagnosis::Kind::kLevelled)
     diagnosis.advice =
         "that is how a cache or a warm-up fills: make it smaller, or raise the limit";

@@ -43,6 +43,8 @@ Diagnosis JobMemory::diagnose(const Process& subject, const std::optional<Refusa
     all.emplace_back(&process, explain::diagnose(process.report, own,
                                                  &process == &subject ? refusal : std::nullopt));
   }
+  if (std::optional<Diagnosis> forks = is_alone ? std::nullopt : diagnose_forks(subject.report))
+    all.emplace_back(&subject, std::move(*forks));
   const auto top = std::ranges::max_element(all, {}, [&](auto& one) { return weight(one.second); });
   const Process& culprit = *top->first;
   Diagnosis best = top->second;

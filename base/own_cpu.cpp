@@ -25,6 +25,8 @@ std::optional<std::int64_t> cpu_ns_of(std::uint32_t tid) {
   return used.tv_sec * 1'000'000'000 + used.tv_nsec;
 }
 
+Ticks own_cpu_time() { return cpu_ns_of(this_thread_id()).value_or(0) / kTickNs; }
+
 CountedAsOverhead::CountedAsOverhead(std::string_view thread_name) {
   if (std::ranges::count(kOccasionalThreads, thread_name) != 0) return;
   for (std::size_t place = 0; place < overhead_tids.size() && !place_; ++place) {

@@ -6,10 +6,14 @@
 #include <optional>
 #include <string_view>
 
+#include "base/clock.h"
+
 namespace contprof {
 
 // Of a thread of this process. Nothing once it has ended.
 std::optional<std::int64_t> cpu_ns_of(std::uint32_t tid);
+// Of the calling thread.
+Ticks own_cpu_time();
 
 // While it lives, the calling thread's time counts as overhead. Not so for threads that only
 // serve the start, the end or a dump.

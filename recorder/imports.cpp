@@ -6,8 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <exception>
-#include <map>
+#include <array>
 
 namespace contprof {
 namespace {
@@ -23,7 +22,6 @@ bool is_import([[maybe_unused]] std::uint64_t type) {
 #endif
 }
 
-// A child would inherit the lock on the list of libraries held, and hang at its first dlopen().
 std::atomic<int> visits{0};
 std::atomic<int> forks{0};
 
@@ -32,19 +30,6 @@ void before_fork() {
   forks.fetch_add(1);
   for (int waits = 0; visits.load() != 0 && waits < 10'000; ++waits) usleep(100);
 }
-
-class ForksHeldOff {
- public:
-  ForksHeldOff() {
-    while (visits.fetch_add(1), forks.load() != 0) {
-      visits.fetch_sub(1);
-      usleep(100);
-    }
-  }
-  ForksHeldOff(const ForksHeldOff&) = delete;
-  ForksHeldOff& operator=(const ForksHeldOff&) = delete;
-  ~ForksHeldOff() { visits.fetch_sub(1); }
-};
 
 // At load, since a fork that is under way would not run a handler that came later.
 [[maybe_unused]] const int kRegistered = pthread_atfork(
@@ -56,6 +41,15 @@ class ForksHeldOff {
 
 }  // namespace loader
 }  // namespace
+
+ForksHeldOff::ForksHeldOff() {
+  while (loader::visits.fetch_add(1), loader::forks.load() != 0) {
+    loader::visits.fetch_sub(1);
+    usleep(100);
+  }
+}
+
+ForksHeldOff::~ForksHeldOff() { loader::visits.fetch_sub(1); }
 
 // NOLINTBEGIN(performance-no-int-to-ptr): ELF gives addresses as numbers
 
@@ -74,30 +68,32 @@ std::uintptr_t LoadedLibrary::end() const {
   return base() + size;
 }
 
-std::vector<Import> LoadedLibrary::imports(std::span<const std::string_view> symbols) const {
-  std::map<ElfW(Sxword), std::uintptr_t> tags;
+Imports LoadedLibrary::imports(std::span<const std::string_view> symbols) const {
+  std::array<std::uintptr_t, DT_NUM> tags{};
+  std::size_t relative = 0;
   for (const auto& segment : std::span(info_.dlpi_phdr, info_.dlpi_phnum)) {
     if (segment.p_type != PT_DYNAMIC) continue;
     for (const auto* entry = reinterpret_cast<const ElfW(Dyn)*>(base() + segment.p_vaddr);
          entry->d_tag != DT_NULL; ++entry) {
-      tags[entry->d_tag] = entry->d_un.d_ptr;
+      if (entry->d_tag > 0 && entry->d_tag < DT_NUM) tags[entry->d_tag] = entry->d_un.d_ptr;
+      if (entry->d_tag == DT_RELACOUNT) relative = entry->d_un.d_val;
     }
   }
   // glibc has added the load address to these already, and other loaders have not.
   const auto address = [&](int tag) { return tags[tag] + (tags[tag] < base() ? base() : 0); };
   const auto* table = reinterpret_cast<const ElfW(Sym)*>(address(DT_SYMTAB));
   const auto* names = reinterpret_cast<const char*>(address(DT_STRTAB));
-  std::vector<Import> found;
+  Imports found;
   for (const auto& [start, bytes] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}}) {
     const std::span entries(reinterpret_cast<const ElfW(Rela)*>(address(start)),
                             tags[bytes] / sizeof(ElfW(Rela)));
     // Most of a large library's entries are relative ones, which come first and name nothing.
-    const std::size_t nameless = start == DT_RELA ? tags[DT_RELACOUNT] : 0;
+    const std::size_t nameless = start == DT_RELA ? relative : 0;
     for (const auto& entry : entries.subspan(std::min(nameless, entries.size()))) {
       if (!loader::is_import(ELF64_R_TYPE(entry.r_info))) continue;
       const ElfW(Sym)& symbol = table[ELF64_R_SYM(entry.r_info)];
       const auto wanted = std::ranges::find(symbols, std::string_view(names + symbol.st_name));
-      if (wanted == symbols.end()) continue;
+      if (wanted == symbols.end() || found.size() == Imports::capacity()) continue;
       found.push_back({reinterpret_cast<void**>(base() + entry.r_offset),
                        static_cast<std::size_t>(wanted - symbols.begin()),
                        symbol.st_shndx != SHN_UNDEF});
@@ -124,22 +120,14 @@ bool LoadedLibrary::replace(void** slot, void* expected, void* value) const {
 // NOLINTEND(performance-no-int-to-ptr)
 
 void for_each_library(const std::function<void(const LoadedLibrary&)>& visit) {
-  std::exception_ptr failure;
-  auto guarded = [&](const dl_phdr_info& info) {
-    try {
-      visit(LoadedLibrary(info));
-    } catch (...) {  // it must not unwind through the loader
-      failure = std::current_exception();
-    }
-    return failure ? 1 : 0;
-  };
-  {
-    const loader::ForksHeldOff held_off;
-    dl_iterate_phdr([](dl_phdr_info* info, std::size_t /*size*/,
-                       void* call) { return (*static_cast<decltype(guarded)*>(call))(*info); },
-                    &guarded);
-  }
-  if (failure) std::rethrow_exception(failure);
+  const ForksHeldOff held_off;
+  const auto* call = &visit;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t /*size*/, void* data) {
+        (**static_cast<decltype(call)*>(data))(LoadedLibrary(*info));
+        return 0;
+      },
+      &call);
 }
 
 bool redirect_calls(const char* library, const char* symbol, void* replacement,

@@ -4,11 +4,11 @@
 #include <link.h>
 
 #include <atomic>
+#include <boost/container/static_vector.hpp>
 #include <cstdint>
 #include <functional>
 #include <span>
 #include <string_view>
-#include <vector>
 
 namespace contprof {
 
@@ -18,6 +18,8 @@ struct Import {
   std::size_t symbol;  // its place among those that were asked for
   bool is_defined;     // by the library itself, too
 };
+
+using Imports = boost::container::static_vector<Import, 32>;
 
 // A LoadedLibrary is valid during a visit of for_each_library().
 class LoadedLibrary {
@@ -31,7 +33,7 @@ class LoadedLibrary {
   std::uint64_t generation() const { return info_.dlpi_adds + info_.dlpi_subs; }
   bool contains(const void* address) const { return segment_at(address, PT_LOAD) != nullptr; }
 
-  std::vector<Import> imports(std::span<const std::string_view> symbols) const;
+  Imports imports(std::span<const std::string_view> symbols) const;
   // The library must be fully loaded. False if the slot does not hold `expected`, or is read-only.
   bool replace(void** slot, void* expected, void* value) const;
 
@@ -41,7 +43,17 @@ class LoadedLibrary {
   const dl_phdr_info& info_;
 };
 
-// Meanwhile no library is unloaded, and a fork waits. `visit` must not call the loader.
+// While one exists, a fork waits for it. A child would inherit a lock that is held meanwhile.
+class ForksHeldOff {
+ public:
+  ForksHeldOff();
+  ForksHeldOff(const ForksHeldOff&) = delete;
+  ForksHeldOff& operator=(const ForksHeldOff&) = delete;
+  ~ForksHeldOff();
+};
+
+// Meanwhile no library is unloaded, and a fork waits. `visit` must not throw, call the loader or
+// allocate: a profiler such as Memray takes the loader's lock while it holds that of its malloc.
 void for_each_library(const std::function<void(const LoadedLibrary&)>& visit);
 
 // Sends the calls that a loaded library makes to `symbol` to `replacement`, for good, by changing

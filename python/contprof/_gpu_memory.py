@@ -16,6 +16,7 @@ from contprof._settings import utf8
 _FIRST_QUIET_S = 60
 _LONGEST_QUIET_S = 3600
 _LARGEST_SNAPSHOT = 15 << 20  # of a dump's frame
+_MOST_FRAMES = 50_000  # which fit in that, and take a tenth of a second to encode
 _DEEPEST = 64
 
 _quiet_s = _FIRST_QUIET_S / 2
@@ -68,27 +69,26 @@ def _take_snapshot() -> bytes:
         snapshot = sys.modules["torch"].cuda.memory._snapshot()
     snapshot["out_of_memory"] = _last_error
     blocks = [block for segment in snapshot["segments"] for block in segment["blocks"]]
-    if text := _encode(snapshot):
+    traced = [entry for trace in snapshot.get("device_traces", ()) for entry in trace]
+    if sum(len(one.get("frames", ())) + 1 for one in blocks + traced) > _MOST_FRAMES:
+        snapshot |= {"device_traces": [], "left_out": _trim_stacks(blocks)}
+    if len(text := _encode(snapshot)) <= _LARGEST_SNAPSHOT:
         return text
-    snapshot |= {"device_traces": [], "left_out": "its traces, and frames that are not Python's"}
-    for block in blocks:
-        block["frames"] = [f for f in block.get("frames", ()) if f["filename"].endswith(".py")]
-    blocks.sort(key=lambda block: block["size"])
-    kept = len(blocks)
-    while not (text := _encode(snapshot)) and kept:
-        kept //= 2
-        snapshot["left_out"] = f"its traces, and the stacks of all but its {kept} largest blocks"
-        for block in blocks[: len(blocks) - kept]:
-            block["frames"] = []
-    empty = {"segments": [], "left_out": "its segments", "out_of_memory": _last_error}
-    return text or _encode(empty)
+    return _encode({"segments": [], "left_out": "its segments", "out_of_memory": _last_error})
+
+
+def _trim_stacks(blocks: list[dict[str, Any]]) -> str:
+    """Keeps the Python frames of the largest blocks, and says what the snapshot then lacks."""
+    room, kept = _MOST_FRAMES, 0
+    for block in sorted(blocks, key=lambda block: -block["size"]):
+        frames = block.get("frames", ()) if room > 0 else ()
+        kept += room > 0
+        block["frames"] = [frame for frame in frames if frame["filename"].endswith(".py")]
+        room -= len(block["frames"])
+    if kept == len(blocks):
+        return "its traces, and frames that are not Python's"
+    return f"its traces, and the stacks of all but its {kept} largest blocks"
 
 
 def _encode(snapshot: dict[str, Any]) -> bytes:
-    """Nothing if it is too large. A long trace would be gigabytes, so this gives up early."""
-    pieces, size = [], 0
-    for piece in json.JSONEncoder(separators=(",", ":"), default=str).iterencode(snapshot):
-        pieces.append(piece)
-        if (size := size + len(piece)) > _LARGEST_SNAPSHOT:
-            return b""
-    return "".join(pieces).encode()
+    return json.dumps(snapshot, separators=(",", ":"), default=str).encode()

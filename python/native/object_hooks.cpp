@@ -2,22 +2,20 @@
 #include <Python.h>
 
 #include "python/native/parts.h"
+#include "recorder/imports.h"
 #include "recorder/sources/heap/samples.h"
 
 namespace contprof {
 namespace {
 
-// Larger ones go on to malloc, and are seen there.
-constexpr std::size_t kLargestSmallObject = 512;
-
-// The hooks are set without the GIL, a word at a time. That is safe because they keep the context,
-// and any mixture of them and the interpreter's own functions works.
+// The hooks are set without the GIL, which a program may never give up, and so a word at a time.
+// They keep the context, and any mixture of them and the interpreter's own functions works.
 template <PyMemAllocatorDomain domain>
 struct ObjectHooks {
   static inline PyMemAllocatorEx original{};  // set once
 
   static void* noted(void* block, std::size_t bytes) {
-    if (bytes <= kLargestSmallObject) heap::note_allocation(block, bytes, &PyCode_Type);
+    heap::note_allocation(block, bytes, &PyCode_Type);
     return block;
   }
   static void* allocate(void* context, std::size_t bytes) {
@@ -82,6 +80,7 @@ struct ArenaHooks {
 
 bool hook_small_objects(bool on) {
   if (Py_IsInitialized() == 0) return false;
+  const ForksHeldOff held_off;  // the interpreter has a lock for its allocators
   ArenaHooks::set(on);
   const bool has_buffers = ObjectHooks<PYMEM_DOMAIN_MEM>::set(on);
   return ObjectHooks<PYMEM_DOMAIN_OBJ>::set(on) && has_buffers;

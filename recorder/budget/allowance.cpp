@@ -76,7 +76,7 @@ std::uint32_t SampleStride::next() {
     rounds_ = 0;
   } else {
     if (rounds_++ % kRoundsTimedTogether == 0) {
-      const Ticks cpu = cpu_ns_of(this_thread_id()).value_or(0) / kTickNs;
+      const Ticks cpu = own_cpu_time();
       const double latest = static_cast<double>(cpu - cpu_before_) / kRoundsTimedTogether;
       if (rounds_ > 1) {
         round_cost_ = round_cost_ > 0 ? std::lerp(round_cost_, latest, kWeightOfLatest) : latest;

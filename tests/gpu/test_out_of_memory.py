@@ -93,7 +93,7 @@ def test_the_error_that_is_not_caught_has_a_snapshot_too(box):
 
 
 def test_a_snapshot_that_is_too_large_loses_its_traces_and_says_so(box):
-    trace = [{"action": "alloc", "frames": ["x" * 4000]}] * 5000
+    trace = [{"action": "alloc", "frames": [{"name": "f"}] * 30}] * 5000
     finding = fail(box, FULL, GIB, device_traces=[trace])
     assert "validate" in finding["summary"] and "lacks its traces" in finding["evidence"]
     assert json.loads(read_attachment(box.only_dump(), "cuda_memory"))["device_traces"] == []

@@ -174,6 +174,22 @@ def test_memray_works_beside_it_and_what_it_hid_is_not_taken_for_live(box, first
     assert result.values["ours"] == pytest.approx(20 * MIB, rel=0.01)
 
 
+def test_libraries_can_be_loaded_while_memray_tracks(box):
+    result = run(
+        box,
+        """
+        import _bz2, ctypes, memray, shutil
+        contprof.start(); wait_for(heap)
+        with memray.Tracker("theirs.bin"):
+            for number in range(300):
+                ctypes.CDLL(shutil.copy(_bz2.__file__, f"./{number}.so")), time.sleep(0.002)
+        report(loaded="/299.so" in open("/proc/self/maps").read())
+        """,
+        ON,
+    )
+    assert result.values["loaded"]
+
+
 def test_pprof_has_the_live_heap(box):
     run(box, "contprof.start(); wait_for(heap); hold_large(); heap()", ON)
     dump = box.dumps()[-1]

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/file.h"
+#include "base/own_cpu.h"
 #include "base/process.h"
 #include "base/text.h"
 
@@ -17,6 +18,7 @@ ForkMeter::Totals ForkMeter::read(const std::set<pid_t>& recorded) {
   // The thread has others' requests to answer.
   constexpr Ticks kLongestRound = ticks_from_ms(100);
   const Ticks began = now();
+  const Ticks cpu_before = own_cpu_time();
   const std::string listed = read_small_file(fmt::format("/proc/self/task/{}/children", getpid()));
   std::map<pid_t, Child> known = std::exchange(children_, {});
   std::multimap<std::uint64_t, std::pair<pid_t, std::uint64_t>, std::greater<>> most_changed;
@@ -47,7 +49,7 @@ ForkMeter::Totals ForkMeter::read(const std::set<pid_t>& recorded) {
     child.faults = one.second;
     child.totals = {own, own - std::clamp<std::int64_t>(anonymous - child.first_anonymous, 0, own)};
   }
-  if (began >= due_) due_ = began + 200 * std::min(now() - began, 2 * kLongestRound);
+  if (began >= due_) due_ = began + 200 * (own_cpu_time() - cpu_before);
   Totals sum;
   for (const auto& [pid, child] : children_) {
     sum.bytes += child.totals.bytes;

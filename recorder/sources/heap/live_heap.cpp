@@ -65,7 +65,7 @@ LiveHeap::Site& LiveHeap::site_of(const Sample& sample) {
   if (!is_new) return site;
   site.library = std::move(library);
   site.lows.resize(periods_);
-  for (std::span frames = sample.frames; !frames.empty();
+  for (std::span frames = sample.frames; reader_ != nullptr && !frames.empty();
        frames = frames.first(frames.size() / 2)) {
     if (reader_->name_frames(frames, site.stack)) break;
     site.stack = {};

@@ -3,8 +3,10 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "base/text.h"
+#include "recorder/ring/shared_bytes.h"
 #include "recorder/sources/heap/samples.h"
 #include "recorder/sources/torch/allocators.h"
 
@@ -106,10 +108,11 @@ void* definition_of(const char* name, const std::vector<std::string>& libraries)
 // because torch has an allocator of its own on aarch64.
 std::atomic<void*> torchs_allocate{nullptr};
 std::atomic<void*> torchs_free{nullptr};
+std::atomic<const void*> inside_torch{nullptr};
 
 void* hook_torchs_allocate(std::size_t bytes) {
   void* block = reinterpret_cast<decltype(&hook_torchs_allocate)>(torchs_allocate.load())(bytes);
-  note_allocation(block, bytes, torchs_free.load(kRelaxed));
+  note_allocation(block, bytes, inside_torch.load(kRelaxed));
   return block;
 }
 
@@ -118,38 +121,57 @@ void hook_torchs_free(void* block) {
   reinterpret_cast<decltype(&hook_torchs_free)>(torchs_free.load())(block);
 }
 
+struct Listed {
+  std::uint64_t generation = 0;
+  std::uintptr_t base = 0;
+  std::uintptr_t end = 0;
+  std::array<char, PATH_MAX> path{};
+  Imports imports;
+};
+
+// One at a time, since its tables may have to be paged in, and a fork waits meanwhile.
+std::optional<Listed> list_library(std::size_t index) {
+  std::optional<Listed> listed;
+  for_each_library([&](const LoadedLibrary& loaded) {
+    if (index-- != 0) return;
+    listed = {loaded.generation(), loaded.base(), loaded.end(), padded<PATH_MAX>(loaded.path()),
+              loaded.contains(&targets) ? Imports() : loaded.imports(kNames)};
+  });
+  return listed;
+}
+
 }  // namespace c_library
 }  // namespace
 
 void MallocHooks::list_libraries() {
   std::map<std::uintptr_t, Library> known = std::exchange(libraries_, {});
   std::vector<std::string> paths;
-  bool has_torch = false;
-  for_each_library([&](const LoadedLibrary& loaded) {
-    generation_ = loaded.generation();
-    paths.emplace_back(loaded.path());
-    Library& library = libraries_[loaded.end()];
-    library = {std::string(base_name(loaded.path())), loaded.base(), {}};
-    const bool is_torchs = library.name == torch::kAllocatorLibrary;
-    has_torch |= is_torchs;
-    if (loaded.contains(&c_library::targets)) return;
+  while (const std::optional<c_library::Listed> listed = c_library::list_library(paths.size())) {
+    if (paths.empty()) generation_ = listed->generation;
+    Library& library = libraries_[listed->end];
+    library = {
+        std::string(base_name(paths.emplace_back(unpadded(listed->path)))), listed->base, {}};
+    bool has_tensors = false;
+    if (library.name == torch::kAllocatorLibrary) {
+      c_library::inside_torch.store(listed->imports.empty() ? nullptr : listed->imports[0].slot);
+      has_tensors =
+          torch::redirect_cpu_allocator(c_library::hook_torchs_allocate, c_library::torchs_allocate,
+                                        c_library::hook_torchs_free, c_library::torchs_free);
+    }
     // Another library may have come in the place of one that has gone, so the slots are read anew.
-    const std::vector<Slot>& old = known[loaded.end()].slots;
-    for (const Import& import : loaded.imports(c_library::kNames)) {
+    const std::vector<Slot>& old = known[listed->end].slots;
+    for (const Import& import : listed->imports) {
       // The allocator's calls to itself are left alone, and tensors are not sampled twice.
-      if (import.is_defined || (is_torchs && import.symbol == c_library::kPosixMemalign)) continue;
+      if (import.is_defined || (has_tensors && import.symbol == c_library::kPosixMemalign))
+        continue;
       library.slots.push_back({import, std::ranges::any_of(old, [&](const Slot& slot) {
                                  return slot.is_hooked && slot.import.slot == import.slot;
                                })});
     }
-  });
+  }
   for (std::size_t i = 0; i < c_library::kNames.size(); ++i) {
     if (c_library::targets[i].load() == nullptr)
       c_library::targets[i].store(c_library::definition_of(c_library::kNames[i].data(), paths));
-  }
-  if (has_torch) {
-    torch::redirect_cpu_allocator(c_library::hook_torchs_allocate, c_library::torchs_allocate,
-                                  c_library::hook_torchs_free, c_library::torchs_free);
   }
   // A library is listed before it is relocated. This waits for the loader's lock, and so for that.
   Dl_info unused{};
@@ -160,9 +182,10 @@ bool MallocHooks::for_each_slot(const std::function<void(const LoadedLibrary&, S
   for (int tries = 0; tries < 3; ++tries, list_libraries()) {
     bool is_current = true;
     for_each_library([&](const LoadedLibrary& loaded) {
+      const auto known = libraries_.find(loaded.end());
       is_current = loaded.generation() == generation_;
-      if (!is_current) return;
-      for (Slot& slot : libraries_[loaded.end()].slots) visit(loaded, slot);
+      if (!is_current || known == libraries_.end()) return;
+      for (Slot& slot : known->second.slots) visit(loaded, slot);
     });
     if (is_current) return true;
   }

@@ -11,7 +11,8 @@ namespace slots {
 
 constexpr Address kFree = 0;
 constexpr Address kBusy = 1;
-constexpr std::int64_t kNoSampling = INT64_MAX / 2;
+// A thread may overwrite the countdown that begins its sampling, so it looks again after this much.
+constexpr std::int64_t kNoSampling = 1 << 20;
 
 struct Content {
   std::atomic<std::uint64_t> serial;

@@ -18,8 +18,6 @@ std::int64_t shared_bytes_of(const Segment& ring) {
   return is_on_disk ? 0 : static_cast<std::int64_t>(ring.size());
 }
 
-Ticks own_cpu_time() { return cpu_ns_of(this_thread_id()).value_or(0) / kTickNs; }
-
 }  // namespace metering
 }  // namespace
 
@@ -118,9 +116,10 @@ void MemoryMeter::read_inherited(Ticks time, std::int64_t anonymous) {
     most_inherited_ = inherited_ = anonymous;
     return;
   }
-  const Ticks began = metering::own_cpu_time();
+  const Ticks began = own_cpu_time();
   const std::string pages = read_small_file("/proc/self/smaps_rollup");
-  const Ticks shortest = std::max(200 * (metering::own_cpu_time() - began), kTicksPerSecond / 2);
+  if (pages.empty()) return;
+  const Ticks shortest = std::max(200 * (own_cpu_time() - began), kTicksPerSecond / 2);
   // A page of shared memory that others map too counts for a half or less in Pss_Shmem.
   const std::int64_t mapped_by_others = std::clamp<std::int64_t>(
       2 * (row_.shared + ring_bytes_ - field_of(pages, "Pss_Shmem:")), 0, row_.shared);
@@ -136,9 +135,9 @@ void MemoryMeter::read_inherited(Ticks time, std::int64_t anonymous) {
 
 void MemoryMeter::read_neighbours(Ticks time, bool at_once) {
   if (time < neighbours_due_ && !at_once) return;
-  const Ticks began = metering::own_cpu_time();
+  const Ticks began = own_cpu_time();
   state_.neighbours = limits_.read_neighbours(shared_limit_);
-  neighbours_due_ = time + std::max(2000 * (metering::own_cpu_time() - began), kTicksPerSecond);
+  neighbours_due_ = time + std::max(2000 * (own_cpu_time() - began), kTicksPerSecond);
 }
 
 }  // namespace contprof

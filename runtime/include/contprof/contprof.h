@@ -56,13 +56,13 @@ struct CollectiveTimeoutRule {
 struct OutlierRule {
   double outliers = 5;
   std::string span{};
-
-  // Dumps when this percentage of the memory limit is in use, or steady growth is heading for it.
-  struct MemoryRule {
-    double memory = 90;
-    double cooldown_s = 60;
-  };
   double after_s = 1;
+  double cooldown_s = 60;
+};
+
+// This percentage of the memory limit is in use, or steady growth is heading for it.
+struct MemoryRule {
+  double memory = 90;
   double cooldown_s = 60;
 };
 

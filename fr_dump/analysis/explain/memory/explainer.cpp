@@ -26,11 +26,12 @@ bool is_worth_telling(const Diagnosis& diagnosis, const MemoryReport& report) {
   const auto own = static_cast<double>(report.history.back().own_high);
   switch (diagnosis.kind) {
     case Diagnosis::Kind::kGrowth:
-      return diagnosis.seconds >= 5 && diagnosis.bytes > std::max(48.0 * memory::kMiB, own / 20);
+    case Diagnosis::Kind::kFragmented:
+      return diagnosis.seconds >= 5 && diagnosis.level_s < 60 &&
+             diagnosis.bytes > std::max(48.0 * memory::kMiB, own / 20);
     case Diagnosis::Kind::kSpike:
       return report.history.back().end_ns - report.history.front().begin_ns > 8 * memory::kSecond &&
              diagnosis.bytes > std::max(256.0 * memory::kMiB, own / 2);
-    case Diagnosis::Kind::kFragmented:
     case Diagnosis::Kind::kCopied:
       return diagnosis.bytes > 256.0 * memory::kMiB && diagnosis.level_s < 60;
     case Diagnosis::Kind::kOthers:

@@ -30,6 +30,7 @@ struct Row {
   std::int64_t used_low;
   std::int64_t used_high;
   std::int64_t limit;
+  std::int64_t mapped;  // private and writable, whether or not it has been touched
   std::int64_t anonymous;
   std::int64_t file;
   std::int64_t shared;
@@ -52,16 +53,27 @@ struct Column {
   std::int64_t Row::*field;
 };
 inline constexpr std::array kColumns{
-    Column{"begin_ns", &Row::begin_ns},   Column{"end_ns", &Row::end_ns},
-    Column{"own_low", &Row::own_low},     Column{"own_high", &Row::own_high},
-    Column{"used_low", &Row::used_low},   Column{"used_high", &Row::used_high},
-    Column{"limit", &Row::limit},         Column{"anonymous", &Row::anonymous},
-    Column{"file", &Row::file},           Column{"shared", &Row::shared},
-    Column{"copied", &Row::copied},       Column{"workers", &Row::workers},
-    Column{"forks", &Row::forks},         Column{"forks_copied", &Row::forks_copied},
-    Column{"dev_shm", &Row::dev_shm},     Column{"gpu", &Row::gpu},
-    Column{"code", &Row::code},           Column{"steps", &Row::steps},
-    Column{"oom_kills", &Row::oom_kills}, Column{"pressure_ms", &Row::pressure_ms},
+    Column{"begin_ns", &Row::begin_ns},
+    Column{"end_ns", &Row::end_ns},
+    Column{"own_low", &Row::own_low},
+    Column{"own_high", &Row::own_high},
+    Column{"used_low", &Row::used_low},
+    Column{"used_high", &Row::used_high},
+    Column{"limit", &Row::limit},
+    Column{"mapped", &Row::mapped},
+    Column{"anonymous", &Row::anonymous},
+    Column{"file", &Row::file},
+    Column{"shared", &Row::shared},
+    Column{"copied", &Row::copied},
+    Column{"workers", &Row::workers},
+    Column{"forks", &Row::forks},
+    Column{"forks_copied", &Row::forks_copied},
+    Column{"dev_shm", &Row::dev_shm},
+    Column{"gpu", &Row::gpu},
+    Column{"code", &Row::code},
+    Column{"steps", &Row::steps},
+    Column{"oom_kills", &Row::oom_kills},
+    Column{"pressure_ms", &Row::pressure_ms},
 };
 static_assert(sizeof(Row) == kColumns.size() * sizeof(std::int64_t));
 

@@ -144,6 +144,14 @@ SCENES = {
             pool.map(read_all, [0]), contprof.dump()
             wait_for(lambda: len([*Path("dumps").glob("*.frd")]) == 2)
     """,
+    "filled": """
+        def decode(buffer):
+            for at in range(0, len(buffer), 4096):
+                buffer[at] = sum(range(2500)) % 256
+        contprof.start(); steps(40)
+        import mmap
+        decode(kept := mmap.mmap(-1, 600 * MIB, mmap.MAP_PRIVATE)), contprof.dump()
+    """,
     "forks": """
         table = [bytearray(3000) for _ in range(100_000)]
         contprof.start()
@@ -272,6 +280,11 @@ def test_pages_that_a_forked_worker_copies_are_told_from_a_leak(explained):
     answer = explained("copies")
     assert "copied" in answer["summary"] and "leak" not in answer["all"]
     assert answer["bytes"] == pytest.approx(310e6, rel=0.25)
+
+
+def test_a_buffer_that_is_filled_slowly_is_not_blamed_on_native_code(explained):
+    answer = explained("filled")
+    assert "in decode" in answer["summary"] and "native" not in answer["summary"], answer["all"]
 
 
 def test_forks_that_do_not_record_are_measured_by_their_parent(explained):

@@ -57,6 +57,7 @@ std::optional<MemoryMeter::Reading> MemoryMeter::read(Ticks time, std::int64_t p
 
   memory::Row row = row_;
   row.begin_ns = row.end_ns = time * kTickNs;
+  row.mapped = sizes.data;
   row.anonymous = sizes.anonymous;
   row.copied = most_inherited_ - inherited_;
   row.own_low = row.own_high =

@@ -89,14 +89,18 @@ CodePath busiest_during(Recording& recording, Period time) {
   return busiest != lines.end() ? busiest->second.second : CodePath();
 }
 
-Diagnosis diagnose_spike(const Spike& spike, Recording* recording) {
-  Diagnosis diagnosis{Diagnosis::Kind::kSpike, spike.bytes, spike.rise.seconds()};
-  if (recording != nullptr) diagnosis.path = busiest_during(*recording, spike.rise);
-  diagnosis.text = fmt::format("memory spiked by {} within {}", size_text(spike.bytes),
-                               format_long_time(std::max(diagnosis.seconds, 0.1)));
+void name_line_that_ran(Recording* recording, Period time, Diagnosis& diagnosis) {
+  if (recording != nullptr) diagnosis.path = busiest_during(*recording, time);
   if (!diagnosis.path.lines.empty()) diagnosis.text += ", while it ran" + diagnosis.path.in_text();
   if (diagnosis.path.lines.size() > 1)
     diagnosis.evidence.push_back("its stack is " + diagnosis.path.text());
+}
+
+Diagnosis diagnose_spike(const Spike& spike, Recording* recording) {
+  Diagnosis diagnosis{Diagnosis::Kind::kSpike, spike.bytes, spike.rise.seconds()};
+  diagnosis.text = fmt::format("memory spiked by {} within {}", size_text(spike.bytes),
+                               format_long_time(std::max(diagnosis.seconds, 0.1)));
+  name_line_that_ran(recording, spike.rise, diagnosis);
   diagnosis.advice = "look at the sizes of that line's inputs, and bound the size of a batch";
   return diagnosis;
 }
@@ -155,6 +159,8 @@ Diagnosis diagnose(const MemoryReport& report, Recording* recording,
   const memory::History& rows = report.history;
   const std::optional<memory::Growth> growth = memory::find_own_growth(rows, report.limit_kind);
   Diagnosis best = growth ? diagnose_growth(report, *growth) : diagnosing::diagnose_steady(rows);
+  if (growth && best.kind == Diagnosis::Kind::kSpike && best.path.lines.empty())
+    diagnosing::name_line_that_ran(recording, {growth->begin_ns, growth->end_ns}, best);
   const auto consider = [&best](Diagnosis other, double weight) {
     const bool is_better = best.is_change() ? weight > best.bytes : other.bytes >= kSmallestChange;
     if (is_better) std::swap(best, other);

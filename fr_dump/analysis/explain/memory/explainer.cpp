@@ -9,15 +9,17 @@ namespace contprof::explain {
 namespace {
 
 // A span that is slower than usual by more than this is the bigger news.
-constexpr double kWeightOfGrowthMs = 1000;
+double weight_in_ms(double bytes) {
+  return 1000 * std::clamp(bytes / (128 * memory::kMiB), 1.0, 5.0);
+}
 
 Explanation answer_with(Finding finding, const RecordingInfo& info, Priority priority) {
   Explanation answer;
   if (is_distributed(info)) finding.ranks = {finding.rank.emplace(info.rank->rank)};
   answer.incident = info.trigger.incident;
   answer.asides = {finding.summary};
+  answer.weight = priority == Priority::kSlow ? weight_in_ms(finding.bytes) : 0;
   answer.lead_with({std::move(finding)}, priority);
-  answer.weight = priority == Priority::kSlow ? kWeightOfGrowthMs : 0;
   return answer;
 }
 

@@ -47,11 +47,13 @@ Part part_of(const Holder& holder) {
   return part;
 }
 
-void add_unaccounted(const memory::HeapProfile& heap, const memory::Growth& growth, double bytes,
+void add_unaccounted(const MemoryReport& report, const memory::Growth& growth, double bytes,
                      double sampled, std::vector<Part>& parts) {
+  const memory::HeapProfile& heap = report.heap;
   const std::string size = size_text(bytes);
-  const double sampled_ns = static_cast<double>(std::min(heap.end_ns, growth.end_ns) -
-                                                std::max(heap.begin_ns, growth.begin_ns));
+  const memory::Growth seen{std::max(heap.begin_ns, growth.begin_ns),
+                            std::min(heap.end_ns, growth.end_ns)};
+  const double sampled_ns = seen.seconds() * memory::kSecond;
   if (sampled_ns < memory::kSecond / 2.0) {
     return parts.push_back({bytes, size + " came while the heap was not sampled",
                             "run it again with heap_sampling=on, to learn which line holds it"});
@@ -70,6 +72,10 @@ void add_unaccounted(const memory::HeapProfile& heap, const memory::Growth& grow
     part.kind = Diagnosis::Kind::kFragmented;
     if (!parts.empty()) part.detail = "of the blocks that stay, " + parts.front().text;
     return parts.push_back(std::move(part));
+  }
+  if (rise_of(report.history, &Row::mapped, seen) < bytes * seen.seconds() / growth.seconds() / 4) {
+    return parts.push_back({bytes, size + " had been allocated before, and was being filled",
+                            "look for a large buffer, whose pages count once they are written"});
   }
   parts.push_back({bytes,
                    size + " is in no sampled block, so native code has mapped it itself, or an "
@@ -147,7 +153,7 @@ Diagnosis diagnose_growth(const MemoryReport& report, const memory::Growth& grow
   const Diagnosis copies = diagnose_copies(copied);
   parts.push_back({copied, copies.text, copies.advice, {}, {}, copies.kind});
   const double rest = growth.bytes - sampled - shared - copied;
-  if (rest > growth.bytes / 5) growing::add_unaccounted(heap, growth, rest, sampled, parts);
+  if (rest > growth.bytes / 5) growing::add_unaccounted(report, growth, rest, sampled, parts);
   std::erase_if(parts, [&](const Part& part) { return part.bytes < growth.bytes / 20; });
   std::ranges::stable_sort(parts, std::greater(), &Part::bytes);
   const bool is_unsure = growing::put_likeliest_first(parts, sampled, growth.bytes);

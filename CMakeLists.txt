@@ -60,7 +60,7 @@ endfunction()
 
 # What runs in the host.
 contprof_library(base FOLDERS base USES contprof_dependencies)
-contprof_library(recorder FOLDERS recorder recorder/memory recorder/ring
+contprof_library(recorder FOLDERS recorder recorder/memory recorder/pace recorder/ring
                  recorder/sources/native_stacks USES contprof_base)
 file(GLOB source_folders CONFIGURE_DEPENDS recorder/sources/*)
 list(FILTER source_folders EXCLUDE REGEX native_stacks$)

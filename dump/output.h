@@ -32,6 +32,13 @@ class StreamOutput final : public Output {
   std::string name_;
 };
 
+class StringOutput final : public Output {
+ public:
+  void write(std::string_view bytes) override { text += bytes; }
+
+  std::string text;
+};
+
 // A file that appears under its name only once it is complete. Otherwise nothing is left.
 class AtomicFile final : public Output {
  public:

@@ -27,6 +27,8 @@ class TriggerKind {
     kCollectiveTimeout,
     kGpuError,
     kMemory,
+    kSlowdown,
+    kNonfinite,
     kCrash,
     kExit,
     kPeer,
@@ -44,9 +46,9 @@ class TriggerKind {
 
  private:
   static constexpr std::array<std::string_view, kOther> kNames{
-      "",          "call",   "signal", "latency", "stall", "collective_timeout",
-      "gpu_error", "memory", "crash",  "exit",    "peer",  "external",
-      "stream",    "import"};
+      "",          "call",     "signal",   "latency",   "stall", "collective_timeout",
+      "gpu_error", "memory",   "slowdown", "nonfinite", "crash", "exit",
+      "peer",      "external", "stream",   "import"};
 
   Value value_;
   std::string other_;

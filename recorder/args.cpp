@@ -92,9 +92,7 @@ void for_each_arg(std::string_view args,
 std::optional<double> number_arg(std::string_view args, std::string_view key) {
   std::optional<double> found;
   for_each_arg(args, [&found, &key](std::string_view name, const ArgValue& value) {
-    if (name != key) return;
-    if (const auto* whole = std::get_if<std::int64_t>(&value)) found = static_cast<double>(*whole);
-    if (const auto* real = std::get_if<double>(&value)) found = *real;
+    if (name == key && as_number(value)) found = as_number(value);
   });
   return found;
 }

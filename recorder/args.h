@@ -37,6 +37,12 @@ class ArgsBuilder {  // NOLINT(cppcoreguidelines-pro-type-member-init): only siz
 void for_each_arg(std::string_view args,
                   const std::function<void(std::string_view key, const ArgValue& value)>& visit);
 
+inline std::optional<double> as_number(const ArgValue& value) {
+  if (const auto* whole = std::get_if<std::int64_t>(&value)) return static_cast<double>(*whole);
+  if (const auto* real = std::get_if<double>(&value)) return *real;
+  return std::nullopt;
+}
+
 // These give nothing, or empty text, if the key is missing or its value is of another kind.
 std::optional<double> number_arg(std::string_view args, std::string_view key);
 std::string_view text_arg(std::string_view args, std::string_view key);

@@ -28,6 +28,10 @@ inline constexpr std::string_view kThreadAtForkName = "parent's thread at the fo
 // This counts the ranges of 1 ms or more whose thread had just computed with denormal numbers.
 inline constexpr std::string_view kDenormalsName = "denormal_ranges";
 
+inline constexpr std::string_view kPaceAttachment = "pace";
+// This annotation is the wait for a DataLoader to start, as at the beginning of an epoch.
+inline constexpr std::string_view kLoaderStartName = "enumerate(DataLoader)#DataLoader.__iter__";
+
 // With the graph's id, this names a kernel event that stands for a whole launch of that graph.
 inline constexpr std::string_view kWholeGraphPrefix = "CUDA graph ";
 // This is the function of the frame between a signal handler and the code that it interrupted.

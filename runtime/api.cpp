@@ -91,6 +91,14 @@ TriggerHandle trigger_on(const MemoryRule& rule) {
                    {"cooldown_s", fmt::format("{}", rule.cooldown_s)}});
 }
 
+TriggerHandle trigger_on(const SlowdownRule& rule) {
+  return add_rule({{"slowdown", fmt::format("{}", rule.slowdown)},
+                   {"span", rule.span},
+                   {"cooldown_s", fmt::format("{}", rule.cooldown_s)}});
+}
+
+TriggerHandle trigger_on(const AutoRule& /*rule*/) { return add_rule({{"auto", "on"}}); }
+
 std::optional<std::filesystem::path> dump(std::string_view reason) {
   const std::string path =
       Runtime::instance().dump({TriggerKind::kCall, std::string(reason)}).get();

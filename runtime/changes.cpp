@@ -25,9 +25,14 @@ const std::map<std::string, double RuleOptions::*>& limit_fields() {
       {"stall_s", &RuleOptions::stall_s},
       {"outliers", &RuleOptions::outliers},
       {"memory", &RuleOptions::memory},
+      {"slowdown", &RuleOptions::slowdown},
+      {"auto", &RuleOptions::automatic},
       {"collective_timeout_s", &RuleOptions::collective_timeout_s}};
   return fields;
 }
+
+constexpr std::array<std::string_view, 4> kChosenByAuto{"stall_s", "outliers", "memory",
+                                                        "slowdown"};
 
 // As an argument, a flag or an environment variable spells it.
 std::string option_name(std::string_view typed) {
@@ -88,9 +93,10 @@ void apply_to_rules(const Settings& settings, RuleId unused_id, RuleSets& sets) 
   for (const auto& [name, limit] : limit_fields()) {
     if (!settings.contains(name)) continue;
     changes_rules = true;
-    bool is_placed = wanted.*limit == 0;
+    bool is_placed = wanted.*limit <= 0;
     for (auto& [id, set] : sets) {
-      if (set.*limit == 0 || !is_meant(set)) continue;
+      const bool is_of_auto = set.automatic != 0 && std::ranges::count(kChosenByAuto, name) != 0;
+      if ((set.*limit <= 0 && !is_of_auto) || !is_meant(set)) continue;
       set.*limit = wanted.*limit;
       is_placed = true;
     }
@@ -114,7 +120,11 @@ std::string describe_state(bool paused, const RuleSets& sets,
                            const std::map<std::string, std::string>& sources) {
   std::string text = paused ? "paused" : "recording";
   for (const auto& [id, set] : sets) {
-    for (const auto& rule : make_rules(set)) text += "\nrule " + printable(rule->describe());
+    std::string last;  // the rules of `auto` share a description
+    for (const auto& rule : make_rules(set)) {
+      if (std::exchange(last, rule->describe()) != rule->describe())
+        text += "\nrule " + printable(last);
+    }
   }
   const auto collectives = sources.find("collectives");
   if (collectives != sources.end() && collectives->second == "on" &&

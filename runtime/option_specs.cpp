@@ -15,6 +15,7 @@ namespace {
 using Text = std::string_view;
 
 constexpr double kYear = 365 * 86400.0;
+constexpr double kTurnedOff = -1;
 constexpr double kPebibyte = 0x1p50;
 constexpr Text kLimitInMs = "a number of milliseconds above 0, a duration such as 2s, or off";
 
@@ -121,7 +122,7 @@ bool set_limit_ms(Options& options, Text value) {
 }
 
 bool set_stall(Options& options, Text value) {
-  options.rules.stall_s = 0;
+  options.rules.stall_s = kTurnedOff;
   return means_no_rule(value) ||
          set_within(options.rules.stall_s, parse_seconds(value), 0.1, kYear);
 }
@@ -136,7 +137,7 @@ bool set_collective_timeout(Options& options, Text value) {
 bool set_outliers(Options& options, Text value) {
   constexpr double kUsualFactor = 5;
   const std::optional<bool> flag = parse_flag(value);
-  options.rules.outliers = flag == true ? kUsualFactor : 0;
+  options.rules.outliers = flag == true ? kUsualFactor : kTurnedOff;
   return flag || set_within(options.rules.outliers, parse_number(value, "x"), 1.5, 1e6);
 }
 
@@ -165,12 +166,15 @@ bool set_heap_sampling(Options& options, Text value) {
 }
 
 // A fraction such as 0.9 is a slip, and would fire at once.
-bool set_memory(Options& options, Text value) {
-  constexpr double kUsualPercent = 90;
+bool set_percent(double& field, Text value, double usual, double highest) {
   const bool is_on = parse_flag(value) == true && !parse_number(value);
-  options.rules.memory = is_on ? kUsualPercent : 0;
-  return is_on || means_no_rule(value) ||
-         set_within(options.rules.memory, parse_number(value, "%"), 2, 100);
+  field = is_on ? usual : kTurnedOff;
+  return is_on || means_no_rule(value) || set_within(field, parse_number(value, "%"), 2, highest);
+}
+
+bool set_auto(Options& options, Text value) {
+  options.rules.automatic = is_off(value) ? 0 : 1;
+  return parse_flag(value).has_value();
 }
 
 bool set_job(Options& options, Text value) {
@@ -252,7 +256,13 @@ constexpr std::array kSpecs{
     OptionSpec{"outliers", "on, off, or how many times slower than usual, from 1.5", set_outliers,
                true},
     OptionSpec{"memory", "a percentage of the memory limit from 2 to 100, such as 90, or off",
-               set_memory, true},
+               [](Options& o, Text v) { return set_percent(o.rules.memory, v, kUsualMemory, 100); },
+               true},
+    OptionSpec{
+        "slowdown", "a percentage from 2 to 10000, such as 15, or off",
+        [](Options& o, Text v) { return set_percent(o.rules.slowdown, v, kUsualSlowdown, 1e4); },
+        true},
+    OptionSpec{"auto", "on or off", set_auto, true},
     OptionSpec{"span", "a name or a wildcard, such as decode*",
                [](Options& o, Text v) { return (o.rules.span = v).find('\0') == Text::npos; },
                true},

@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "triggers/rules/builtin_rules.h"
 #include "triggers/rules/memory_watch.h"
+#include "triggers/rules/slowdown_watch.h"
 
 namespace contprof {
 namespace {
@@ -99,7 +100,8 @@ std::vector<std::shared_ptr<const Rule>> make_rules(const RuleOptions& options) 
   add_latency_rule(options.itl_ms, "itl", "itl_ms");
   add_latency_rule(options.step_ms, "step", "step_ms");
   add_latency_rule(options.step_ms, "engine_step", "step_ms");
-  if (options.stall_s != 0) {
+  const auto is_auto = [&options](double limit) { return options.automatic != 0 && limit == 0; };
+  if (options.stall_s > 0) {
     const RuleTiming timing{ticks_from_seconds(options.stall_s), 0, cooldown};
     rules.push_back(std::make_shared<StuckRangeRule>(timing, options.span));
   }
@@ -107,12 +109,20 @@ std::vector<std::shared_ptr<const Rule>> make_rules(const RuleOptions& options) 
     rules.push_back(std::make_shared<CollectiveRule>(
         std::isinf(limit_s) ? kNever : ticks_from_seconds(limit_s)));
   }
-  if (options.outliers != 0) {
+  if (options.outliers > 0) {
     rules.push_back(
         std::make_shared<UnusualRangeRule>(options.outliers, after, cooldown, options.span));
   }
-  if (options.memory != 0)
-    rules.push_back(std::make_shared<NearLimitRule>(options.memory, cooldown));
+  if (const double percent = is_auto(options.memory) ? kUsualMemory : options.memory; percent > 0)
+    rules.push_back(std::make_shared<NearLimitRule>(percent, cooldown));
+  if (const double percent = is_auto(options.slowdown) ? kUsualSlowdown : options.slowdown;
+      percent > 0)
+    rules.push_back(std::make_shared<SlowerPaceRule>(percent, cooldown, options.span));
+  if (is_auto(options.stall_s))
+    rules.push_back(std::make_shared<AutoStallRule>(cooldown, options.span));
+  if (is_auto(options.outliers))
+    rules.push_back(std::make_shared<AutoOutlierRule>(after, cooldown, options.span));
+  if (options.automatic != 0) rules.push_back(std::make_shared<NonfiniteRule>());
   return rules;
 }
 
@@ -155,7 +165,8 @@ RuleOptions parse_rule(const Settings& settings) {
   Options options;
   apply(settings, options);
   if (make_rules(options.rules).empty()) {
-    throw std::invalid_argument("a rule needs a limit, such as latency_ms=500 or stall_s=30");
+    throw std::invalid_argument(
+        "a rule needs a limit, such as latency_ms=500 or stall_s=30, or auto=True");
   }
   return options.rules;
 }

@@ -18,7 +18,11 @@
 
 namespace contprof {
 
-// Each limit that is not 0 gives a rule.
+// These percentages stand for "on", and are those of `auto`.
+inline constexpr double kUsualMemory = 90;
+inline constexpr double kUsualSlowdown = 10;
+
+// Each limit above 0 gives a rule. One below 0 was turned off, so `automatic` does not choose it.
 struct RuleOptions {
   double latency_ms = 0;
   double ttft_ms = 0;
@@ -26,9 +30,11 @@ struct RuleOptions {
   double step_ms = 0;
   double stall_s = 0;
   double collective_timeout_s = 0;
-  double outliers = 0;  // how many times slower than usual
-  double memory = 0;    // percent of the limit
-  std::string span;     // narrows latency_ms, stall_s and outliers
+  double outliers = 0;   // how many times slower than usual
+  double memory = 0;     // percent of the limit
+  double slowdown = 0;   // percent
+  double automatic = 0;  // 1 for the option `auto`
+  std::string span;      // narrows latency_ms, stall_s, outliers and slowdown
   double after_s = 1;
   double cooldown_s = 60;
 

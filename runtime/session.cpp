@@ -131,7 +131,9 @@ void Session::activate(ControlThread::CommandHandler handle_command) {
                                        Monitor::Hooks{[this] { control_thread_->note_breach(); },
                                                       [this](Monitor& monitor, Ticks time) {
                                                         return signals_->serve(monitor, time);
-                                                      }});
+                                                      },
+                                                      [this] { ranks_.note_slow(); }});
+  dumper_->set_attach([this](auto& attachments) { monitor_->attach_pace(attachments); });
   toucher_.start("contprof-touch", [&segment = ring_->segment()](BackgroundThread& self) {
     // In steps, since each holds a lock that the host's own mmap calls need.
     constexpr std::uint64_t kStep = std::uint64_t{512} << 10;

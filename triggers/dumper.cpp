@@ -231,8 +231,10 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
     } else if (incident = incident_to_join(request); !incident) {
       incident = own_incident(request, trigger, until);
       is_own_crash = request.kind == TriggerKind::kCrash;
-      if (all_ranks_.load() || request.kind == TriggerKind::kCollectiveTimeout)
+      if (all_ranks_.load() || request.kind == TriggerKind::kCollectiveTimeout ||
+          request.kind == TriggerKind::kSlowdown) {
         parts_.ranks.spread(*incident);
+      }
       peers->request_dumps(*incident);
     }
     peers->end_turn();
@@ -248,6 +250,7 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
   std::map<std::string, std::string> attachments = std::move(request.attachments);
   attach_memory_report(view, /*is_alive=*/true, attachments);
   attachments.merge(parts_.peer_watch.memory_of_killed_helpers());
+  if (attach_ && !is_hang_or_failure(kind_of_incident(request))) attach_(attachments);
   // At exit, other libraries' static objects may be gone.
   if (view.control_block().placing.try_load() && request.kind != TriggerKind::kExit) {
     for (Source* source : parts_.sources) source->attach(attachments, now() + kTimeToAttach);

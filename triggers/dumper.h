@@ -61,10 +61,14 @@ class Dumper {
  public:
   explicit Dumper(DumpParts parts);
 
-  // Otherwise only a collective's timeout is spread to the other hosts.
+  // Otherwise only a collective's timeout and a slowdown are spread to the other hosts.
   void set_all_ranks(bool on) { all_ranks_.store(on); }
   // It is called before each dump, so that the dump knows of processes that have just ended.
   void set_check_of_peers(std::function<void()> check) { check_peers_ = std::move(check); }
+
+  // It adds the rules' own attachments to a dump.
+  using Attach = std::function<void(std::map<std::string, std::string>&)>;
+  void set_attach(Attach attach) { attach_ = std::move(attach); }
 
   DumpResult submit(DumpRequest request);
   // Ready once all that has been submitted is done, the dumps of silent peers included.
@@ -97,6 +101,7 @@ class Dumper {
 
   DumpParts parts_;
   std::function<void()> check_peers_;
+  Attach attach_;
   std::atomic<bool> all_ranks_{false};
   std::deque<Written> written_;  // the latest few
 

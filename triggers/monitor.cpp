@@ -6,13 +6,13 @@
 #include "base/log.h"
 #include "base/log_queue.h"
 #include "dump/events.h"
-#include "dump/foreign_ring.h"
 #include "recorder/budget/budget_source.h"
 #include "recorder/ring/collective.h"
 #include "recorder/ring/duration_history.h"
 #include "recorder/ring/memory_area.h"
 #include "recorder/ring/snapshot.h"
 #include "recorder/ring/writer.h"
+#include "triggers/recent_past.h"
 #include "triggers/rules/rule.h"
 #include "triggers/signals/dump_signal.h"
 
@@ -88,7 +88,7 @@ Ticks alert_period(const ShortestLimits& limits) {
 }
 
 Monitor::Monitor(Ring& ring, Dumper& dumper, Hooks hooks)
-    : ring_(ring), dumper_(dumper), hooks_(std::move(hooks)) {
+    : ring_(ring), dumper_(dumper), hooks_(std::move(hooks)), learning_(ring) {
   thread_.start("contprof-watch", [this](BackgroundThread& /*self*/) { run(); });
 }
 
@@ -100,12 +100,13 @@ void Monitor::set_rules(RuleId id, const std::vector<std::shared_ptr<const Rule>
   }
   collectives_.set_rule(id, nullptr);
   memory_.set_rule(id, nullptr);
+  learning_.remove_rules(id);
   for (const auto& rule : rules) {
     if (rule->measure() == Measure::kTimeInCollective) {
       collectives_.set_rule(id, rule);
     } else if (rule->measure() == Measure::kMemory) {
       memory_.set_rule(id, rule);
-    } else {
+    } else if (!learning_.add_rule(id, rule)) {
       incidents_.add_rule(rules_by_set_[id].emplace_back(next_rule_++), rule);
     }
   }
@@ -131,6 +132,8 @@ void Monitor::run() {
     Ticks wake_at = 0;
     bool in_trouble = false;
     bool needs_detail = false;
+    bool keeps_ranks_waiting = false;
+    std::optional<Interval> to_sample;
     {
       const std::lock_guard lock(mutex_);
       observe();
@@ -142,12 +145,17 @@ void Monitor::run() {
         request = take_request();
       }
       if (!request) request = request_for_memory();
+      if (!request) request = learning_.take_request(last_poll_, incidents_.exempt());
+      keeps_ranks_waiting = learning_.keeps_ranks_waiting();
+      to_sample = learning_.slowdowns().take_wish();
       if (request) detail_until_ = last_poll_ + kTimeToFreeze;
       needs_detail = incidents_.due() != kNever || suspects_trouble_ || last_poll_ < detail_until_;
       wake_at = plan_next_poll(needs_detail);
     }
     budget::BudgetSource::instance().insist_on_detail(needs_detail);
     if (in_trouble) hooks_.on_breach();
+    if (keeps_ranks_waiting) hooks_.on_routine_work();
+    if (to_sample) take_sample(*to_sample);
     if (request) dumper_.submit(std::move(*request));
     wake_at = std::min(wake_at, hooks_.chores(*this, time));
     if (time >= next_upkeep) {
@@ -158,6 +166,17 @@ void Monitor::run() {
     dump_signal_bell().wait_until(wake_at);
   }
   budget::BudgetSource::instance().insist_on_detail(false);
+}
+
+void Monitor::take_sample(Interval time) {
+  std::string dump = sample_overview(ring_.view(), time);
+  const std::lock_guard lock(mutex_);
+  learning_.slowdowns().keep_sample(time, std::move(dump));
+}
+
+void Monitor::attach_pace(std::map<std::string, std::string>& attachments) {
+  const std::lock_guard lock(mutex_);
+  learning_.slowdowns().attach(clock_of(ring_.view().header()), attachments);
 }
 
 bool Monitor::watches_collectives() const {
@@ -193,14 +212,8 @@ DumpRequest Monitor::request_for_collective(Incident incident) {
 std::optional<DumpRequest> Monitor::request_for_memory() {
   if (!memory_.has_rules() || last_poll_ < memory_due_) return std::nullopt;
   memory_due_ = last_poll_ + MemoryWatch::kPeriod;
-  const RingView& view = ring_.view();
-  Ticks dumped_at = -kNever;
-  for (const Mailbox<PeerDumpRequest>& mailbox : view.control_block().dump_requests) {
-    const std::optional<PeerDumpRequest> other = mailbox.peek();
-    if (other && TriggerKind::named(other->kind.str()) == TriggerKind::kMemory)
-      dumped_at = std::max(dumped_at, to_ring_time(view.header(), other->until_ns));
-  }
-  const MemoryArea area(view);
+  const Ticks dumped_at = last_peer_request(ring_.view(), TriggerKind::kMemory);
+  const MemoryArea area(ring_.view());
   std::optional<std::string> reason =
       memory_.observe(area.history(), area.state().limit_kind, dumped_at);
   if (!reason) return std::nullopt;
@@ -252,6 +265,7 @@ Ticks Monitor::plan_next_poll(bool needs_detail) {
   }
   const Ticks breach = std::min(next_breach_, collectives_.due());
   next_poll_ = std::min(next_poll_, std::max(breach, last_poll_ + kShortestPoll));
+  if (learning_.has_rules()) next_poll_ = std::min(next_poll_, last_poll_ + SlowdownWatch::kPeriod);
   if (memory_.has_rules()) next_poll_ = std::min(next_poll_, memory_due_);
   return std::min(next_poll_, incidents_.due());
 }
@@ -269,7 +283,8 @@ bool Monitor::wants_stacks(Ticks time) {
 
 void Monitor::tell_writers() {
   ring_.notices().set_threshold(incidents_.shortest_fixed_limit());
-  ring_.notices().keep_history(incidents_.needs_baselines());
+  ring_.notices().keep_history(incidents_.needs_baselines() || learning_.needs_history());
+  learning_.tell_writers();
   tasks_matter.store(incidents_.stall_limit() != kNever, kRelaxed);
 }
 
@@ -289,7 +304,10 @@ std::vector<Activity> Monitor::read_open(Ticks time, bool with_progress) {
     progress_.update(ring_.view(), open, time,
                      std::min(incidents_.stall_limit(), kLongestWait) / 2);
   }
-  if (const DurationHistory* history = ring_.notices().history()) add_baselines(*history, open);
+  if (const DurationHistory* history = ring_.notices().history()) {
+    add_baselines(*history, open);
+    if (with_progress) learning_.note_open(time, incidents_, open);
+  }
   return open;
 }
 
@@ -298,7 +316,8 @@ void Monitor::observe() {
   const Ticks stall_limit = incidents_.stall_limit();
   // With no stall rule, only overdue() needs to know of progress, and roughly.
   std::vector<Activity> open =
-      read_open(time, stall_limit != kNever || time - progress_.last_update() > kUpkeepPeriod / 2);
+      read_open(time, stall_limit != kNever || learning_.has_rules() ||
+                          time - progress_.last_update() > kUpkeepPeriod / 2);
   // A task that seems quiet may be running ops, so find out whose they are before it is too late.
   ring_.notices().trace_ops(std::any_of(open.begin(), open.end(), [&](const Activity& range) {
     return range.in_task && time - range.advanced > stall_limit / 8;
@@ -311,6 +330,7 @@ void Monitor::observe() {
   });
   std::vector<Activity> ended = ring_.notices().take_all();
   has_crowd_of_notices_ = ended.size() >= kCrowdOfNotices;
+  learning_.note_ended(time, incidents_, ended);
   incidents_.observe(time, std::move(open), std::move(ended));
   tell_writers();
 }
@@ -360,6 +380,7 @@ void Monitor::finish() {
   std::unique_lock lock(mutex_);
   observe();
   std::optional<DumpRequest> request = take_request();
+  if (!request) request = learning_.take_request(now(), incidents_.exempt());
   lock.unlock();
   if (request) dumper_.submit(std::move(*request));
 }

@@ -17,6 +17,7 @@
 #include "base/clock.h"
 #include "recorder/ring/ring.h"
 #include "triggers/dumper.h"
+#include "triggers/learning.h"
 #include "triggers/rules/collective_watch.h"
 #include "triggers/rules/incidents.h"
 #include "triggers/rules/memory_watch.h"
@@ -45,12 +46,14 @@ Ticks alert_period(const ShortestLimits& limits);
 
 class Monitor {
  public:
-  // Both run on the monitor's thread, with no lock held, and must be quick.
+  // These run on the monitor's thread, with no lock held, and must be quick.
   struct Hooks {
     // Trouble is under way, so this is the time to capture stacks.
     std::function<void()> on_breach;
     // Other work for the thread. Returns when it is next due.
     std::function<Ticks(Monitor& monitor, Ticks time)> chores;
+    // This rank is at routine work, for which the others may have to wait.
+    std::function<void()> on_routine_work = [] {};
   };
 
   // The dumper must finish before the monitor is destroyed.
@@ -76,6 +79,8 @@ class Monitor {
   // A collective has timed out or lost a peer. Returns the dump of that failure, which the calls
   // that fail with it share.
   DumpResult report_timeout(const Activity& call, std::string_view error);
+  // Adds what the slowdown rule knows. Any thread may call it.
+  void attach_pace(std::map<std::string, std::string>& attachments);
   // There is something new to watch.
   void poll_soon();
 
@@ -85,6 +90,7 @@ class Monitor {
  private:
   void run();
   void stop_thread();
+  void take_sample(Interval time);
   // These need `mutex_`.
   void observe();
   std::vector<Activity> read_open(Ticks time, bool with_progress);
@@ -107,6 +113,7 @@ class Monitor {
   RuleId next_rule_ = 0;
   ProgressTracker progress_;
   CollectiveWatch collectives_;
+  Learning learning_;
   MemoryWatch memory_;
   Ticks memory_due_ = 0;
   DumpResult timeout_dump_;

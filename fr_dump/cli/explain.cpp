@@ -47,6 +47,7 @@ Explanation explain_files(const std::vector<std::string>& paths, const Arguments
   const RankSet ranks =
       of_job != nullptr && std::ranges::any_of(all, is_rank) ? *of_job : ranks_among(all);
   Explanation explanation = explain::explain({ranks, all, arguments.options.request});
+  explain::add_usual(all, explanation);
   recordings.tell_warnings(/*of_ranks=*/of_job == nullptr);  // else those have been told
   return explanation;
 }

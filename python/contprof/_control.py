@@ -28,6 +28,7 @@ from contprof import (
     _process_groups,
     _threads,
     _torch,
+    _training,
     _values,  # noqa: F401 - the native code would import it inside a span, and take a lock
 )
 from contprof._settings import default, to_settings, utf8
@@ -95,6 +96,7 @@ def _start(settings: dict[str, bytes]) -> None:
     if _native.wants_torch():
         _compiles.watch()
         _loaders.watch()
+        _training.watch()
     _process_groups.watch()
     if _native.source_status("nvtx") == "on":
         _nvtx.look_after_package()
@@ -174,10 +176,12 @@ class TriggerHandle:
 def trigger_on(
     latency_ms: Duration = default(None),
     *,
+    auto: bool = default(False),
     stall_s: Duration = default(None),
     outliers: bool | float = default(False),
     collective_timeout_s: Duration = default(None),
     memory: float | str | None = default(None),
+    slowdown: float | str | None = default(None),
     span: str | None = None,
     after_s: Duration = default(1),
     cooldown_s: Duration = default(60),
@@ -197,11 +201,17 @@ def trigger_on(
     rank. It takes the place of the limit in force, which is 60 s by default; "off" lifts that.
 
     `memory`: this percentage of the memory limit is in use, or steady growth is heading for it.
+
+    `slowdown`: steps or requests have lastingly become this many percent slower.
+
+    `auto`: stalls, outliers, slowdowns, memory and counters that are not finite, with limits that
+    it learns. A limit that is given beside it takes the place of the learnt one.
     """
     if _native.is_disabled():
         return TriggerHandle(None)
     limits = {"latency_ms": latency_ms, "stall_s": stall_s, "outliers": outliers}
     limits |= {"collective_timeout_s": collective_timeout_s, "memory": memory}
+    limits |= {"slowdown": slowdown, "auto": auto}
     manner = {"span": span, "after_s": after_s, "cooldown_s": cooldown_s}
     settings = to_settings(limits | manner | more)
     _native.check_rule(settings)

@@ -45,7 +45,7 @@ PyObject* call_observe(PyObject* /*module*/, PyObject* const* args, Py_ssize_t c
   PyObject* ms = call.take(1, "ms");
   if (!call.check(2, "observe(name, ms=..., **args)")) return nullptr;
   return if_recording(name, call, [ms](std::string_view text, std::string_view packed) {
-    record_observation(text, number_of(ms), packed);
+    record_observation(text, number_of(ms).value_or(-1), packed);
   });
 }
 

@@ -22,6 +22,9 @@ bool add_event_functions(PyObject* module);
 // _native.describe_bytecode(opcodes, stdlib_folder). Until then, no thread is in a loop.
 PyObject* describe_bytecode(PyObject* module, PyObject* args);
 
+// While this code is on the calling thread's stack, it is in its loop. Null for none.
+void note_training_code(PyObject* code);
+
 // See HostLanguage.
 void note_step_site(std::uint32_t slot);
 bool is_in_step_loop(std::uint32_t slot);

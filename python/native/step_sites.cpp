@@ -1,9 +1,11 @@
 #include <frameobject.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstring>
 #include <memory>
 
+#include "dump/rank_status/stack_tracker.h"
 #include "python/native/describe_interpreter.h"
 #include "python/native/events.h"
 #include "recorder/ring/layout.h"
@@ -27,11 +29,13 @@ struct CodePosition {
 // Where a thread was at its last step. The code objects may have been freed since.
 struct StepSite {
   Address thread_state;
+  Address training;  // the code of a framework's function that holds all of its training, or 0
   std::array<CodePosition, 24> frames;  // innermost first, then zeros
 };
 
 std::atomic<const Dialect*> known_dialect{nullptr};  // set once and never freed
 std::array<Published<StepSite>, kMaxSlots> step_sites;
+constinit thread_local Address training_code = 0;
 
 // Visits a thread's frames, innermost first, while `visit` returns true. `read` copies memory.
 template <typename Read, typename Visit>
@@ -156,11 +160,13 @@ PyObject* describe_bytecode(PyObject* /*module*/, PyObject* args) {
   });
 }
 
+void note_training_code(PyObject* code) { training_code = reinterpret_cast<Address>(code); }
+
 // An optimizer's step has let go of the GIL. But only a thread itself changes its frames.
 void note_step_site(std::uint32_t slot) {
   const Dialect* dialect = known_dialect.load(std::memory_order_acquire);
   if (dialect == nullptr) return;
-  StepSite site{reinterpret_cast<Address>(PyGILState_GetThisThreadState()), {}};
+  StepSite site{reinterpret_cast<Address>(PyGILState_GetThisThreadState()), training_code, {}};
   std::size_t count = 0;
   const auto read_directly = [](Address at, void* to, std::size_t size) {
     std::memcpy(to, reinterpret_cast<const void*>(at), size);  // NOLINT(*-no-int-to-ptr)
@@ -178,12 +184,19 @@ void note_step_site(std::uint32_t slot) {
   step_sites[slot].try_store(site);
 }
 
-// The step's loop is that of the innermost frame that was in one.
+// The step's loops are that of the innermost frame that was in one, and its callers', such as the
+// one over epochs. A library's loop around the user's code is a server's, which waits for work.
 bool is_in_step_loop(std::uint32_t slot) {
   const Dialect* dialect = known_dialect.load(std::memory_order_acquire);
   const std::optional<StepSite> site = step_sites[slot].try_load();
   const std::optional<OwnMemory> memory = OwnMemory::open();
   if (dialect == nullptr || !site || !memory) return false;
+  if (std::ranges::count(positions_of(dialect->layout, *memory, site->thread_state), site->training,
+                         &CodePosition::code) != 0 &&
+      site->training != 0) {
+    return true;
+  }
+  int nearest = INT_MAX;
   CodeCache cache(dialect->layout, *memory);
   std::vector<std::shared_ptr<const Code>> codes;
   for (const CodePosition frame : site->frames) {
@@ -192,10 +205,9 @@ bool is_in_step_loop(std::uint32_t slot) {
     if (loop.empty()) continue;
     // An event loop or a pool of workers is idle whenever it waits.
     if (is_in_stdlib(*dialect, *codes.front())) return false;
+    const int distance = distance_from_user(codes.front()->file);
+    if (distance > std::exchange(nearest, distance)) return false;
     if (is_still_in(*dialect, *memory, site->thread_state, frame.code, loop)) return true;
-    // A generator that takes steps is off the stack while the loop that it feeds runs.
-    const int flags = memory->read<int>(frame.code + offsetof(PyCodeObject, co_flags)).value_or(0);
-    if ((flags & CO_GENERATOR) == 0) return false;
   }
   return false;
 }

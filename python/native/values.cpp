@@ -61,11 +61,11 @@ std::string_view text_of(PyObject* object, std::string& storage) {
   return storage.assign(PyBytes_AS_STRING(bytes.get()), PyBytes_GET_SIZE(bytes.get()));
 }
 
-double number_of(PyObject* object) {
+std::optional<double> number_of(PyObject* object) {
   const double number = PyFloat_AsDouble(object);
   if (number != -1 || PyErr_Occurred() == nullptr) return number;
   drop_own_error();
-  return std::nan("");
+  return std::nullopt;
 }
 
 void add_arg(ArgsBuilder& args, PyObject* key, PyObject* value) {

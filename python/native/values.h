@@ -5,6 +5,7 @@
 
 #include <Python.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,8 +15,7 @@ namespace contprof {
 
 // `object` as UTF-8, by the rules for arguments. It lasts as long as it and `storage` both do.
 std::string_view text_of(PyObject* object, std::string& storage);
-// NaN if it is not a number.
-double number_of(PyObject* object);
+std::optional<double> number_of(PyObject* object);
 void add_arg(ArgsBuilder& args, PyObject* key, PyObject* value);
 
 // A vectorcall's arguments.

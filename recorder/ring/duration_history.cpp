@@ -73,7 +73,7 @@ Baseline DurationHistory::baseline(Category category, std::string_view name) con
 
 Baseline DurationHistory::baseline_for(std::size_t row, Ticks duration) const {
   const std::uint64_t count = rows_[row].count.load(kRelaxed);
-  if (count < kWarmUpCalls) return {};
+  if (count < kWarmUpCalls) return {0, 0, count};
   const std::size_t size = std::min<std::size_t>(count - kColdCalls, kKept);
   std::array<float, kKept> sorted;  // NOLINT(*-member-init)
   int as_slow = 0;
@@ -94,7 +94,7 @@ Baseline DurationHistory::baseline_for(std::size_t row, Ticks duration) const {
       std::clamp(size < kKept ? stretch * stretch : stretch, kSmallestMargin, kLargestMargin);
   const auto usual = static_cast<Ticks>(sorted[size / 2]);
   const float reach = std::max(high * margin, latest * kSmallestMargin);
-  return {usual, std::max(static_cast<Ticks>(reach), usual + kSmallestExcess)};
+  return {usual, std::max(static_cast<Ticks>(reach), usual + kSmallestExcess), count};
 }
 
 }  // namespace contprof

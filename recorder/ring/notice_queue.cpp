@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "recorder/ring/duration_history.h"
+#include "recorder/ring/timing_queue.h"
 
 namespace contprof {
 namespace {
@@ -21,6 +22,11 @@ void NoticeQueue::set_threshold(Ticks ticks) {
 void NoticeQueue::keep_history(bool on) {
   if (on && kept_history_ == nullptr) kept_history_ = std::make_shared<DurationHistory>();
   history_.store(on ? kept_history_.get() : nullptr, std::memory_order_release);
+}
+
+void NoticeQueue::keep_timings(bool on) {
+  if (on && kept_timings_ == nullptr) kept_timings_ = std::make_shared<TimingQueue>();
+  timings_.store(on ? kept_timings_.get() : nullptr, std::memory_order_release);
 }
 
 void NoticeQueue::trace_ops(bool on) {
@@ -53,7 +59,8 @@ std::vector<Activity> NoticeQueue::take_all() {
     if (cell.state.load(std::memory_order_acquire) != State::kFull) continue;
     const ActivityView& seen = cell.activity;
     taken.push_back({seen.category, seen.flags, seen.inside_torch, seen.tid, seen.start, seen.end,
-                     seen.number, std::string(seen.name), std::string(seen.args), seen.baseline});
+                     seen.number, std::string(seen.name), std::string(seen.args), seen.baseline,
+                     seen.has_more_ops});
     cell.state.store(State::kEmpty, std::memory_order_release);
   }
   return taken;

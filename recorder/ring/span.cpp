@@ -103,12 +103,26 @@ void record_mark_with_stack(std::string_view name, std::string_view args,
                .stack = frames});
 }
 
-void record_counter(std::string_view name, double value) {
-  if (!std::isfinite(value)) {
-    return refuse("a counter was left out and counted as lost: its value must be a finite number");
-  }
+void record_counter(std::string_view name, std::optional<double> value,
+                    std::optional<std::uint64_t> step) {
+  if (!value) return refuse("a counter was left out and counted as lost: its value is no number");
+  Writer* writer = current_writer();
+  if (writer == nullptr || writer->ring().is_paused()) return;
   ArgsBuilder args;
-  record_ending_now(Category::kCounter, name, args.add("value", value).bytes());
+  const Ticks time = now();
+  const Record record{.category = Category::kCounter,
+                      .start = time,
+                      .end = time,
+                      .name = writer->intern(Category::kCounter, name),
+                      .args = {0, args.add("value", *value).bytes()}};
+  writer->add(record);
+  writer->add_step_size(name, *value);
+  NoticeQueue& notices = writer->ring().notices();
+  if (std::isfinite(*value) || !notices.wants_nonfinite()) return;
+  if (!step) step = writer->step_number();
+  if (step) args.add("step", static_cast<std::int64_t>(*step));
+  // If there is no room, an earlier one is waiting.
+  notices.post({Category::kCounter, 0, false, writer->tid(), time, time, 0, name, args.bytes()});
 }
 
 void record_observation(std::string_view name, double ms, std::string_view args) {

@@ -39,7 +39,9 @@ void record_mark(std::string_view name, std::string_view args);
 void record_mark_with_stack(std::string_view name, std::string_view args,
                             std::span<const OwnedFrame> stack, std::uint32_t tid = 0);
 // A value that makes no sense is counted as lost, with one warning.
-void record_counter(std::string_view name, double value);
+// `step` is the one that the value is of, if that is not the open one.
+void record_counter(std::string_view name, std::optional<double> value,
+                    std::optional<std::uint64_t> step = std::nullopt);
 void record_observation(std::string_view name, double ms, std::string_view args);
 
 void count_loss(Loss loss, std::uint64_t amount = 1);

@@ -4,9 +4,10 @@
 
 #include "base/text.h"
 #include "recorder/denormals.h"
+#include "recorder/pace/phases.h"
 #include "recorder/ring/duration_history.h"
-#include "recorder/ring/memory_area.h"
 #include "recorder/ring/thread_names.h"
+#include "recorder/ring/timing_queue.h"
 
 namespace contprof {
 
@@ -24,6 +25,8 @@ bool Writer::try_adopt() {
   ring_.view().slots()[slot_].tid.store(tid_, kRelaxed);
   depth_ = 0;
   next_step_ = 0;
+  steps_overruled_ = 0;
+  is_in_phase_ = false;
   return true;
 }
 
@@ -40,6 +43,7 @@ void Writer::disown() {
 
 std::uint64_t Writer::add(Record record) {
   if (record.tid == 0 && !is_on_device(record.category)) record.tid = tid_;
+  if (step_ && record.category == Category::kSpan) step_sizes_.add_args(record.args.text);
   const NoticeQueue& notices = ring_.notices();
   if (record.end - record.start >= notices.op_threshold() || notices.history() != nullptr) {
     tell_rules(record);
@@ -65,11 +69,14 @@ void Writer::tell_rules(const Record& record) {
   };
   const Ticks duration = record.end - record.start;
   Baseline exceeded;
-  if (DurationHistory* history = notices.history();
-      history != nullptr && DurationHistory::covers(record.category)) {
+  DurationHistory* history = notices.history();
+  // There are too few phases for a history, so the rules see each.
+  const bool is_phase = history != nullptr && pace::is_phase(record.category, record.args.text);
+  if (history != nullptr && !is_phase && DurationHistory::covers(record.category)) {
     exceeded = history->add(record.category, text(record.name), duration, record.end);
+    if (TimingQueue* timings = notices.timings()) tell_slowdown_rule(record, *timings);
   }
-  if (duration < notices.threshold() && exceeded.ceiling == 0) return;
+  if (duration < notices.threshold() && exceeded.ceiling == 0 && !is_phase) return;
 
   const auto encloses_as_torch = [&](OpenRef ref) {
     const OpenEntry& outer = open_[ref.index];
@@ -80,9 +87,18 @@ void Writer::tell_rules(const Record& record) {
       (record.flags & kOverlapping) == 0 &&
       std::any_of(nested_.begin(), nested_.begin() + depth_, encloses_as_torch);
   if (!notices.post({record.category, record.flags, inside_torch, record.tid, record.start,
-                     record.end, record.number, text(record.name), text(record.args), exceeded})) {
+                     record.end, record.number, text(record.name), text(record.args), exceeded,
+                     has_more_ops_})) {
     ring_.count(Loss::kNoticeDropped);
   }
+}
+
+void Writer::tell_slowdown_rule(const Record& record, TimingQueue& timings) {
+  if (record.name.id == 0) return;
+  const std::string_view args = record.args.text;
+  timings.add({record.start, record.end, record.number, pace::size_of(args),
+               padded<sizeof TimedRange::phase>(text_arg(args, "phase")), record.name.id,
+               record.category, pace::is_of_request(record.category, args)});
 }
 
 void Writer::store_text(OpenEntry& entry, const Name& name, std::string_view args) {
@@ -134,38 +150,6 @@ void Writer::add_ended(const OpenEntry& entry, Ticks time, std::string_view name
        .number = entry.number.load(kRelaxed),
        .name = {entry.name_id.load(kRelaxed), name},
        .args = packed});
-}
-
-void Writer::step(bool from_optimizer) {
-  auto& has_explicit_steps = ring_.has_explicit_steps();
-  const bool was_explicit = has_explicit_steps.load(kRelaxed);
-  if (!from_optimizer && !was_explicit) has_explicit_steps.store(true, kRelaxed);
-  const bool optimizer_is_overruled = was_explicit || !from_optimizer;
-  if (step_ && step_is_from_optimizer_ && optimizer_is_overruled) {
-    open_.free(std::exchange(step_, {}));  // a guess that turned out wrong, not an iteration
-    --next_step_;
-  }
-  if (from_optimizer && was_explicit) return;
-  MemoryArea(ring_.view()).fixed().steps.fetch_add(1, kRelaxed);
-
-  // One that spans a pause stands for many.
-  const Ticks paused_until = ring_.paused_until().load(kRelaxed);
-  if (const OpenRef last = std::exchange(step_, {})) {
-    end(last, {}, {}, open_[last.index].start.load(kRelaxed) < paused_until ? kUnfinished : 0);
-  }
-  if (paused_until == kNever) {
-    ++next_step_;
-    return;
-  }
-  if (const auto budget_listener = between_steps.load(kRelaxed)) budget_listener();
-  if (const HostLanguage* language = host_language.load(std::memory_order_acquire)) {
-    language->note_step(slot_);
-  }
-  step_ =
-      begin(Category::kStep, intern(Category::kStep, "step"), 0, {}, kOverlapping, next_step_++);
-  step_is_from_optimizer_ = from_optimizer;
-  if (!step_) ring_.count(Loss::kTooManyOpen);
-  if (const auto listener = step_listener.load(kRelaxed)) listener();
 }
 
 }  // namespace contprof

@@ -5,8 +5,10 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
+#include "recorder/pace/sizes.h"
 #include "recorder/ring/lane_writer.h"
 #include "recorder/ring/name_table.h"
 #include "recorder/ring/open_table.h"
@@ -164,8 +166,17 @@ class alignas(64) Writer {
   static void relabel(OpenEntry& entry, const Name& name, std::string_view args);
 
   // Ends this thread's step and begins its next. An optimizer's steps count only until the
-  // program marks one itself.
+  // program marks one itself, and not while a framework does.
   void step(bool from_optimizer);
+  // These are for a training framework, which numbers the steps unless the program marks them.
+  void begin_frameworks_step(std::uint64_t number);
+  void begin_phase(std::string_view name);
+  void end_phase();  // and go on with the steps
+  void end_training();
+  void add_step_size(std::string_view name, double value) { step_sizes_.add(name, value); }
+  std::optional<std::uint64_t> step_number() const {
+    return step_ ? std::optional(next_step_ - 1) : std::nullopt;
+  }
 
   // This thread's innermost open range, or null.
   const OpenEntry* innermost() const {
@@ -224,7 +235,12 @@ class alignas(64) Writer {
   void add_ended(const OpenEntry& entry, Ticks time, std::string_view name, std::string_view args,
                  Flags flags);
   void tell_rules(const Record& record);
+  static void tell_slowdown_rule(const Record& record, TimingQueue& timings);
   void credit_op();
+  // These three are in steps.cpp, like the public ones above.
+  void end_step();
+  void begin_step();
+  void leave_step();
 
   // What an op needs comes first.
   Ring& ring_;
@@ -240,9 +256,16 @@ class alignas(64) Writer {
   OpenTable open_;
   LaneWriter overview_;
   RecentLabels labels_;
-  OpenRef step_;
-  bool step_is_from_optimizer_ = false;
+  OpenRef step_;                   // or the phase that stands in its place
+  bool step_is_inferred_ = false;  // from an optimizer or a framework
+  bool is_in_phase_ = false;
+  bool has_more_ops_ = false;
+  // An exception can end a framework's loop unseen, so it overrules only so many optimizer steps.
+  int steps_overruled_ = 0;
   std::uint64_t next_step_ = 0;
+  std::uint64_t events_before_step_ = 0;
+  std::uint64_t events_in_last_step_ = 0;
+  pace::StepSizes step_sizes_;
   std::atomic<bool> adopted_{false};
 };
 

@@ -25,7 +25,7 @@ DISABLED = {"CONTPROF_DISABLE": 1}
 def test_a_signal_handlers_exception_reaches_the_program_and_a_values_does_not(box, raised, call):
     result = box.run(f"""
         import signal
-        from contprof._serving.hooks import Feature
+        from contprof._hooks import Feature
 
         def handle(*_):
             raise {raised}

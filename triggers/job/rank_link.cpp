@@ -175,6 +175,10 @@ void RankLink::linger() {
 
 void RankLink::set_slow(bool is_slow) {
   is_slow_.store(is_slow);
+  note_slow();
+}
+
+void RankLink::note_slow() {
   was_slow_.store(true);
   if (now() - slow_told_at_.load() > kTicksPerSecond) thread_.wake();
 }

@@ -32,6 +32,8 @@ class RankLink {
   // Gives that a moment to get out, for a process that is about to end.
   void linger();
   void set_slow(bool is_slow);
+  // The same for a moment, so it has to be said again and again.
+  void note_slow();
   // "on", or "off: " and the reason.
   std::string status() const;
 

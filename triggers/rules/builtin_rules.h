@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "recorder/pace/phases.h"
 #include "recorder/ring/duration_history.h"
 #include "recorder/ring/notice_queue.h"
 #include "triggers/rules/rule.h"
@@ -30,6 +31,11 @@ class RangeFilter {
     return range.name == pattern_ || fnmatch(pattern_.c_str(), range.name.c_str(), 0) == 0;
   }
 
+  // With no pattern, the parts of a step are left to the step.
+  bool has_whole(const Activity& range) const {
+    return has(range) && !(pattern_.empty() && range.is_part);
+  }
+
   // To follow a rule's limit in its description.
   std::string suffix() const { return pattern_.empty() ? "" : " span=" + pattern_; }
 
@@ -37,10 +43,10 @@ class RangeFilter {
   std::string pattern_;
 };
 
-// An open step may be the one that a finished loop left behind, so only its end can tell
+// An open step or phase may be the one that a finished loop left behind, so only its end can tell
 // whether it is slow.
 inline bool is_open_step(const Activity& range) {
-  return range.category == Category::kStep && range.is_open();
+  return range.is_open() && pace::is_step_or_phase(range.category, range.args);
 }
 
 // This rule is trigger_on(latency_ms=...).
@@ -84,7 +90,7 @@ class StuckRangeRule final : public Rule {
 };
 
 // This rule is trigger_on(outliers=...).
-class UnusualRangeRule final : public Rule {
+class UnusualRangeRule : public Rule {
  public:
   UnusualRangeRule(double factor, Ticks after, Ticks cooldown, std::string pattern)
       : Rule({DurationHistory::kSmallestExcess, after, cooldown}),
@@ -96,14 +102,60 @@ class UnusualRangeRule final : public Rule {
     return fmt::format("outliers={:.5g}{}", factor_, filter_.suffix());
   }
   Ticks limit_for(const Activity& range) const override {
-    const auto [usual, ceiling] = range.baseline;
-    if (ceiling == 0 || !filter_.has(range) || is_open_step(range)) return kNever;
-    return std::max(ticks_from_seconds(to_seconds(usual) * factor_), ceiling);
+    const Baseline& baseline = range.baseline;
+    if (baseline.ceiling == 0 || !filter_.has(range) || is_open_step(range)) return kNever;
+    if (pace::is_phase(range.category, range.args)) return baseline.ceiling;
+    return std::max({ticks_from_seconds(to_seconds(baseline.usual) * factor_), baseline.ceiling,
+                     range.routine});
   }
+
+ protected:
+  const RangeFilter& filter() const { return filter_; }
 
  private:
   double factor_;
   RangeFilter filter_;
+};
+
+// This is the outlier rule of trigger_on(auto=True), which has to be silent for weeks.
+class AutoOutlierRule final : public UnusualRangeRule {
+ public:
+  AutoOutlierRule(Ticks after, Ticks cooldown, std::string pattern)
+      : UnusualRangeRule(5, after, cooldown, std::move(pattern)) {}
+
+  std::string describe() const override { return "auto" + filter().suffix(); }
+  Ticks limit_for(const Activity& range) const override {
+    constexpr Ticks kSmallestExcess = ticks_from_ms(500);
+    if (range.is_expected || !filter().has_whole(range)) return kNever;
+    return std::max(UnusualRangeRule::limit_for(range), range.baseline.usual + kSmallestExcess);
+  }
+};
+
+// This is the stall rule of trigger_on(auto=True).
+class AutoStallRule final : public Rule {
+ public:
+  AutoStallRule(Ticks cooldown, std::string pattern)
+      : Rule({kLongestWait, 0, cooldown}), filter_(std::move(pattern)) {}
+
+  Measure measure() const override { return Measure::kTimeWithoutProgress; }
+  bool learns_limit() const override { return true; }
+  std::string describe() const override { return "auto" + filter_.suffix(); }
+  Ticks limit_for(const Activity& range) const override {
+    return filter_.has_whole(range) && range.is_open() ? range.quiet_limit : kNever;
+  }
+
+ private:
+  RangeFilter filter_;
+};
+
+// This rule of trigger_on(auto=True) is for counters that are NaN or infinite.
+class NonfiniteRule final : public Rule {
+ public:
+  NonfiniteRule() : Rule({kNever, 0, 0}) {}
+
+  Measure measure() const override { return Measure::kCounterValue; }
+  std::string describe() const override { return "auto"; }
+  Ticks limit_for(const Activity& /*range*/) const override { return kNever; }
 };
 
 inline constexpr Ticks kDefaultCollectiveLimit = 60 * kTicksPerSecond;

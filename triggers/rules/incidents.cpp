@@ -51,9 +51,9 @@ void Incidents::remove_rule(RuleId id) {
 }
 
 bool Incidents::needs_baselines() const {
-  return std::any_of(rules_.begin(), rules_.end(), [](const auto& entry) {
-    return entry.second.rule->measure() == Measure::kDurationForName;
-  });
+  return learns_stall_limits() || std::ranges::any_of(rules_, [](const auto& entry) {
+           return entry.second.rule->measure() == Measure::kDurationForName;
+         });
 }
 
 Ticks Incidents::shortest_limit() const {
@@ -127,8 +127,7 @@ void Incidents::add_stall(Incident stall) {
 // A hang lasts while it, or anything that has piled up behind it, is still stuck.
 void Incidents::end_hang_if_over(const std::vector<Activity>& open) {
   const auto is_stuck = [this](const Activity& range) {
-    return range.start >= *hang_began_ && range.category != Category::kStep &&
-           range.category != Category::kGap;
+    return range.start >= *hang_began_ && !is_open_step(range) && range.category != Category::kGap;
   };
   if (!hang_began_ || std::any_of(open.begin(), open.end(), is_stuck)) return;
   hang_began_.reset();

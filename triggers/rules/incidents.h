@@ -49,6 +49,7 @@ class Incidents {
   void note_freeze(Interval freeze) { stalls_.note_freeze(freeze); }
   void note_blind_until(Ticks time) { stalls_.note_blind_until(time); }
   Ticks stall_limit() const { return stalls_.shortest_limit(); }
+  bool learns_stall_limits() const { return stalls_.learns_limits(); }
   bool needs_baselines() const;
 
   // observe() must be given every open range at least this long. kNever if none matter.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "recorder/pace/phases.h"
 #include "recorder/ring/writer.h"
 #include "recorder/sources/torch/op_switch.h"
 
@@ -44,7 +45,7 @@ void ProgressTracker::update(const RingView& view, std::vector<Activity>& open, 
     Thread& thread = threads_[range.tid];
     range.advanced =
         std::max(range.advanced, range.in_task ? thread.last_unowned_op : thread.last_event);
-    if (range.category != Category::kStep) continue;
+    if (!pace::is_step_or_phase(range.category, range.args)) continue;
     range.advanced = std::max(range.advanced, thread.last_outside_loop);
     if (time - range.advanced > patience &&
         (language == nullptr || !language->is_in_loop(thread.slot))) {

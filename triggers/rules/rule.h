@@ -29,6 +29,8 @@ enum class Measure : std::uint8_t {
   kTimeWithoutProgress,
   kTimeInCollective,
   kMemory,
+  kPace,
+  kCounterValue,
 };
 
 class Rule {
@@ -45,6 +47,8 @@ class Rule {
     return measure() == Measure::kTimeWithoutProgress ? TriggerKind::kStall : TriggerKind::kLatency;
   }
   virtual Measure measure() const = 0;
+  // Whether it goes by Activity::quiet_limit.
+  virtual bool learns_limit() const { return false; }
   // As the user would write it.
   virtual std::string describe() const = 0;
   // kNever if the rule does not watch this range.

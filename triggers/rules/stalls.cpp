@@ -14,6 +14,10 @@ Ticks Stalls::shortest_limit() const {
   return limit;
 }
 
+bool Stalls::learns_limits() const {
+  return std::ranges::any_of(rules_, [](const auto& one) { return one.second->learns_limit(); });
+}
+
 void Stalls::note_freeze(Interval freeze) {
   constexpr std::size_t kFreezesKept = 64;
   if (freezes_.size() == kFreezesKept) freezes_.erase(freezes_.begin());
@@ -60,7 +64,7 @@ std::optional<Incident> Stalls::breach(Ticks time, const Activity& range,
   for (const auto& [id, rule] : rules_) {
     if (range.end - range.advanced <= rule->timing().limit) continue;
     const Ticks limit = rule->limit_for(range);
-    if (may_have_advanced(range, limit)) continue;
+    if (limit == kNever || may_have_advanced(range, limit)) continue;
     if (quiet_time(range, exempt) > limit) return Incident{id, rule, range, time, limit};
   }
   return std::nullopt;

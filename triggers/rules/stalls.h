@@ -25,6 +25,8 @@ class Stalls {
   // kNever if there is no rule.
   Ticks shortest_limit() const;
 
+  bool learns_limits() const;
+
   // The whole process stood still for this time.
   void note_freeze(Interval freeze);
   // Ops up to this time may have gone unseen, so quiet before it proves nothing.

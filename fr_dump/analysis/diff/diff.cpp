@@ -75,6 +75,7 @@ Scale scale_for(const IntervalSet& gaps, const IntervalSet& spans, const Interva
 
 // The whole steps of the thread that has most.
 struct Steps {
+  std::uint32_t tid = 0;
   std::uint64_t count = 0;
   double ms = 0;
   // How many of them max_overhead did not leave out, with parts of steps added up.
@@ -101,6 +102,7 @@ Steps steps_of(Recording& process, const IntervalSet& counted, const BudgetGaps&
     if (!is_step(event) || !counted.covers(time_of(event)) || lacks_an_end(event, process.info()))
       return;
     Steps& steps = by_thread[event.tid];
+    steps.tid = event.tid;
     ++steps.count;
     steps.with_ops += gaps.of_ops.share_outside(time_of(event));
     steps.with_kernels += gaps.of_kernels.share_outside(time_of(event));
@@ -163,6 +165,7 @@ Side add_up(std::string input, std::span<Recording> processes, std::span<Recordi
       side.is_seen[kind] |= scales[kind].sees_any;
     side.steps += steps.count;
     side.steps_ms += steps.ms;
+    if (steps.ms > 0) add_step_parts(whole, steps.tid, steps.time, steps.ms, side.parts);
     bool has_older = false;
     scan(process, counted.hull(), [&](const Event& event) {
       const std::optional<Kind> kind = kind_of(event);
@@ -207,6 +210,13 @@ std::optional<double> Change::percent() const {
 
 Comparison::Comparison(const Side& before, const Side& after)
     : a(before), b(after), is_per_step(a.steps != 0 && b.steps != 0) {
+  if (is_per_step) {
+    std::map<StepPart, PartChange> by_part;
+    for (const auto& [part, ms] : a.parts) by_part[part].a_ms = a.per_step(ms);
+    for (const auto& [part, ms] : b.parts) by_part[part].b_ms = b.per_step(ms);
+    for (const auto& [part, change] : by_part) parts.push_back({part, change.a_ms, change.b_ms});
+    std::ranges::stable_sort(parts, {}, [](const PartChange& one) { return -std::abs(one.ms()); });
+  }
   for (std::size_t kind = 0; kind < kKindCount; ++kind) {
     if (!a.is_seen[kind] || !b.is_seen[kind]) continue;
     std::map<std::string_view, Change> by_name;

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "fr_dump/analysis/diff/step_parts.h"
 #include "fr_dump/analysis/page.h"
 #include "fr_dump/model/recording.h"
 #include "fr_dump/model/totals_by_name.h"
@@ -35,6 +36,7 @@ struct Side {
   std::size_t processes = 0;
   std::uint64_t steps = 0;
   double steps_ms = 0;
+  StepParts parts;                         // of `steps_ms`
   double ops_recorded_share = 1;           // the least of its processes
   std::array<bool, kKindCount> is_seen{};  // max_overhead did not leave out all of that kind
   std::vector<std::string> notes;          // on what was not counted
@@ -57,6 +59,14 @@ struct Change {
   std::optional<double> percent() const;
 };
 
+struct PartChange {
+  StepPart part;
+  double a_ms = 0;  // these two are per step
+  double b_ms = 0;
+
+  double ms() const { return b_ms - a_ms; }
+};
+
 // Refers to its sides.
 struct Comparison {
   Comparison(const Side& before, const Side& after);
@@ -65,6 +75,7 @@ struct Comparison {
   const Side& b;
   bool is_per_step;
   std::array<std::vector<Change>, kKindCount> changes;  // largest first
+  std::vector<PartChange> parts;  // the same; they add up to the change in the step
 };
 
 void add_text(Page& page, const Comparison& comparison);

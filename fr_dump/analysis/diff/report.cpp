@@ -81,6 +81,30 @@ void add_table(Page& page, const Comparison& all, std::size_t kind) {
   }
 }
 
+void add_parts(Page& page, std::span<const PartChange> parts) {
+  constexpr std::size_t kMostRows = 12;
+  if (parts.empty()) return;
+  page.heading("Parts of the step (they add up to its change)");
+  constexpr std::string_view kRow = " {:>8} {:>8}  {:<12} {}";
+  page.timed("change", fmt::format(kRow, "A", "B", "cause", "where"), /*style=*/"");
+  const auto add_row = [&page, kRow](const PartChange& one, std::string_view cause) {
+    page.timed(signed_ms(one.ms()),
+               fmt::format(fmt::runtime(kRow), format_ms(one.a_ms), format_ms(one.b_ms), cause,
+                           short_text(one.part.place)),
+               one.ms() > 0 ? Page::kWorse : Page::kBetter);
+  };
+  PartChange rest;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (i < kMostRows) {
+      add_row(parts[i], explain::kCauseNames[index_of(parts[i].part.cause)]);
+    } else {
+      rest.a_ms += parts[i].a_ms;
+      rest.b_ms += parts[i].b_ms;
+    }
+  }
+  if (parts.size() > kMostRows) add_row(rest, "the rest");
+}
+
 void add_side(Json& json, std::string_view key, const Side& side) {
   json.key(key).open('{').field("input", side.input).field("processes", side.processes);
   json.field("steps", side.steps).field("ops_recorded_share", side.ops_recorded_share);
@@ -112,7 +136,7 @@ void add_change(Json& json, const Change& change, const Comparison& all) {
 }  // namespace
 
 void add_text(Page& page, const Comparison& comparison) {
-  const auto& [a, b, is_per_step, changes] = comparison;
+  const auto& [a, b, is_per_step, changes, parts] = comparison;
 
   describe_side(page, "A", a);
   describe_side(page, "B", b);
@@ -121,7 +145,8 @@ void add_text(Page& page, const Comparison& comparison) {
   } else if (a.steps != 0 || b.steps != 0) {
     page.row("Step", "only one has steps, so these are totals");
   }
-  bool has_any = false;
+  add_parts(page, parts);
+  bool has_any = !parts.empty();
   for (std::size_t kind = 0; kind < kKindCount; ++kind) {
     add_table(page, comparison, kind);
     has_any = has_any || !changes[kind].empty();
@@ -136,7 +161,13 @@ std::string as_json(const Comparison& comparison) {
   json.open('{');
   add_side(json, "a", comparison.a);
   add_side(json, "b", comparison.b);
-  json.field("per_step", comparison.is_per_step);
+  json.field("per_step", comparison.is_per_step).key("parts").open('[');
+  for (const PartChange& one : comparison.parts) {
+    json.open('{').field("cause", explain::kCauseNames[index_of(one.part.cause)]);
+    json.field("where", one.part.place).field("change_ms", one.ms());
+    json.field("a_ms", one.a_ms).field("b_ms", one.b_ms).close('}');
+  }
+  json.close(']');
   for (std::size_t kind = 0; kind < kKindCount; ++kind) {
     json.key(kKindNames[kind].key).open('[');
     for (const Change& change : comparison.changes[kind]) add_change(json, change, comparison);

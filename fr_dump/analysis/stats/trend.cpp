@@ -92,7 +92,7 @@ void CounterTable::add(const Event& counter) {
   constexpr std::size_t kMostCounters = 96;
   constexpr std::size_t kCounterPoints = 300;
   const std::optional<double> value = number_arg(counter.args, "value");
-  if (!value) return;
+  if (!value || !std::isfinite(*value)) return;
   auto found = trends_.find(counter.name);
   if (found == trends_.end()) {
     if (trends_.size() >= kMostCounters + (tells_of_memory(counter.name) ? 48 : 0)) {

@@ -88,7 +88,7 @@ Period focus_of(const Report& report, const RecordingInfo& info) {
 
 // On the clock of the process with that shift.
 stats::Interest interest_in(const Report& report, std::int64_t shift_ns) {
-  if (report.explanation.verdict != explain::Verdict::kSlow) return {};
+  if (!report.explanation.divides_time()) return {};
   return {listed_name(report.subject), report.focus.shifted(-shift_ns)};
 }
 

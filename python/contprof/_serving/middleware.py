@@ -11,9 +11,9 @@ from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
 from contprof import _native
+from contprof._hooks import Feature
 from contprof._serving import recorder
 from contprof._serving.exchange import Exchange
-from contprof._serving.hooks import Feature
 from contprof._serving.routes import Router, router_of
 
 App = TypeVar("App")

@@ -8,11 +8,11 @@ import time
 from typing import Any
 
 from contprof import _jobs
+from contprof._hooks import Feature
 from contprof._native import span
 from contprof._serving import recorder, shutdown
 from contprof._serving.batches import Batch, Levels
 from contprof._serving.generations import Generations
-from contprof._serving.hooks import Feature
 
 _ENGINE = "sglang.srt.entrypoints.engine:Engine"
 _MANAGER = "sglang.srt.managers.tokenizer_manager:TokenizerManager"

@@ -7,10 +7,10 @@ import weakref
 from typing import Any
 
 from contprof import _process_groups
+from contprof._hooks import Feature
 from contprof._native import span
 from contprof._serving import recorder
 from contprof._serving.batches import Batch, Levels
-from contprof._serving.hooks import Feature
 from contprof._serving.vllm_front_end import LONGEST_WARM_UP_S
 
 _ENGINE = "vllm.v1.engine.core:EngineCore"

@@ -11,9 +11,9 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
+from contprof._hooks import Feature
 from contprof._serving import recorder, shutdown
 from contprof._serving.generations import Generation, Generations
-from contprof._serving.hooks import Feature
 from contprof._serving.timed import ms
 
 LONGEST_WARM_UP_S = 60

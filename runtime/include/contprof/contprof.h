@@ -66,6 +66,16 @@ struct MemoryRule {
   double cooldown_s = 60;
 };
 
+// Steps or spans have lastingly become this many percent slower.
+struct SlowdownRule {
+  double slowdown = 10;
+  std::string span{};
+  double cooldown_s = 60;
+};
+
+// Stalls, outliers, slowdowns, memory and counters that are not finite, with no limit to choose.
+struct AutoRule {};
+
 class TriggerHandle {
  public:
   explicit TriggerHandle(std::uint64_t id) : id_(id) {}
@@ -81,6 +91,8 @@ TriggerHandle trigger_on(const StallRule& rule);
 TriggerHandle trigger_on(const CollectiveTimeoutRule& rule);
 TriggerHandle trigger_on(const OutlierRule& rule);
 TriggerHandle trigger_on(const MemoryRule& rule);
+TriggerHandle trigger_on(const SlowdownRule& rule);
+TriggerHandle trigger_on(const AutoRule& rule);
 
 // Returns once the file is complete. If there is none, a line on stderr says why.
 std::optional<std::filesystem::path> dump(std::string_view reason = {});

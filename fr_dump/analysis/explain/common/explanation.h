@@ -30,13 +30,16 @@ enum class Cause : std::uint8_t {
   kStopped,
   kDeadlock,
   kMemory,
+  kSlowdown,
+  kNonfinite,
   kUnknown,
 };
 
-inline constexpr std::array<std::string_view, 20> kCauseNames{
-    "gc",          "gil",        "blocked", "python",   "op",       "compile",    "cpu_starved",
-    "data_loader", "event_loop", "queue",   "gpu",      "gpu_sync", "collective", "gpu_error",
-    "crash",       "killed",     "stopped", "deadlock", "memory",   "unknown"};
+inline constexpr std::array<std::string_view, 22> kCauseNames{
+    "gc",          "gil",         "blocked",    "python", "op",      "compile",
+    "cpu_starved", "data_loader", "event_loop", "queue",  "gpu",     "gpu_sync",
+    "collective",  "gpu_error",   "crash",      "killed", "stopped", "deadlock",
+    "memory",      "slowdown",    "nonfinite",  "unknown"};
 
 // docs/explain.md lists these.
 enum class Verdict : std::uint8_t {
@@ -57,11 +60,13 @@ enum class Verdict : std::uint8_t {
   kKilled,
   kDeadlock,
   kMemory,
+  kSlowdown,
+  kNonfinite,
 };
-inline constexpr std::array<std::string_view, 17> kVerdictNames{
-    "unexplained", "healthy", "slow",   "straggler", "skipped", "late",
-    "mismatch",    "cycle",   "dead",   "stopped",   "no_dump", "all_entered",
-    "gpu_error",   "crash",   "killed", "deadlock",  "memory"};
+inline constexpr std::array<std::string_view, 19> kVerdictNames{
+    "unexplained", "healthy",  "slow",    "straggler", "skipped",     "late",      "mismatch",
+    "cycle",       "dead",     "stopped", "no_dump",   "all_entered", "gpu_error", "crash",
+    "killed",      "deadlock", "memory",  "slowdown",  "nonfinite"};
 
 struct CollectiveName {
   std::string group;
@@ -97,6 +102,16 @@ struct Comparison {
   std::vector<ThreadPeriod> baseline;  // those that were looked into
 };
 
+// Usual is where the time of the usual step or request goes.
+struct Usual {
+  std::string name;
+  double ms = 0;
+  std::size_t count = 0;  // of those that were looked into
+  std::vector<Finding> parts;
+  std::vector<std::string> recommendations;
+  bool is_shown = false;  // in the text, as it is what was asked
+};
+
 // Of several answers, the one with the highest priority leads, and then the one with most weight.
 enum class Priority : std::uint8_t {
   kNothing,
@@ -111,6 +126,7 @@ struct Explanation {
   std::string summary;
   std::vector<Finding> findings;  // the most telling first
   std::optional<Comparison> comparison;
+  Usual usual;
   std::string incident;
   std::vector<std::string> notes;  // on what was used and left out
   RankSet ranks;                   // without their digests
@@ -119,6 +135,11 @@ struct Explanation {
   double weight = 0;
   bool has_earlier = false;         // it builds on the answer before it, and takes its place
   std::vector<std::string> asides;  // the notes that it adds if another answer leads
+
+  // Whether its findings are shares of the comparison's extra time.
+  bool divides_time() const {
+    return comparison && (verdict == Verdict::kSlow || verdict == Verdict::kSlowdown);
+  }
 
   // Takes the verdict and the summary from the first finding.
   void lead_with(std::vector<Finding> found, Priority rank) {
@@ -150,10 +171,17 @@ std::optional<Explanation> explain_stuck_rank(const Question& question);
 std::optional<Explanation> explain_death(const Question& question);
 // This says what has taken the memory of a process that lives, if it is near its limit or growing.
 std::optional<Explanation> explain_memory(const Question& question);
+// This says which counter is no longer finite, since when, and what led up to it.
+std::optional<Explanation> explain_nonfinite(const Question& question);
+// This says since when steps or requests are lastingly slower, by how much, and what differs.
+std::optional<Explanation> explain_slowdown(const Question& question);
 // This says what the main thread waits for, if it hangs outside any span or step.
 std::optional<Explanation> explain_stuck_process(const Question& question);
 // This says where a range's time went, beyond that of healthy ones like it. It is the span with the
 // request's id, or else the one that triggered, or else the slowest. Throws NoSuchRequest.
 std::optional<Explanation> explain_slow_span(const Question& question);
+
+// This sets Explanation::usual, unless that is of a fault.
+void add_usual(std::span<Recording> recordings, Explanation& explanation);
 
 }  // namespace contprof::explain

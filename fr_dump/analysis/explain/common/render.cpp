@@ -79,6 +79,17 @@ void add_verdict(Page& page, const Explanation& explanation, bool in_full) {
   }
 }
 
+void add_usual_text(Page& page, const Usual& usual) {
+  if (!usual.parts.empty()) {
+    page.title(fmt::format("The usual {} takes {}, going by {}:", usual.name, format_ms(usual.ms),
+                           usual.count));
+  }
+  for (const Finding& part : usual.parts)
+    page.timed(format_ms(part.ms), "  " + part.summary, Page::kTime, /*width=*/9);
+  std::string_view label = "Advice";
+  for (const std::string& line : usual.recommendations) page.row(std::exchange(label, ""), line);
+}
+
 void add_finding(Json& json, const Finding& finding) {
   json.open('{').field("cause", kCauseNames[index_of(finding.cause)]);
   json.field("verdict", kVerdictNames[index_of(finding.verdict)]);
@@ -104,7 +115,7 @@ void add_finding(Json& json, const Finding& finding) {
 }  // namespace
 
 void add_text(Page& page, const Explanation& explanation, bool in_full) {
-  if (explanation.comparison && explanation.verdict == Verdict::kSlow) {
+  if (explanation.divides_time()) {
     add_time_shares(page, explanation, *explanation.comparison, in_full);
   } else {
     add_verdict(page, explanation, in_full);
@@ -112,6 +123,7 @@ void add_text(Page& page, const Explanation& explanation, bool in_full) {
   if (!explanation.findings.empty() && !explanation.findings.front().advice.empty())
     page.row("Advice", explanation.findings.front().advice);
   if (!in_full) return;
+  if (explanation.usual.is_shown) add_usual_text(page, explanation.usual);
   std::string_view label = explanation.ranks.used.empty() ? "Note" : "Used";
   for (const std::string& note : explanation.notes) page.row(std::exchange(label, ""), note);
 }
@@ -130,7 +142,10 @@ void add_fields(Json& json, const Explanation& explanation) {
   if (explanation.comparison) add_comparison(json, *explanation.comparison);
   json.key("findings").open('[');
   for (const Finding& finding : explanation.findings) add_finding(json, finding);
-  json.close(']').field("incident", explanation.incident);
+  json.close(']').key("usual").open('[');
+  for (const Finding& part : explanation.usual.parts) add_finding(json, part);
+  json.close(']').field("recommendations", explanation.usual.recommendations);
+  json.field("incident", explanation.incident);
   json.field("world_size", explanation.ranks.world_size);
   json.field("missing_ranks", explanation.ranks.missing_ranks);
   json.key("used").open('[');

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "fr_dump/analysis/explain/ranks/balance.h"
 #include "fr_dump/analysis/explain/ranks/stragglers.h"
 #include "fr_dump/model/wording.h"
 
@@ -43,13 +44,31 @@ void say_nothing_is_wrong(const RankSet& ranks, const std::vector<Communicator>&
   }
 }
 
+// The recordings tell why a rank is slow, and show what no group's calls do: a stage of a pipeline,
+// and ranks that take turns.
+void add_imbalance(std::span<Recording> recordings, std::vector<SlowRank>& slow) {
+  constexpr std::int64_t kRecentNs = 120 * kSecondNs;
+  const std::optional<Imbalance> found =
+      find_imbalance(recordings, kRecentNs, slow.empty() ? std::nullopt : slow[0].finding.rank);
+  if (!found) return;
+  if (slow.empty()) {
+    if (found->is_of_pipeline || !found->finding.rank)
+      slow.push_back({found->finding, found->cost_ms});
+  } else if (Finding& first = slow[0].finding;
+             found->finding.rank == first.rank && !found->reason.empty()) {
+    first.summary += "; " + found->reason;
+    first.advice = found->finding.advice;
+  }
+}
+
 // False if there is none.
 bool name_stragglers(const Question& question, const std::vector<Communicator>& comms,
                      Explanation& answer) {
   std::vector<SlowRank> slow = find_stragglers(comms);
   if (slow.empty()) slow = find_slow_gpus(comms, question.recordings);
-  if (slow.empty()) return false;
   std::ranges::stable_sort(slow, std::greater(), &SlowRank::cost_ms);
+  add_imbalance(question.recordings, slow);
+  if (slow.empty()) return false;
   // All that the straggler cost is set against one slow span. But if a span broke a limit, the
   // question is about that span, and a straggler that is in its baseline too counts only within it.
   const bool is_about_a_span = std::ranges::any_of(question.ranks.digests, [](const auto& one) {

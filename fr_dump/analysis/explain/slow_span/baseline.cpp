@@ -111,6 +111,10 @@ struct Candidate {
 // The step that a loop leaves open is not a slow one, unless someone came to look at a hang.
 bool can_be_slow(const Series& series, const Range& range, const RecordingInfo& info) {
   if (series.category == Category::kOp) return false;
+  if (series.is_training_phase) {
+    if ((range.flags & kUnfinished) == 0) return series.ranges.size() > kEnoughAlike;
+    return info.trigger.kind == TriggerKind::kExternal || info.trigger.kind == TriggerKind::kSignal;
+  }
   if ((range.flags & kUnfinished) == 0 || series.category != Category::kStep) return true;
   return info.trigger.kind == TriggerKind::kExternal || info.trigger.kind == TriggerKind::kSignal;
 }
@@ -175,6 +179,14 @@ auto rank_of(const SlowSpan& one, bool is_slow) {
 }
 
 }  // namespace
+
+double size_distance(const Series& series, const Range& a, const Range& b) {
+  double most = 1;
+  for (std::size_t i = 0; i < series.size_names.size(); ++i) {
+    if (!only_counts_up(series, i)) most = std::max(most, size_ratio(a, b, i));
+  }
+  return most;
+}
 
 bool SlowSpan::stands_out(double least_ms) const {
   if (baseline_count == 0) return slow.ms() >= least_ms;

@@ -13,6 +13,8 @@ struct SlowSpan {
   Category category = Category::kSpan;
   std::string name;
   Range slow;
+  // If the subject is many ranges, these are they, and `slow` is a typical one.
+  std::vector<Range> group;
   std::vector<Range> baseline;  // typical ones, the nearest in time first
   std::size_t baseline_count = 0;
   std::size_t slow_too = 0;  // others that were over the limit
@@ -31,6 +33,9 @@ struct SlowSpan {
   // Whether it is slower than its baseline by this much, and by more than they differ.
   bool stands_out(double least_ms) const;
 };
+
+// The largest ratio between the two ranges' sizes.
+double size_distance(const Series& series, const Range& a, const Range& b);
 
 // Ranges over the limit, if there is one, are not healthy.
 SlowSpan with_baseline(const Chosen& chosen, double limit_ms = 0);

@@ -26,7 +26,8 @@ void add_starvation_evidence(const SpanAnalysis& analysis, const Contribution& c
   if (throttled_ms > 0)
     lines.push_back(fmt::format("its cgroup was throttled for {}; raise its CPU limit",
                                 format_ms(throttled_ms)));
-  if (queue_ms >= contribution.ms / 4) {
+  if (queue_ms >= contribution.ms / 4 ||
+      (!analysis.subject.group.empty() && !contribution.blame.is_stop)) {
     lines.push_back(fmt::format("the thread ran for {}, and was ready to run for {} more",
                                 format_ms(cpu_ms), format_ms(queue_ms)));
   } else if (throttled_ms == 0) {
@@ -34,6 +35,7 @@ void add_starvation_evidence(const SpanAnalysis& analysis, const Contribution& c
         "even the sampler stood still, as when a process is stopped or frozen, or its machine is "
         "paused");
   }
+  if (!analysis.subject.group.empty()) return;
   for (const auto& [tid, thread] : analysis.window->threads) {
     double its_ms = 0;
     thread.usage.each(contribution.times.hull(), [&its_ms](Period part, const Usage& usage) {
@@ -219,9 +221,9 @@ std::vector<std::string> evidence_for(const SpanAnalysis& analysis,
     lines.push_back(format_ms(contribution.contended_ms) +
                     " of this work's time went in sharing a CPU or the GIL");
   }
-  if (&contribution == analysis.contributions.data())
+  if (&contribution == analysis.contributions.data() && analysis.subject.group.empty())
     add_surroundings(analysis, contribution, lines);
-  if (lines.empty()) {
+  if (lines.empty() && analysis.subject.group.empty()) {
     lines.push_back(fmt::format("the thread was there for {} of its {}",
                                 format_ms(contribution.times.ms()),
                                 format_ms(analysis.subject.slow.ms())));

@@ -241,7 +241,44 @@ void add_contributions(const Entries& of_cause, std::vector<Contribution>& contr
   contributions.push_back(std::move(contribution));
 }
 
+// `entries` are of one cause, and agree in their first `depth` lines. Those of a line that has less
+// than `least_ms` stay with its caller.
+void divide_by_line(const Entries& entries, std::size_t depth, double least_ms,
+                    std::vector<Contribution>& contributions) {
+  const auto line_of = [depth](const Entry& entry) {
+    const Stack* at = entry.blame.at;
+    const Frame line = at != nullptr && depth < at->own.size() ? at->own[depth] : Frame{};
+    return std::tuple(line.function, line.file, line.line);
+  };
+  Entries rest;
+  for (const Entries& of_line : grouped(entries, line_of)) {
+    if (total_ms(of_line) >= least_ms && !std::get<0>(line_of(of_line.front())).empty()) {
+      divide_by_line(of_line, depth + 1, least_ms, contributions);
+    } else {
+      rest.insert(rest.end(), of_line.begin(), of_line.end());
+    }
+  }
+  if (rest.empty()) return;
+  contributions.push_back(contribution_of(rest, depth, total_ms(rest)));
+  if (depth == 0) contributions.back().path.clear();
+}
+
 }  // namespace
+
+std::vector<Contribution> shares_of(const TimeBreakdown& breakdown) {
+  constexpr double kLeastOfALine = 0.08;
+  Entries entries;
+  append(breakdown, 1, entries);
+  std::vector<Contribution> contributions;
+  if (entries.empty()) return contributions;
+  for (const Entries& of_cause :
+       grouped(entries, [](const Entry& entry) { return entry.blame.cause; })) {
+    divide_by_line(of_cause, 0, std::min(kLeastOfALine * total_ms(entries), total_ms(of_cause) / 2),
+                   contributions);
+  }
+  std::ranges::stable_sort(contributions, std::greater(), &Contribution::ms);
+  return contributions;
+}
 
 double contention_in(const TimeBreakdown& breakdown) {
   double work_ms = 0;

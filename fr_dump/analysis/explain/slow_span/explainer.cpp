@@ -4,6 +4,7 @@
 
 #include "fr_dump/analysis/explain/slow_span/baseline.h"
 #include "fr_dump/analysis/explain/slow_span/waits.h"
+#include "recorder/pace/phases.h"
 
 namespace contprof::explain {
 namespace {
@@ -115,6 +116,8 @@ std::string title_of(const Pick& pick, const Label* label) {
   std::string title = short_text(pick.subject.name);
   if (pick.subject.category == Category::kStep) {
     title = fmt::format("step {}", pick.subject.slow.number);
+  } else if (label != nullptr && label->detail.starts_with(pace::kAfterStep)) {
+    title += fmt::format(" ({})", short_text(label->detail));
   } else if (label != nullptr && !label->request.empty()) {
     title += " " + short_text(label->request, 60);
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fr_dump/analysis/explain/common/routine.h"
 #include "fr_dump/analysis/explain/slow_span/measures.h"
 #include "fr_dump/analysis/explain/slow_span/phrases.h"
 #include "fr_dump/analysis/explain/slow_span/waits.h"
@@ -109,6 +110,9 @@ std::optional<Link> link_to_late_rank(const Wait& wait) {
   finding.rank = late->info().rank->rank;
   finding.ranks = {*finding.rank};
   const std::string who = process_name(*late);
+  const std::string_view work = routine_work_during(*late, before);
+  const std::string summary =
+      work.empty() ? "waiting for " + who : fmt::format("waiting while {} was {}", who, work);
   const std::string lateness =
       fmt::format("{} entered {} late by {}", who, called, format_ms(before.ms()));
   if (wait.can_lead_to(*late)) {
@@ -116,13 +120,16 @@ std::optional<Link> link_to_late_rank(const Wait& wait) {
     Link link{late,
               analyse_thread(read_window(*late, times, late->coverage().has_detail_for(before)),
                              caller, times),
-              who, [lateness](const Finding& /*behind*/, Finding& its) {
+              who, [summary, lateness, work](const Finding& behind, Finding& its) {
+                its.summary = summary + ": " + behind.summary;
                 its.evidence.insert(its.evidence.begin(), lateness);
+                if (!work.empty()) its.advice = kRoutineAdvice;
               }};
     if (link.contribution() != nullptr) return link;
   }
-  finding.summary = "waiting for " + who;
+  finding.summary = summary;
   finding.evidence = {lateness};
+  if (!work.empty()) finding.advice = kRoutineAdvice;
   return std::nullopt;
 }
 

@@ -83,7 +83,7 @@ std::string average_text(double count) {
 
 std::string tally_text(const SpanAnalysis& analysis, IntervalMap<Named> Thread::*track,
                        std::string_view name, std::string_view noun) {
-  const CallTotals slow = tally(*analysis.window, track, {&analysis.subject.slow, 1}, name);
+  const CallTotals slow = tally(*analysis.window, track, slow_ranges(analysis), name);
   std::string text =
       fmt::format("{} took {}", counted(std::lround(slow.count), noun), format_ms(slow.ms));
   if (ranges_with(*analysis.window, track, {&analysis.subject.slow, 1}) < 1) {

@@ -39,6 +39,12 @@ struct ManyCalls {
 std::optional<ManyCalls> many_calls_of(const SpanAnalysis& analysis,
                                        const Contribution& contribution);
 
+// The slow range, or all of its group.
+inline std::span<const Range> slow_ranges(const SpanAnalysis& analysis) {
+  const SlowSpan& subject = analysis.subject;
+  return subject.group.empty() ? std::span(&subject.slow, 1) : std::span(subject.group);
+}
+
 // Per range, or of one range what was recorded. With an empty name, of all.
 CallTotals tally(const WindowData& window, IntervalMap<Named> Thread::*track,
                  std::span<const Range> ranges, std::string_view name);

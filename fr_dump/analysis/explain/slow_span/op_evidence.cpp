@@ -127,9 +127,11 @@ OpChange change_of(const SpanAnalysis& analysis, const Contribution& contributio
   const WindowData& window = *analysis.window;
 
   if (ranges_outside(window.op_gaps, analysis.subject.baseline) < 1) return OpChange::kUnknown;
-  const CallTotals slow = tally(window, &Thread::ops, {&analysis.subject.slow, 1}, op);
+  const CallTotals slow = tally(window, &Thread::ops, slow_ranges(analysis), op);
   const CallTotals usual = tally(window, &Thread::ops, analysis.subject.baseline, op);
 
+  // Without the short ops, one that has slowed down past a millisecond would pass for a new one.
+  if (!window.has_detail && !analysis.subject.group.empty()) return OpChange::kUnknown;
   if (usual.count == 0 || !window.has_detail)
     return slow.count < 4 ? OpChange::kUnknown : OpChange::kMore;
   // A gap may hide any number of calls, or none, so only those that were seen are argued from.
@@ -146,7 +148,7 @@ void add_op_evidence(const SpanAnalysis& analysis, const Contribution& contribut
                      std::vector<std::string>& lines) {
   const WindowData& window = *analysis.window;
   if (const Label* op = contribution.blame.label) {
-    const CallTotals own = tally(window, &Thread::ops, {&analysis.subject.slow, 1}, op->name);
+    const CallTotals own = tally(window, &Thread::ops, slow_ranges(analysis), op->name);
     if (own.count > 0) {
       lines.push_back(
           tally_text(analysis, &Thread::ops, op->name, window.has_detail ? "call" : "long call"));
@@ -155,7 +157,7 @@ void add_op_evidence(const SpanAnalysis& analysis, const Contribution& contribut
       lines.push_back("in all, " + tally_text(analysis, &Thread::ops, "", "op"));
     }
     add_inputs(analysis, contribution, op->name, lines);
-    add_inner_op(analysis, contribution, lines);
+    if (analysis.subject.group.empty()) add_inner_op(analysis, contribution, lines);
   }
   if (contribution.blame.label == nullptr && meets_op_gaps(analysis)) {
     lines.emplace_back(
@@ -164,7 +166,7 @@ void add_op_evidence(const SpanAnalysis& analysis, const Contribution& contribut
     if (window.has_detail && !ops_within(analysis, contribution).empty())
       lines.push_back("in all, " + tally_text(analysis, &Thread::ops, "", "op"));
   }
-  if (window.has_detail) return;
+  if (window.has_detail || !analysis.subject.group.empty()) return;
   const std::uint64_t needed = window.info.coverage.buffer_for_window;
   lines.push_back(
       "the short ops of that time are not held; " +

@@ -45,10 +45,9 @@ std::string op_phrase(const SpanAnalysis& analysis, const Contribution& contribu
   constexpr std::array kOfMany{"ops, most of all {},", kOfOne[1], "bigger inputs to ops such as {}",
                                "slower ops, such as {},"};
   const WindowData& window = *analysis.window;
-  const Range& slow = analysis.subject.slow;
-  const bool is_one =
-      tally(window, &Thread::ops, {&slow, 1}, op).ms >=
-      0.5 * std::min(contribution.ms, tally(window, &Thread::ops, {&slow, 1}, "").ms);
+  const std::span<const Range> slow = slow_ranges(analysis);
+  const bool is_one = tally(window, &Thread::ops, slow, op).ms >=
+                      0.5 * std::min(contribution.ms, tally(window, &Thread::ops, slow, "").ms);
   return fmt::format(
       fmt::runtime((is_one ? kOfOne : kOfMany)[index_of(change_of(analysis, contribution, op))]),
       short_text(op));

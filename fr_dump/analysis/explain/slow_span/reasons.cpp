@@ -128,6 +128,8 @@ void add_reasons(const SpanAnalysis& analysis, const Contribution& contribution,
   const Cause cause = contribution.blame.cause;
   name_differing_frame(analysis, contribution, finding);
   if (cause == Cause::kGpu || cause == Cause::kGpuSync) return blame_throttling(analysis, finding);
+  // The rest is told from one range's counters.
+  if (!analysis.subject.group.empty()) return;
   const bool is_native = cause == Cause::kOp || cause == Cause::kPython;
   const bool is_more =
       cause == Cause::kOp && contribution.blame.label != nullptr &&

@@ -167,16 +167,16 @@ void absorb_side_effects(SpanAnalysis& analysis) {
 void drop_small_contributions(SpanAnalysis& analysis) {
   constexpr double kLeastPart = 0.05;
   constexpr double kLargePart = 0.25;
-  const double sample_period_ms = analysis.sample_period_ms();
+  const auto ranges = static_cast<double>(std::max<std::size_t>(analysis.subject.group.size(), 1));
   double all_ms = 0;
   for (const Contribution& contribution : analysis.contributions) all_ms += contribution.ms;
   std::erase_if(analysis.contributions, [&](const Contribution& contribution) {
     // An op's time is exact, but which code it is charged to is not.
-    const double error_ms = contribution.blame.label == nullptr      ? 2 * sample_period_ms
+    const double error_ms = contribution.blame.label == nullptr ? 2 * analysis.sample_period_ms()
                             : contribution.blame.cause == Cause::kOp ? 20
                                                                      : 0;
-    return contribution.ms <=
-           std::max(kLeastPart * all_ms, std::min(error_ms, kLargePart * all_ms));
+    return contribution.ms <= std::max(kLeastPart * all_ms,
+                                       std::min(error_ms / std::sqrt(ranges), kLargePart * all_ms));
   });
 }
 
@@ -206,6 +206,39 @@ SpanAnalysis analyse_span(Recording& process, SlowSpan subject) {
   absorb_side_effects(analysis);
   name_queues(analysis);
   separate_gpu_work(analysis);
+  drop_small_contributions(analysis);
+  return analysis;
+}
+
+std::unique_ptr<WindowData> read_window_of(Recording& process, std::span<const Range> ranges) {
+  IntervalSet times;
+  bool with_detail = true;
+  for (const Range& range : ranges) {
+    times.add(range.time);
+    if (range.is_gpu_bound()) times.add(range.on_gpu);
+    with_detail = with_detail && process.coverage().has_detail_for(range.time);
+  }
+  return read_window(process, times, with_detail);
+}
+
+TimeBreakdown mean_breakdown(const WindowData& window, std::span<const Range> ranges) {
+  TimeBreakdown breakdown;
+  for (const Range& range : ranges)
+    attribute(window, range, 1 / static_cast<double>(ranges.size()), breakdown);
+  return breakdown;
+}
+
+SpanAnalysis analyse_group(Recording& process, SlowSpan subject) {
+  std::vector<Range> all = subject.group;
+  all.insert(all.end(), subject.baseline.begin(), subject.baseline.end());
+  SpanAnalysis analysis{read_window_of(process, all), std::move(subject), {}};
+  const TimeBreakdown now = mean_breakdown(*analysis.window, analysis.subject.group);
+  if (analysis.subject.baseline.empty()) {
+    analysis.contributions = shares_of(now);
+    return analysis;
+  }
+  analysis.contributions = excess_of(
+      now, mean_breakdown(*analysis.window, analysis.subject.baseline), meets_op_gaps(analysis));
   drop_small_contributions(analysis);
   return analysis;
 }

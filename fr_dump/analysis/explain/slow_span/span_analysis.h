@@ -34,6 +34,11 @@ struct SpanAnalysis {
 };
 
 SpanAnalysis analyse_span(Recording& process, SlowSpan subject);
+// The same for the mean of SlowSpan::group. With no baseline, it divides all of their time by line.
+SpanAnalysis analyse_group(Recording& process, SlowSpan subject);
+// The mean of these ranges.
+TimeBreakdown mean_breakdown(const WindowData& window, std::span<const Range> ranges);
+std::unique_ptr<WindowData> read_window_of(Recording& process, std::span<const Range> ranges);
 // What a thread did in these times, without its idle time. With `waiter`, whose baseline the window
 // must have, waits for a CPU that were as usual then count as part of its work.
 SpanAnalysis analyse_thread(std::shared_ptr<const WindowData> window, std::uint32_t tid,

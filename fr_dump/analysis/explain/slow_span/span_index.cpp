@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "fr_dump/model/conventions.h"
 #include "recorder/args.h"
+#include "recorder/pace/phases.h"
+#include "recorder/pace/sizes.h"
 
 namespace contprof::explain {
 namespace {
@@ -16,16 +18,6 @@ constexpr std::size_t kAlwaysKept = 64;
 constexpr std::int64_t kDetailSearchedNs = 2000 * kMsNs;
 // The trigger's times and the event's are rounded apart.
 constexpr std::int64_t kSameStartNs = 2000;
-
-bool names_a_size(std::string_view key) {
-  if (key.ends_with("_ms") || key.ends_with("_s") || key.ends_with("id") || key.ends_with("idx") ||
-      key.ends_with("index")) {
-    return false;
-  }
-  constexpr std::array kWords{"batch_", "token", "size", "len", "num_", "rows", "items"};
-  return key == "batch" || key == "bs" || key == "n" || key.starts_with("n_") ||
-         std::ranges::any_of(kWords, [key](auto word) { return key.find(word) != key.npos; });
-}
 
 class SpanIndexer final : public EventSink {
  public:
@@ -80,19 +72,17 @@ class SpanIndexer final : public EventSink {
     Series& series = index_.series[key_];
     series.category = event.category;
     series.name = cut_utf8(event.name, 256);
+    series.phase = text_arg(event.args, "phase");
+    series.is_training_phase = pace::is_phase(event.category, event.args);
     return &series;
   }
 
   static void read_numbers(std::string_view args, Series& series, Range& range) {
     for_each_arg(args, [&](std::string_view key, const ArgValue& value) {
-      const auto* whole = std::get_if<std::int64_t>(&value);
-      const auto* real = std::get_if<double>(&value);
-      const double number = whole != nullptr  ? static_cast<double>(*whole)
-                            : real != nullptr ? *real
-                                              : 0;
+      const double number = as_number(value).value_or(0);
       if (!(number > 0 && number < 1e15)) return;
       if (key == "queue_ms") range.queue_ms = static_cast<float>(number);
-      if (!names_a_size(key)) return;
+      if (!pace::names_a_size(key)) return;
       auto& names = series.size_names;
       const std::size_t at = std::find(names.begin(), names.end(), key) - names.begin();
       if (at == kMostSizes) return;

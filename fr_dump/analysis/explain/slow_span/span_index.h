@@ -35,6 +35,8 @@ struct Range {
 struct Series {
   Category category = Category::kSpan;
   std::string name;
+  std::string phase;                    // its ranges' argument of that name
+  bool is_training_phase = false;       // such as an evaluation
   std::vector<std::string> size_names;  // such as batch_size
   std::deque<Range> ranges;             // the latest, and any that are longer than all those
   std::int64_t first_ns = INT64_MAX;

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/quantities.h"
 #include "fr_dump/analysis/explain/common/last_state.h"
+#include "fr_dump/analysis/explain/common/routine.h"
 #include "fr_dump/analysis/explain/slow_span/waits.h"
 
 namespace contprof::explain {
@@ -28,6 +30,29 @@ std::optional<Period> stay_in(const Thread& thread, std::int64_t end_ns) {
       stay.begin_ns = at->time.begin_ns;
   }
   return stay.ns() >= kShortestStayNs ? std::optional(stay) : std::nullopt;
+}
+
+// A rank that has broken its own stall rule hangs, wherever that is.
+void word_as_routine(const Question& question, Explanation& answer) {
+  Finding& finding = answer.findings.front();
+  if (answer.verdict != Verdict::kLate || finding.ranks.size() != 1 || !finding.collective) return;
+  const auto origin = std::ranges::find(question.ranks.used, finding.ranks[0], &Origin::rank);
+  if (origin == question.ranks.used.end()) return;
+  const auto process = std::ranges::find(question.recordings, origin->file, &Recording::path);
+  if (process == question.recordings.end() || process->info().trigger.kind == TriggerKind::kStall ||
+      finding.behind == Cause::kDeadlock) {
+    return;
+  }
+  const std::int64_t end_ns = process->info().end_ns;
+  const std::string_view work = routine_work_during(
+      *process, {end_ns - std::llround(std::clamp(finding.ms, 100.0, 1e9) * 1e6), end_ns});
+  if (work.empty()) return;
+  answer.summary = finding.summary =
+      fmt::format("rank {} is {}{}, and the others have waited for it for {} in {} #{} of group {}",
+                  origin->rank, work, finding.where ? " in " + place_text(*finding.where) : "",
+                  format_ms(finding.ms), short_text(finding.collective->kind),
+                  finding.collective->sequence, short_text(finding.collective->group));
+  finding.advice = kRoutineAdvice;
 }
 
 }  // namespace
@@ -81,6 +106,7 @@ std::optional<Explanation> explain_stuck_rank(const Question& question) {
     std::ranges::copy(stay->evidence, std::back_inserter(finding.evidence));
     if (!stay->advice.empty()) finding.advice = stay->advice;
   }
+  word_as_routine(question, answer);
   answer.has_earlier = true;
   return answer;
 }

@@ -41,8 +41,6 @@ using TimeBreakdown = std::map<Blame, Bucket>;
 void attribute(const WindowData& window, const Range& range, double weight,
                TimeBreakdown& breakdown);
 
-// Subtracts what the baseline spends from what the slow range did, and finds the code behind the
-// rest.
 // One cause, at one place.
 struct Contribution {
   Blame blame;  // the weightiest
@@ -52,11 +50,14 @@ struct Contribution {
   double contended_ms = 0;  // of `ms`, spent waiting for a CPU or the GIL as all work there does
 };
 
-// Largest first. They add up to no more than the difference of the breakdowns.
+// Subtracts what the baseline spends from what the slow range did, and finds the code behind the
+// rest. Largest first. They add up to no more than the difference of the breakdowns.
 // `has_guesses` if some of their ops are told from the stacks, and some not. `contention` stands
 // in for that of `usual`, where that has no work.
 std::vector<Contribution> excess_of(const TimeBreakdown& slow, const TimeBreakdown& usual,
                                     bool has_guesses = false, double contention = 0);
+// All of a breakdown, by cause and by the deepest lines that have a good part of it. Largest first.
+std::vector<Contribution> shares_of(const TimeBreakdown& breakdown);
 // How long its work waited for a CPU or the GIL, for each millisecond that it ran.
 double contention_in(const TimeBreakdown& breakdown);
 

@@ -24,7 +24,7 @@ function explanationView(report) {
     el("p.facts", facts.filter(Boolean).join(" · ")),
     el(explanation.verdict === "slow" ? "h1" : "h1.sentence", explanation.summary || "Nothing stands out."),
     hasTrigger(report) && note(`Trigger: ${trigger.kind}`, trigger.reason && ` (${trigger.reason})`),
-    explanation.verdict === "slow" && excessBar(explanation, findings),
+    ["slow", "slowdown"].includes(explanation.verdict) && explanation.subject && excessBar(explanation, findings),
     el("ol.findings", findings.map((finding, index) => findingCard(finding, index, explanation))),
     report.finding_count > findings.length &&
       note(prose(`${count(report.finding_count - findings.length)} more findings are in \`fr-dump --explain --json\`.`)),
@@ -65,7 +65,7 @@ function findingCard(finding, index, explanation) {
     where.op && el("div", "op ", el("code", where.op)),
   ];
   return el("li", { style: { borderLeftColor: `var(--${findingColour(finding, index)})` } },
-    el("div.amount", duration(finding.ms)),
+    el("div.amount", finding.ms > 0 && duration(finding.ms)),
     el("div.body",
       el("p", el("span.tag", finding.cause),
         finding.rank !== null && el("span.tag", `rank ${finding.rank}`),

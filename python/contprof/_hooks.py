@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from contprof import _native
-from contprof._serving.recorder import say
+from contprof._settings import utf8
 
 Hook = Callable[..., Any]
 
@@ -37,7 +37,8 @@ class Feature:
             # Other errors' messages can quote a request.
             is_about_code = isinstance(error, (AttributeError, ImportError, TypeError))
             cause = error if is_about_code else type(error).__name__
-            say(f"{self._what} are not recorded in this version ({cause}); try a newer contprof")
+            lack = f"{self._what} are not recorded in this version ({cause})"
+            _native.say(utf8(f"{lack}; try a newer contprof"))
             if self._clean_up is not None:
                 with _native.suppress_own_errors():
                     self._clean_up()
@@ -65,8 +66,13 @@ class Feature:
         call = self.call
 
         def hooked(*args: Any, **kwargs: Any) -> Any:
-            with call(before, *args, **kwargs) or _NO_SPAN:
-                result = original(*args, **kwargs)
+            try:
+                with call(before, *args, **kwargs) or _NO_SPAN:
+                    result = original(*args, **kwargs)
+            except BaseException as error:
+                if error.__traceback__ is not None:  # from Python 3.11, this leaves no trace of us
+                    error.with_traceback(error.__traceback__.tb_next)
+                raise
             call(after, result, *args, **kwargs)
             return result
 

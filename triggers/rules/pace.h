@@ -1,0 +1,83 @@
+// A Pace follows how long the ranges of one name take for their size, in fixed space, and tells
+// when they have lastingly become slower. docs/training.md has the method.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+
+#include "recorder/pace/onset.h"
+#include "recorder/ring/timing_queue.h"
+#include "triggers/rules/exempt_intervals.h"
+
+namespace contprof {
+
+class Pace {
+ public:
+  struct Change {
+    double ratio = 1;  // to the usual
+    double ms = 0;     // that a range takes now
+    pace::Onset onset;
+  };
+
+  // True if that ends a block. Only then do the answers below change.
+  bool add(const TimedRange& range);
+  // Nothing unless they are slower by at least this share, and by more than chance would make them.
+  std::optional<Change> change(double share) const;
+
+  // The time of the latest blocks, if they show the usual better than the last sample does.
+  std::optional<Interval> time_to_sample() const;
+  void note_sample();
+  Ticks last_end() const { return block_.end; }
+  bool has_blocks() const { return !levels_.empty(); }
+
+ private:
+  // A SizeClass is the time that is expected of ranges of about one size.
+  struct SizeClass {
+    std::vector<double> first;  // their times, until there are enough for a median
+    double time = 0;
+    double amount = 0;
+    double count = 0;
+    double in_block = 0;
+    bool is_fixed = false;
+  };
+  // A Tier judges blocks of one length.
+  struct Tier {
+    std::deque<double> recent;
+    std::vector<double> past;  // an even sample of all the others
+    std::uint64_t aged = 0;
+    std::uint64_t stride = 1;
+    std::deque<double> jumps;  // from one to the next, as shares
+    double usual = 0;
+
+    void add(double value);
+    double level() const { return pace::median({recent.begin(), recent.end()}); }
+  };
+  struct Block {
+    pace::Level level{.count = 0};
+    Ticks end = 0;
+    double time = 0;
+    double expected = 0;
+    double clipped = 0;  // the sum of the ratios, without pauses
+    double jumps = 0;
+    double last_ratio = 0;
+  };
+
+  // Nothing while that size is being learnt.
+  std::optional<double> expected_time(const pace::Size& size, double time);
+  void begin_class(SizeClass& sizes, const pace::Size& size) const;
+  void end_block();
+
+  std::map<std::uint32_t, SizeClass> classes_;
+  Block block_;
+  double typical_ = 1;  // the ratio of time to expected time, of late
+  double ms_ = 0;
+  double error_of_sizes_ = 0;
+  std::deque<double> block_errors_;  // from the scatter within each
+  std::array<Tier, 3> tiers_;        // each with blocks four times as long as the one before
+  std::uint64_t blocks_ = 0;
+  std::vector<pace::Level> levels_;  // the whole past, ever coarser with age
+  double sampled_level_ = 0;
+};
+
+}  // namespace contprof

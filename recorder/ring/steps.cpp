@@ -1,4 +1,6 @@
 // These are the methods of a Writer that mark its thread's steps, and the phases between them.
+#include <utility>
+
 #include "recorder/pace/phases.h"
 #include "recorder/ring/memory_area.h"
 #include "recorder/ring/writer.h"

@@ -115,7 +115,7 @@ def test_a_running_ring_is_found_wherever_it_is_and_a_dead_one_by_its_folder(box
     ],
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(box, arguments, status, words):
-    starts = {"foreign": b"ELF", "newer": b"contring\x09", "resized": b"contring\x01"}
+    starts = {"foreign": b"ELF", "newer": b"contring\x09", "resized": b"contring\x02"}
     for name, start in starts.items():
         (box.folder / f"{name}.ring").write_bytes(start.ljust(1 << 20, b"\0"))
     (box.folder / "empty.ring").touch()

@@ -13,7 +13,7 @@ import msgpack
 import pytest
 
 from support.chrome_trace import assert_strictly_nested, parse_trace, slices
-from support.dump_file import TRAILER_START, read_dump, read_values
+from support.dump_file import TRAILER_START, read_dump, read_values, without_attachments
 from support.perfetto_import import Perfetto
 from support.sandbox import FR_DUMP
 
@@ -65,7 +65,7 @@ def event_count(summary):
 
 def rewrite(source, target, change):
     """Copies a dump after `change` has edited the list of its values."""
-    values = list(read_values(source).values())
+    values = without_attachments(read_values(source))
     change(values)
     data, index = b"", iter(values[-1]["index"])
     for value in values:

@@ -10,7 +10,7 @@ import msgpack
 import pytest
 
 from support.chrome_trace import assert_strictly_nested, parse_trace, slices
-from support.dump_file import TRAILER_START, read_dump, read_values
+from support.dump_file import TRAILER_START, read_dump, read_values, without_attachments
 from support.perfetto_import import Perfetto
 from support.sandbox import FR_DUMP
 
@@ -43,7 +43,7 @@ def gpu_block(base):
 
 
 def copy(source, folder, number, kind="call", incident="", gpu=False, **fields):
-    header, *blocks, footer = read_values(source).values()
+    header, *blocks, footer = without_attachments(read_values(source))
     header |= fields
     header["trigger"] |= {"kind": kind, "incident": incident}
     if gpu:

@@ -127,7 +127,10 @@ def test_gloos_entries_are_attached(module_box, cases):
     frame = read_values(path)[dump.footer["attachments"]["torch_gloo"]]
     assert frame == {"type": "attachment", "name": "torch_gloo", "content": text}
     assert not module_box.summary(path)["warnings"]
-    assert "it has torch_gloo" in module_box.fr_dump(path, "--attachment", "x", status=1).stderr
+    assert (
+        "it has memory, torch_gloo"
+        in module_box.fr_dump(path, "--attachment", "x", status=1).stderr
+    )
     cut = module_box.folder / "cut.frd"
     cut.write_bytes(path.read_bytes()[:-20])
     assert "cut short" in module_box.fr_dump(cut, "--attachment", "torch_gloo", status=1).stderr
@@ -170,8 +173,8 @@ def test_outside_a_distributed_job_torch_is_not_asked(box, torch_double):
     code = "import ctypes; ctypes.CDLL(sys.argv[1]); contprof.start(); contprof.dump()"
     box.run(code, torch_double, env={"RANK": None})
     dump = box.read()
-    assert (dump.footer["attachments"], dump.header["sources"]["torch_flight_recorder"]) == (
-        {},
+    assert ([*dump.footer["attachments"]], dump.header["sources"]["torch_flight_recorder"]) == (
+        ["memory"],
         "on",
     )
 

@@ -115,3 +115,10 @@ def _events(block: dict) -> list[Event]:
             *plain, summed("end"), summed("number"), strict=True
         )
     ]
+
+
+def without_attachments(values):
+    """A dump's header, blocks and footer, for a copy in which their offsets change."""
+    kept = [value for value in values.values() if value["type"] != "attachment"]
+    kept[-1]["attachments"] = {}
+    return kept

@@ -128,8 +128,9 @@ void PeerWatch::measure_workers() {
   std::int64_t bytes = 0;
   for (const Watched& watched : watched_) {
     recorded.insert(static_cast<pid_t>(watched.ring->header().pid));
-    const auto latest = MemoryArea(watched.ring->view()).fixed().latest.try_load();
-    if (latest && watched.kept_until == 0 && watched.ring->control_block().is_helper.load() != 0)
+    // Only a helper's ring is small enough to map.
+    if (watched.kept_until != 0 || watched.ring->control_block().is_helper.load() == 0) continue;
+    if (const auto latest = MemoryArea(watched.ring->view()).fixed().latest.try_load())
       bytes += std::clamp<std::int64_t>(latest->own_low, 0, INT64_MAX >> 10);
   }
   const ForkMeter::Totals forks = forks_.read(recorded);

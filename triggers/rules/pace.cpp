@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace contprof {
 namespace {
@@ -23,8 +24,9 @@ constexpr double kEnoughOfASize = 64;
 // These are in standard deviations of a block.
 constexpr double kErrorsOfMedian = 3.5;
 constexpr double kErrorsOfEach = 2;
-// These turn the median and the mean of normal values' differences into their standard deviation.
-constexpr double kMedianJump = 0.954;
+// These turn the ninth decile and the mean of normal values' differences into their standard
+// deviation.
+constexpr double kLargeJump = 2.33;
 constexpr double kMeanJump = 1.128;
 
 void push_latest(std::deque<double>& values, double value, std::size_t most) {
@@ -34,6 +36,13 @@ void push_latest(std::deque<double>& values, double value, std::size_t most) {
 
 double median_of(const std::deque<double>& values) {
   return pace::median({values.begin(), values.end()});
+}
+
+// A median would overlook hiccups that come in every few blocks. Two may be the change itself.
+double large_jump_among(const std::deque<double>& jumps) {
+  std::vector<double> sorted(jumps.begin(), jumps.end());
+  std::ranges::sort(sorted, std::greater());
+  return sorted[std::max<std::size_t>(sorted.size() / 10, 2)];
 }
 
 // It joins the two neighbours that are shortest for their age.
@@ -121,6 +130,7 @@ bool Pace::add(const TimedRange& range) {
   block_.last_ratio = ratio;
   block_.time += time;
   block_.expected += *expected;
+  if (ratio * block_.slowest.second >= block_.slowest.first) block_.slowest = {time, *expected};
   block_.clipped += std::min(ratio, 2 * typical_);
   if (block_.level.count < pacing::kRangesInBlock ||
       range.end - block_.level.begin < pacing::kShortestBlock) {
@@ -132,7 +142,9 @@ bool Pace::add(const TimedRange& range) {
 
 void Pace::end_block() {
   const double count = block_.level.count;
-  const double value = block_.level.value = block_.time / block_.expected;
+  // The slowest is left out, since it may be a pause.
+  const double value = block_.level.value =
+      (block_.time - block_.slowest.first) / (block_.expected - block_.slowest.second);
   const double scatter = block_.jumps / (count - 1) / pacing::kMeanJump / value;
   pacing::push_latest(block_errors_, scatter / std::sqrt(count), pacing::kEnoughJumps);
   double variance = 0;
@@ -161,7 +173,7 @@ std::optional<Pace::Change> Pace::change(double share) const {
   for (const Tier& tier : tiers_) {
     if (tier.aged < pacing::kFewestUsual) break;
     // Differences between neighbours measure the noise, and a drift or a shift hardly adds to them.
-    double error = pacing::median_of(tier.jumps) / pacing::kMedianJump;
+    double error = pacing::large_jump_among(tier.jumps) / pacing::kLargeJump;
     if (tier.jumps.size() < pacing::kEnoughJumps) error = std::max(error, least_error);
     least_error = error * 0.55;
     const auto known = static_cast<double>(std::min(tier.aged, pacing::kBlocksToSettle));
@@ -170,7 +182,8 @@ std::optional<Pace::Change> Pace::change(double share) const {
     const double least_rise = std::ranges::min(tier.recent) / tier.usual - 1;
     if (rise >= std::max(share, pacing::kErrorsOfMedian * error) &&
         least_rise >= std::max(share / 2, pacing::kErrorsOfEach * error)) {
-      return Change{1 + rise, ms_ * tier.level(), find_onset(levels_, tier.usual, tier.level())};
+      return Change{1 + rise, std::ranges::max(tier.recent) / tier.usual, ms_ * tier.level(),
+                    find_onset(levels_, tier.usual, tier.level())};
     }
   }
   return std::nullopt;

@@ -16,6 +16,7 @@ class Pace {
  public:
   struct Change {
     double ratio = 1;  // to the usual
+    double peak = 1;   // the same of the slowest recent block
     double ms = 0;     // that a range takes now
     pace::Onset onset;
   };
@@ -58,7 +59,8 @@ class Pace {
     Ticks end = 0;
     double time = 0;
     double expected = 0;
-    double clipped = 0;  // the sum of the ratios, without pauses
+    std::pair<double, double> slowest{};  // its time, and what was expected
+    double clipped = 0;                   // the sum of the ratios, without pauses
     double jumps = 0;
     double last_ratio = 0;
   };

@@ -1,6 +1,7 @@
 #include "triggers/rules/routines.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "recorder/pace/phases.h"
 #include "recorder/ring/duration_history.h"

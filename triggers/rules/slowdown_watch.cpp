@@ -85,7 +85,7 @@ std::optional<std::string> SlowdownWatch::judge(Series& series, const SlowerPace
   if (!series.change) return std::nullopt;
   const Ticks time = series.pace.last_end();
   if (series.change->onset.first.begin <= dumped_at_) {
-    if (series.told_ratio == 0) series.told_ratio = series.change->ratio;
+    if (series.told_ratio == 0) series.told_ratio = series.change->peak;
     if (series.change->ratio < 2 * series.told_ratio) return std::nullopt;
   }
   const Ticks cooldown = rule.timing().cooldown;
@@ -94,7 +94,7 @@ std::optional<std::string> SlowdownWatch::judge(Series& series, const SlowerPace
   if (time - dumped_at_ < std::max(cooldown, std::min(backoff, slowing::kLongestBackoff)))
     return std::nullopt;
   for (auto& [key, other] : series_) other.told_ratio = 0;
-  series.told_ratio = series.change->ratio;
+  series.told_ratio = series.change->peak;
   dumped_at_ = time;
   ++dumps_;
   return slowing::reason_for(series.like, *series.change, time);

@@ -194,7 +194,13 @@ std::string encode_attachment(std::string_view name, std::string_view content) {
   packer.begin_map(3);
   packer.field("type", "attachment");
   packer.field("name", name);
-  packer.field("content", content);
+  if (valid_utf8(content) == content) {
+    packer.field("content", content);
+  } else {
+    const auto size = static_cast<std::uint32_t>(content.size());
+    packer.put("content");
+    packer.pack_bin(size).pack_bin_body(content.data(), size);
+  }
   return packer.take();
 }
 
@@ -202,7 +208,8 @@ std::string decode_attachment(std::string_view bytes) {
   const msgpack::object_handle parsed = parse(bytes);
   const msgpack::object* content = Value(parsed.get()).find("content");
   if (content == nullptr) throw FormatError("an attachment is missing");
-  return std::string(Value(*content).text());
+  const Value value(*content);
+  return std::string(content->type == msgpack::type::BIN ? value.binary() : value.text());
 }
 
 bool decode(std::string_view bytes, Footer& footer) {

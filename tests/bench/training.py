@@ -43,7 +43,7 @@ def run_faulty(loop, fault, options):
                 "--fault-at",
                 FAULT_AT,
                 "--steps",
-                FAULT_AT + (100 if fault == "shift" else 200),
+                FAULT_AT + {"shift": 100, "uneven": 500}.get(fault, 200),
             ]
         else:
             flags = ["--fault-at", 25, "--epoch", 40, "--steps", 60, "--evaluation", 30]

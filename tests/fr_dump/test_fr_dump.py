@@ -45,7 +45,7 @@ PROGRAM = r"""
                 x.sin()
     asyncio.run(tasks())
     contprof.observe("ttft", ms=60_000)
-    contprof.counter("bad", float("nan"))
+    contprof.counter("bad", None)
     contprof.trigger_on(latency_ms=200, span="request", after_s=3600)
     server = contprof.span("server" + ESCAPES).__enter__()
     with contprof.span("request", id="abc"):

@@ -7,6 +7,7 @@ import textwrap
 
 import pytest
 
+from support.browser import chromium, opened
 from support.namespaces import contained
 from support.sandbox import Sandbox
 
@@ -285,6 +286,15 @@ def test_pages_that_a_forked_worker_copies_are_told_from_a_leak(explained):
 def test_a_buffer_that_is_filled_slowly_is_not_blamed_on_native_code(explained):
     answer = explained("filled")
     assert "in decode" in answer["summary"] and "native" not in answer["summary"], answer["all"]
+
+
+def test_the_report_begins_with_memory_when_that_is_the_finding(explained, running):
+    explained("forks")
+    box, _ = running["forks"]
+    box.fr_dump(box.dump_dir, "-o", report := box.folder / "report.html")
+    with chromium() as browser, opened(browser, report) as page:
+        assert page.locator("section[id]").first.get_attribute("id") == "memory"
+        assert page.locator("#memory canvas").count() > 0
 
 
 def test_forks_that_do_not_record_are_measured_by_their_parent(explained):

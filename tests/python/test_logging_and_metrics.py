@@ -62,7 +62,7 @@ def test_a_line_reaches_stderr_once_while_the_gil_is_stuck(box):
         import ctypes
         reader, writer = os.pipe()
         report(pipe=writer)
-        contprof.counter("said while holding the GIL", float("nan"))
+        contprof.counter("said while holding the GIL", None)
         ctypes.PyDLL(None).read(reader, ctypes.create_string_buffer(1), 1)
         time.sleep(0.2)
     """
@@ -98,7 +98,7 @@ def test_metrics_go_to_a_chosen_registry_and_count_on_across_restarts(box):
         contprof.prometheus.register(registry)
         for count in 1, 2:
             contprof.start()
-            contprof.counter("depth", float("nan"))
+            contprof.counter("depth", None)
             contprof.dump()
             value = registry.get_sample_value
             wait_for(lambda: value("contprof_triggers_total", {"kind": "call"}) == count)

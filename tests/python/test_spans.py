@@ -337,7 +337,8 @@ def test_numbers_that_cannot_be_shown_are_counted_and_said_once(box):
         """,
     )
     dump = box.read()
-    assert (dump.events, dump.lost) == ([], {"bad_value": 11})
+    assert [str(event.args["value"]) for event in dump.events] == ["nan", "inf"]
+    assert dump.lost == {"bad_value": 9}
     assert len(result.warnings) == 2
 
 

@@ -102,7 +102,7 @@ TEST_CASE_FIXTURE(Recorder, "api: a dump has every kind of event, and is private
 
 TEST_CASE_FIXTURE(Recorder, "api: values that make no sense are counted, not recorded") {
   start();
-  counter("bad", std::nan(""));
+  observe("bad", std::nan(""));
   observe("bad", -1);
   observe("bad", HUGE_VAL);
   const Collected recording = dump_now();

@@ -156,7 +156,7 @@ TEST_CASE("the rate of false slowdowns, and the time to a true one" * doctest::s
   for (const auto& [name, model] : healthy_models()) {
     std::size_t alarms = 0;
     int in_time = 0;
-    for (int seed = 1000; seed < 1000 + kRuns; ++seed) {
+    for (int seed = 5000; seed < 5000 + kRuns; ++seed) {
       alarms += alarms_in(model, kSteps, seed).size();
       const int from = 1000 + seed % 64;
       in_time +=

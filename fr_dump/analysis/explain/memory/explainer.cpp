@@ -27,8 +27,10 @@ Explanation answer_with(Finding finding, const RecordingInfo& info, Priority pri
 bool is_worth_telling(const Diagnosis& diagnosis, const MemoryReport& report) {
   const auto own = static_cast<double>(report.history.back().own_high);
   switch (diagnosis.kind) {
-    case Diagnosis::Kind::kGrowth:
     case Diagnosis::Kind::kFragmented:
+      if (diagnosis.level_s > 0 && diagnosis.bytes < 256.0 * memory::kMiB) return false;
+      [[fallthrough]];
+    case Diagnosis::Kind::kGrowth:
       return diagnosis.seconds >= 5 && diagnosis.level_s < 60 &&
              diagnosis.bytes > std::max(48.0 * memory::kMiB, own / 20);
     case Diagnosis::Kind::kSpike:

@@ -7,6 +7,7 @@
 #include "dump/ring_source.h"
 #include "dump/routine_work.h"
 #include "recorder/event_names.h"
+#include "recorder/sources/python/python_source.h"
 
 namespace contprof {
 namespace {
@@ -26,6 +27,9 @@ std::size_t hash_of_outer_lines(std::span<const Frame> stack) {
   return hash;
 }
 
+// The sampler holds equal samples back, for up to 16 s.
+void release_samples() { PythonSource::instance().release_held(now() + ticks_from_ms(100)); }
+
 bool is_at_work(const Event& sample) {
   return (sample.flags & (kOnCpu | kWaitsForCpu)) != 0 ||
          sample.name.find("write") != sample.name.npos || sample.name.ends_with("sync");
@@ -34,6 +38,7 @@ bool is_at_work(const Event& sample) {
 }  // namespace
 
 Pause read_pause(const RingView& view, std::uint32_t tid, Interval time) {
+  release_samples();
   Snapshot snapshot(view, time.start, now());
   const Period period{snapshot.clock().ns(time.start), snapshot.clock().ns(time.end)};
   Pause pause;
@@ -70,6 +75,7 @@ Pause read_pause(const RingView& view, std::uint32_t tid, Interval time) {
 
 std::string sample_overview(const RingView& view, Interval& time) {
   constexpr std::size_t kLargest = 1 << 20;
+  release_samples();
   for (; time.length() > 0; time.start += (time.length() + 1) / 2) {
     Snapshot snapshot(view, time.start, now());
     RecordingInfo info = identity_of(view);

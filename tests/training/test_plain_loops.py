@@ -30,10 +30,10 @@ SCENES = {
     """,
     "requests": """
         contprof.trigger_on(slowdown=30)
-        for number in range(330):
-            tokens = 40 if number < 110 else 80
+        for number in range(340):
+            tokens = 40 if number < 130 else 80
             with contprof.span("request", tokens=tokens):
-                work(tokens * 0.8), number >= 230 and sync_metrics(40)
+                work(tokens * 0.8), number >= 240 and sync_metrics(40)
     """,
     "drift": """
         contprof.trigger_on(step_ms=150)
@@ -132,7 +132,7 @@ def test_larger_requests_are_no_slowdown_but_slower_ones_are(ran):
     box = ran("requests")
     assert kinds(box) == ["slowdown"]
     assert box.read().select("span", "request")[-1].args == {"tokens": 80}
-    assert len(box.read().select("span", "request")) > 230
+    assert len(box.read().select("span", "request")) > 240
     assert explained(box)["findings"][0]["where"]["function"] == "sync_metrics"
 
 

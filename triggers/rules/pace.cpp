@@ -148,10 +148,14 @@ void Pace::end_block() {
   const double scatter = block_.jumps / (count - 1) / pacing::kMeanJump / value;
   pacing::push_latest(block_errors_, scatter / std::sqrt(count), pacing::kEnoughJumps);
   double variance = 0;
+  double unsampled = 0;
   for (auto& [kind, sizes] : classes_) {
     const double share = std::exchange(sizes.in_block, 0) / count;
+    if (share > 0) sizes.last_block = blocks_ + 1;
+    if (!sizes.is_sampled) unsampled += share;
     if (!sizes.is_fixed) variance += share * share / std::min(sizes.count, pacing::kEnoughOfASize);
   }
+  unsampled_blocks_ = unsampled > 0.5 ? unsampled_blocks_ + 1 : 0;
   error_of_sizes_ = scatter * std::sqrt(2 * variance);
   typical_ = block_.clipped / count;
   ms_ = 1e3 * block_.expected / count / kTicksPerSecond;
@@ -192,15 +196,23 @@ std::optional<Pace::Change> Pace::change(double share) const {
 std::optional<Interval> Pace::time_to_sample() const {
   const Tier& tier = tiers_[0];
   const auto misfit = [&tier](double level) { return std::abs(level / tier.usual - 1); };
-  const bool is_better = sampled_level_ == 0
-                             ? blocks_ >= pacing::kFewestUsual
-                             : tier.aged >= pacing::kFewestUsual &&
-                                   misfit(tier.level()) < misfit(sampled_level_) - 0.03 &&
-                                   misfit(std::ranges::max(tier.recent)) < misfit(sampled_level_);
-  if (!is_better) return std::nullopt;
+  if (sampled_level_ == 0) {
+    if (blocks_ < pacing::kFewestUsual) return std::nullopt;
+  } else {
+    const double worst = misfit(std::ranges::max(tier.recent));
+    const bool is_nearer =
+        misfit(tier.level()) < misfit(sampled_level_) - 0.03 && worst < misfit(sampled_level_);
+    const bool has_new_sizes = unsampled_blocks_ >= pacing::kBlocksToLast && worst < 0.05;
+    if (tier.aged < pacing::kFewestUsual || !(is_nearer || has_new_sizes)) return std::nullopt;
+  }
   return Interval{levels_[levels_.size() - tier.recent.size()].begin, block_.end};
 }
 
-void Pace::note_sample() { sampled_level_ = tiers_[0].level(); }
+void Pace::note_sample() {
+  sampled_level_ = tiers_[0].level();
+  unsampled_blocks_ = 0;
+  for (auto& [kind, sizes] : classes_)
+    sizes.is_sampled = sizes.last_block + pacing::kBlocksToLast > blocks_;
+}
 
 }  // namespace contprof

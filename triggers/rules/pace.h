@@ -40,7 +40,9 @@ class Pace {
     double amount = 0;
     double count = 0;
     double in_block = 0;
+    std::uint64_t last_block = 0;  // that had one
     bool is_fixed = false;
+    bool is_sampled = false;
   };
   // A Tier judges blocks of one length.
   struct Tier {
@@ -80,6 +82,7 @@ class Pace {
   std::uint64_t blocks_ = 0;
   std::vector<pace::Level> levels_;  // the whole past, ever coarser with age
   double sampled_level_ = 0;
+  std::size_t unsampled_blocks_ = 0;  // in a row, that are mostly of sizes which the sample lacks
 };
 
 }  // namespace contprof

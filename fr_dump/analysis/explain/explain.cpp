@@ -65,11 +65,11 @@ Explanation explain(const Question& question) {
   Explanation result = *lead;
   for (const Explanation& other : answers) {
     if (&other == &*lead) continue;
-    if (!result.comparison) result.comparison = other.comparison;
     if (result.verdict == Verdict::kSlowdown && other.comparison) {
       if (!other.findings.empty()) result.notes.push_back("besides, " + other.summary);
       continue;
     }
+    if (!result.comparison) result.comparison = other.comparison;
     const bool is_fault = result.priority == Priority::kFault || result.verdict == Verdict::kMemory;
     if (is_fault) std::ranges::copy(other.findings, std::back_inserter(result.findings));
     std::ranges::copy(is_fault ? other.notes : other.asides, std::back_inserter(result.notes));

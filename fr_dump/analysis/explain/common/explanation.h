@@ -109,7 +109,7 @@ struct Usual {
   std::size_t count = 0;  // of those that were looked into
   std::vector<Finding> parts;
   std::vector<std::string> recommendations;
-  bool is_shown = false;  // in the text, as it is what was asked
+  bool is_shown = false;  // whether the text has the parts, as the JSON always does
 };
 
 // Of several answers, the one with the highest priority leads, and then the one with most weight.

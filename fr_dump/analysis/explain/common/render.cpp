@@ -80,12 +80,12 @@ void add_verdict(Page& page, const Explanation& explanation, bool in_full) {
 }
 
 void add_usual_text(Page& page, const Usual& usual) {
-  if (!usual.parts.empty()) {
+  if (usual.is_shown && !usual.parts.empty()) {
     page.title(fmt::format("The usual {} takes {}, going by {}:", usual.name, format_ms(usual.ms),
                            usual.count));
+    for (const Finding& part : usual.parts)
+      page.timed(format_ms(part.ms), "  " + part.summary, Page::kTime, /*width=*/9);
   }
-  for (const Finding& part : usual.parts)
-    page.timed(format_ms(part.ms), "  " + part.summary, Page::kTime, /*width=*/9);
   std::string_view label = "Advice";
   for (const std::string& line : usual.recommendations) page.row(std::exchange(label, ""), line);
 }
@@ -123,7 +123,7 @@ void add_text(Page& page, const Explanation& explanation, bool in_full) {
   if (!explanation.findings.empty() && !explanation.findings.front().advice.empty())
     page.row("Advice", explanation.findings.front().advice);
   if (!in_full) return;
-  if (explanation.usual.is_shown) add_usual_text(page, explanation.usual);
+  add_usual_text(page, explanation.usual);
   std::string_view label = explanation.ranks.used.empty() ? "Note" : "Used";
   for (const std::string& note : explanation.notes) page.row(std::exchange(label, ""), note);
 }

@@ -75,6 +75,7 @@ std::optional<Explanation> explain_memory(const Question& question) {
   add_diagnosis(diagnosis, finding);
   if (has_fired) return answer_with(std::move(finding), first.info(), Priority::kFault);
 
+  if (finding.where && finding.where->file.starts_with("<frozen importlib")) return std::nullopt;
   finding.evidence.push_back("it is at " + use_text(report));
   const bool is_news = is_worth_telling(diagnosis, report);
   if (is_news && !trigger.subject)

@@ -114,7 +114,7 @@ Explanation explain_change(std::span<Recording> recordings, Recording* process, 
       comparison.baseline.push_back({healthy.tid, healthy.time});
   }
   if (!subject.unlikeness.empty())
-    answer.notes.push_back("its " + short_text(subject.unlikeness) +
+    answer.notes.push_back("the size " + short_text(subject.unlikeness) +
                            " has changed too, so that may be why");
   return answer;
 }
@@ -151,7 +151,8 @@ std::optional<Explanation> explain_slowdown(const Question& question) {
     finding.evidence = {"the dump holds too little of them to tell what differs"};
     finding.advice = "give the recorder a longer window, or a larger buffer";
     Explanation answer;
-    answer.lead_with({finding}, Priority::kFault);
+    answer.lead_with({finding}, Priority::kSlow);
+    answer.weight = HUGE_VAL;
     answer.incident = trigger.incident;
     return answer;
   }

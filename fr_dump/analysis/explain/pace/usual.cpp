@@ -55,11 +55,13 @@ void add_usual(std::span<Recording> recordings, Explanation& explanation) {
   Recording& process = recordings[explanation.comparison ? explanation.comparison->process : 0];
   const RecordingInfo& info = process.info();
   Usual& usual = explanation.usual;
-  usual.is_shown =
+  const bool is_asked_for =
       explanation.findings.empty() ||
-      (explanation.verdict == Verdict::kSlow && !info.trigger.subject &&
-       explanation.priority != Priority::kRequested && info.trigger.kind != TriggerKind::kPeer &&
-       explanation.comparison && explanation.comparison->baseline_count != 0);
+      (explanation.verdict == Verdict::kSlow && explanation.priority != Priority::kRequested &&
+       !info.trigger.subject && info.trigger.kind != TriggerKind::kPeer);
+  // A range with no baseline has had all of its time divided already.
+  usual.is_shown = is_asked_for && (explanation.findings.empty() || !explanation.comparison ||
+                                    explanation.comparison->baseline_count != 0);
   stats::Interest interest;
   const SpanIndex index = index_spans(process, "");
   const Series* series = index.triggering ? index.triggering->series : main_series(index);
@@ -81,7 +83,7 @@ void add_usual(std::span<Recording> recordings, Explanation& explanation) {
   } else {
     interest.from_ns = std::max<std::int64_t>(info.end_ns - 10 * kSecondNs, 0);
   }
-  if (usual.is_shown) add_recommendations(process, interest, usual);
+  if (is_asked_for) add_recommendations(process, interest, usual);
 }
 
 }  // namespace contprof::explain

@@ -258,9 +258,22 @@ void divide_by_line(const Entries& entries, std::size_t depth, double least_ms,
       rest.insert(rest.end(), of_line.begin(), of_line.end());
     }
   }
-  if (rest.empty()) return;
-  contributions.push_back(contribution_of(rest, depth, total_ms(rest)));
-  if (depth == 0) contributions.back().path.clear();
+  const auto add = [&](const Entries& part) {
+    if (part.empty()) return;
+    contributions.push_back(contribution_of(part, depth, total_ms(part)));
+    if (depth == 0) contributions.back().path.clear();
+  };
+  if (depth != 0 || rest.empty()) return add(rest);
+  // What has no line is told apart by its op or kernel.
+  Entries small;
+  for (const Entries& named : grouped(rest, [](const Entry& entry) {
+         return entry.blame.label != nullptr ? entry.blame.label->name : "";
+       })) {
+    total_ms(named) >= least_ms
+        ? add(named)
+        : static_cast<void>(small.insert(small.end(), named.begin(), named.end()));
+  }
+  add(small);
 }
 
 }  // namespace

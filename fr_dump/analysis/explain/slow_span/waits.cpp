@@ -285,9 +285,10 @@ std::vector<Finding> follow_waits(std::span<Recording> processes, Recording& pro
   std::vector<Finding> findings;
   for (const Contribution& contribution : analysis.contributions) {
     Finding finding = follow(inputs, contribution);
-    const auto same = std::ranges::find_if(findings, [&finding](const Finding& other) {
+    const auto same = std::ranges::find_if(findings, [&](const Finding& other) {
+      const bool goes_by_op = !finding.where && !analysis.subject.group.empty();
       return other.cause == finding.cause && other.where == finding.where &&
-             other.rank == finding.rank;
+             (!goes_by_op || other.op == finding.op) && other.rank == finding.rank;
     });
     if (same != findings.end()) {
       same->ms += finding.ms;

@@ -1,5 +1,6 @@
 #include "triggers/learning.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "dump/foreign_ring.h"
@@ -8,6 +9,8 @@
 
 namespace contprof {
 namespace {
+
+constexpr std::size_t kMostNonfinite = 256;
 
 std::string describe_nonfinite(const Activity& counter) {
   const double value = number_arg(counter.args, "value").value_or(NAN);
@@ -37,7 +40,6 @@ Learning::Learning(Ring& ring)
 void Learning::remove_rules(RuleId id) {
   slowdowns_.set_rule(id, nullptr);
   nonfinite_rules_.erase(id);
-  has_seen_nonfinite_ &= !nonfinite_rules_.empty();
 }
 
 bool Learning::add_rule(RuleId id, const std::shared_ptr<const Rule>& rule) {
@@ -48,7 +50,8 @@ bool Learning::add_rule(RuleId id, const std::shared_ptr<const Rule>& rule) {
 
 void Learning::tell_writers() {
   ring_.notices().keep_timings(slowdowns_.has_rules());
-  ring_.notices().want_nonfinite(!nonfinite_rules_.empty() && !has_seen_nonfinite_);
+  ring_.notices().want_nonfinite(!nonfinite_rules_.empty() &&
+                                 nonfinite_names_.size() < kMostNonfinite);
 }
 
 bool Learning::has_steps() const {
@@ -65,17 +68,21 @@ void Learning::note_open(Ticks time, Incidents& incidents, std::vector<Activity>
   routines_.note_open(status(time, incidents), incidents.exempt(), open);
 }
 
+// A NaN spreads to other counters, and to the ranks that share its gradients.
+void Learning::note_nonfinite(Ticks time, const Activity& counter) {
+  constexpr Ticks kSameIncident = 600 * kTicksPerSecond;
+  if (!nonfinite_names_.insert(counter.name).second) return;
+  const Ticks last =
+      std::max(nonfinite_at_, last_peer_request(ring_.view(), TriggerKind::kNonfinite));
+  if (time - last < kSameIncident) return;
+  nonfinite_at_ = time;
+  request_ = DumpRequest{TriggerKind::kNonfinite, describe_nonfinite(counter), counter.start};
+}
+
 void Learning::note_ended(Ticks time, Incidents& incidents, std::vector<Activity>& ended) {
-  const Activity* first = nullptr;
+  std::stable_sort(ended.begin(), ended.end(), [](auto& a, auto& b) { return a.start < b.start; });
   for (const Activity& range : ended) {
-    if (range.category == Category::kCounter && (first == nullptr || range.start < first->start))
-      first = &range;
-  }
-  if (first != nullptr && !std::exchange(has_seen_nonfinite_, true)) {
-    // The ranks share their gradients, so what follows another's is the same incident.
-    constexpr Ticks kSameIncident = 60 * kTicksPerSecond;
-    if (time - last_peer_request(ring_.view(), TriggerKind::kNonfinite) > kSameIncident)
-      request_ = DumpRequest{TriggerKind::kNonfinite, describe_nonfinite(*first), first->start};
+    if (range.category == Category::kCounter) note_nonfinite(time, range);
   }
   if (incidents.needs_baselines())
     routines_.note_ended(status(time, incidents), incidents.exempt(), ended);

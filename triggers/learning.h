@@ -33,12 +33,14 @@ class Learning {
  private:
   Routines::Status status(Ticks time, const Incidents& incidents) const;
   bool has_steps() const;
+  void note_nonfinite(Ticks time, const Activity& counter);
 
   Ring& ring_;
   Routines routines_;
   SlowdownWatch slowdowns_;
   std::set<RuleId> nonfinite_rules_;
-  bool has_seen_nonfinite_ = false;
+  std::set<std::string> nonfinite_names_;
+  Ticks nonfinite_at_ = -kNever;
   std::optional<DumpRequest> request_;
 };
 

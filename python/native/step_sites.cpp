@@ -206,7 +206,10 @@ bool is_in_step_loop(std::uint32_t slot) {
     // An event loop or a pool of workers is idle whenever it waits.
     if (is_in_stdlib(*dialect, *codes.front())) return false;
     const int distance = distance_from_user(codes.front()->file);
-    if (distance > std::exchange(nearest, distance)) return false;
+    if (distance > nearest) return false;
+    // A generator that takes steps only feeds its caller's loop.
+    const int flags = memory->read<int>(frame.code + offsetof(PyCodeObject, co_flags)).value_or(0);
+    if ((flags & CO_GENERATOR) == 0) nearest = distance;
     if (is_still_in(*dialect, *memory, site->thread_state, frame.code, loop)) return true;
   }
   return false;

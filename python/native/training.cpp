@@ -26,9 +26,9 @@ void define_training(pybind11::module_& module) {
   module.def("resume_steps", [] {
     if (Writer* writer = current_writer()) writer->end_phase();
   });
-  module.def("end_training", [] {
+  module.def("end_training", [](bool was_abandoned) {
     note_training_code(nullptr);
-    if (Writer* writer = current_writer()) writer->end_training();
+    if (Writer* writer = current_writer()) writer->end_training(was_abandoned);
   });
   module.def("record_metric",
              [](std::string_view name, double value, std::optional<std::uint64_t> step) {

@@ -38,9 +38,10 @@ struct BasicActivity {
   Text args;
   Baseline baseline{};        // only while a rule wants it
   bool has_more_ops = false;  // a step that recorded far more than the one before it
-  // These two are for open ranges.
+  // These three are for open ranges.
   Ticks advanced = 0;    // its last known progress, or its start
   bool in_task = false;  // the rest of its thread's work is not its own
+  bool has_left_loop = false;
   // Routines sets the rest, for rules that have no fixed limit.
   bool is_part = false;      // of a step, which is judged in its place
   bool is_expected = false;  // to be slow, as in an evaluation or a compilation

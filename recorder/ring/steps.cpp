@@ -26,7 +26,7 @@ void Writer::begin_frameworks_step(std::uint64_t number) {
   const bool is_first = std::exchange(steps_overruled_, kMostOptimizers) == 0;
   const bool is_programs = ring_.has_explicit_steps().load(kRelaxed);
   if (is_programs && !is_in_phase_) return;
-  if (is_first || number != next_step_) leave_step();
+  if (is_first || number < next_step_) leave_step();
   if (!is_programs) next_step_ = number;
   if (step_ && !is_in_phase_) MemoryArea(ring_.view()).fixed().steps.fetch_add(1, kRelaxed);
   end_step();
@@ -52,8 +52,9 @@ void Writer::end_phase() {
   begin_step();
 }
 
-void Writer::end_training() {
+void Writer::end_training(bool was_abandoned) {
   steps_overruled_ = 0;
+  if (was_abandoned && is_in_phase_ && step_) end(std::exchange(step_, {}), {}, {}, kUnfinished);
   is_in_phase_ ? end_step() : leave_step();
 }
 

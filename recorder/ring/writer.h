@@ -172,7 +172,7 @@ class alignas(64) Writer {
   void begin_frameworks_step(std::uint64_t number);
   void begin_phase(std::string_view name);
   void end_phase();  // and go on with the steps
-  void end_training();
+  void end_training(bool was_abandoned);
   void add_step_size(std::string_view name, double value) { step_sizes_.add(name, value); }
   std::optional<std::uint64_t> step_number() const {
     return step_ ? std::optional(next_step_ - 1) : std::nullopt;

@@ -9,7 +9,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from training import runner
+from loops import runner
 
 from support.sandbox import Sandbox
 
@@ -59,7 +59,7 @@ def main():
     parser.add_argument("-j", "--jobs", type=int, default=5, help="how many to run at a time")
     parser.add_argument("--seconds", type=float, default=600, help="of each healthy job")
     parser.add_argument("--neighbour", action="store_true", help="keep one CPU busy meanwhile")
-    parser.add_argument("--flags", default="", help="for tests/training/job.py")
+    parser.add_argument("--flags", default="", help="for tests/loops/job.py")
     parser.add_argument("--keep", type=Path, help="a folder for the dumps")
     options = parser.parse_args()
     runs = {loop: (run_healthy, loop) for loop in runner.LOOPS}

@@ -68,7 +68,8 @@ def test_runs_of_different_lengths_are_compared_per_step(box, pair):
 
 def test_the_text_leads_with_the_largest_change(box, pair):
     text = box.fr_dump(*pair, "--diff").stdout
-    rows = [re.split(r"\s\s+", line.strip()) for line in text.splitlines() if "aten::" in line]
+    of_ops = text[text.index("Ops (times") :]
+    rows = [re.split(r"\s\s+", line.strip()) for line in of_ops.splitlines() if "aten::" in line]
     assert rows[0] == [
         *("+287 us", "x15", "20.5 us", "307 us", "2", "30", "10.2 us", "10.2 us", "aten::relu")
     ]

@@ -330,7 +330,7 @@ def test_a_real_recording_keeps_its_counts_and_losses_through_a_trace(box):
             with contprof.span("request", id=step):
                 time.sleep(0.002)
             contprof.step()
-        contprof.counter("depth", float("nan"))
+        contprof.counter("depth", None)
         with contprof.span("still open"):
             contprof.dump()
     """)

@@ -232,6 +232,10 @@ TEST_CASE("the learnt stall limit follows the longest quiet that ended") {
   CHECK(job.stall_limit_after(2) == 24);
   job.pause = {.shares = {}, .routine_share = 1, .working_share = 1};
   CHECK(job.stall_limit_after(9.5) == 60);
+  job.pause = {};
+  job.stall_limit_after(7200);
+  job.stall_limit_after(2);
+  CHECK(job.stall_limit_after(2) < 100);
 }
 
 }  // namespace paced

@@ -40,6 +40,8 @@ STALLED = {
     "at the top level": "exec('for i in range(99): step(); i == 50 and wait()')",
     "spinning": "def spin(): return [str(n) for n in range(9)]\nfor i in range(99):\n step()\n"
     " while i == 50 and not contprof.stats()['dumps']['written']: spin()",
+    "in the caller's loop": "def train():\n for i in range(50): step()\n"
+    "for trial in range(9):\n train()\n wait()",
     "in a comprehension": "[(step(), i == 50 and wait()) for i in range(99)]",
 }
 IDLE = {
@@ -52,8 +54,6 @@ IDLE = {
     "in an outer handler": "try:\n for i in range(99): step(); 1 / (i - 50)\n"
     "except Exception:\n while True: wait()",
     "with no loop": "step()\nstep()\nwait()",
-    "in the caller's loop": "def train():\n for i in range(50): step()\n"
-    "for trial in range(9):\n train()\n wait()",
     "at a prompt": "while True:\n exec('step()')\n wait()",
     "in a pool": "pool = ThreadPoolExecutor(1)\nfor i in range(50): pool.submit(step)\nwait()",
     "in an event loop": "async def work(): step()\nasync def main():\n await work()\n"

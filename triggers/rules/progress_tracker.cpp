@@ -51,6 +51,7 @@ void ProgressTracker::update(const RingView& view, std::vector<Activity>& open, 
         (language == nullptr || !language->is_in_loop(thread.slot))) {
       range.advanced = thread.last_outside_loop = time;
     }
+    range.has_left_loop = thread.last_outside_loop > range.start;
   }
 }
 

@@ -14,6 +14,9 @@ constexpr std::uint64_t kTimesToLearn = 2;
 constexpr Ticks kMuchWorse = 3;
 constexpr std::size_t kMostKinds = 64;
 constexpr std::uint64_t kStepsOfStartUp = 3;
+// These two are for work that is not known to end at all.
+constexpr Ticks kLongestStartUpQuiet = 600 * kTicksPerSecond;
+constexpr Ticks kLongestCompilation = 1800 * kTicksPerSecond;
 constexpr Ticks kUsualStepsInAStall = 10;
 // For the first checkpoint, and for a rank whose peer will report its own hang.
 constexpr Ticks kPatience = 6;
@@ -62,22 +65,22 @@ void Routines::note_open(const Status& status, const ExemptIntervals& exempt,
   bool waits_for_ranks = false;
   bool is_busy = false;
   for (const Activity& range : open) {
-    const bool compiles = range.category == Category::kCompile;
+    const bool compiles = range.category == Category::kCompile &&
+                          status.time - range.start < routine::kLongestCompilation;
     if (compiles) compiled_until_ = status.time;
     if (status.time - range.start < kTicksPerSecond) continue;
     waits_for_ranks |= range.category == Category::kCollective;
-    is_busy |= compiles || pace::is_phase(range.category, range.args);
+    is_busy |= compiles || (pace::is_phase(range.category, range.args) && !range.has_left_loop);
   }
   keeps_ranks_waiting_ = status.learns_stall_limits && is_busy && !waits_for_ranks;
-  const bool is_excused =
-      compiled_until_ == status.time || (waits_for_ranks && status.a_rank_is_slow);
+  if (compiled_until_ == status.time || (waits_for_ranks && status.a_rank_is_slow))
+    excused_until_ = status.time;
 
   std::map<RangeKey, Quiet> before = std::exchange(quiet_now_, {});
   for (Activity& range : open) {
     note_common(status, range);
     const bool is_known =
-        pace::is_phase(range.category, range.args) || range.baseline.ceiling != 0 ||
-        (range.category == Category::kStep && range.baseline.count >= routine::kStepsOfStartUp);
+        pace::is_step_or_phase(range.category, range.args) || range.baseline.ceiling != 0;
     if (!status.learns_stall_limits || !is_known || range.end - range.advanced < kTicksPerSecond)
       continue;
     Quiet quiet{range.name, range.advanced};
@@ -85,10 +88,16 @@ void Routines::note_open(const Status& status, const ExemptIntervals& exempt,
         same != before.end() && same->second.since == range.advanced) {
       quiet = std::move(before.extract(same).mapped());
     }
-    if (is_excused) continue;
-    quiet.length = exempt.counted_time({std::max(range.advanced, compiled_until_), range.end});
-    range.quiet_limit = quiet_limit_of(range, quiet, waits_for_ranks) +
-                        std::max<Ticks>(compiled_until_ - range.advanced, 0);
+    if (excused_until_ == status.time) continue;
+    const Ticks limit = quiet_limit_of(range, quiet, waits_for_ranks);
+    const Ticks since = std::max(range.advanced, excused_until_);
+    range.quiet_limit = limit + since - range.advanced;
+    if (range.category == Category::kStep && range.baseline.count < routine::kStepsOfStartUp) {
+      range.quiet_limit += routine::kLongestStartUpQuiet - kLongestWait;
+      continue;
+    }
+    // A hang that ends must not make all later ones routine.
+    quiet.length = std::min(exempt.counted_time({since, range.end}), limit);
     quiet_now_.emplace(key_of(range), std::move(quiet));
   }
   for (const auto& [key, quiet] : before) {
@@ -102,7 +111,7 @@ Ticks Routines::quiet_limit_of(const Activity& range, Quiet& quiet, bool waits_f
   const bool is_phase = pace::is_phase(range.category, range.args);
   const Ticks least = std::max(kLongestWait, routine::kUsualStepsInAStall * range.baseline.usual);
   // It is read once, just before it would be a stall.
-  if (!quiet.is_read && quiet.length > least / 10 * 9 &&
+  if (!quiet.is_read && range.end - range.advanced > least / 10 * 9 &&
       pace::is_step_or_phase(range.category, range.args)) {
     const Pause pause = read_pause_(range.tid, {range.advanced, range.end});
     quiet.is_at_routine_work = (is_phase || pause.routine_share > 0.5) && pause.working_share > 0.1;

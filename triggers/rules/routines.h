@@ -75,6 +75,7 @@ class Routines {
   std::map<std::string, Record> quiets_;  // that ended well, by the name of the range
   std::map<RangeKey, Quiet> quiet_now_;
   Ticks compiled_until_ = -kNever;
+  Ticks excused_until_ = -kNever;  // by that, or by another rank's routine work
   bool keeps_ranks_waiting_ = false;
 };
 

@@ -31,7 +31,7 @@ class _Loop(threading.local):
             if frame.f_code.co_name in ("train", "fit") and _package_of(frame) in packages:
                 code = frame.f_code
             frame = frame.f_back
-        _native.end_training()
+        _native.end_training(True)  # an exception may have ended the last one unseen
         _native.note_training_code(code)
         self.begin_step(step)
 
@@ -50,7 +50,7 @@ class _Loop(threading.local):
 
     def end(self) -> None:
         self.step = self.phase = None
-        _native.end_training()
+        _native.end_training(False)
 
 
 loop = _Loop()
@@ -73,7 +73,8 @@ def note_metrics(metrics: Mapping[Any, object], step: int | None, also: str = ""
     """Keeps the losses that are on the host already. To read any other would wait for the GPU."""
     tensor = sys.modules["torch"].Tensor
     for name, value in metrics.items():
-        if "loss" not in str(name) and name != also:
+        # The best loss so far often begins as infinite.
+        if ("loss" not in str(name) or "best" in str(name)) and name != also:
             continue
         if type(value) is tensor and _is_plain_number(value):
             value = value.item()  # type: ignore[attr-defined]

@@ -171,7 +171,7 @@ std::optional<PaceChange> find_change(Recording& process) {
   const SlowSpan& found = change.subject;
   const double ms = mean_ms(found.group);
   // Nobody asked about less, which comes and goes on a busy machine.
-  const double least = index.triggering ? 1.1 : 1.2;
+  const double least = index.triggering ? 1.1 : 1.25;
   if (ms < least * found.usual_ms || !found.unlikeness.empty() ||
       !changing::is_beyond_chance(found))
     return std::nullopt;
@@ -181,6 +181,16 @@ std::optional<PaceChange> find_change(Recording& process) {
       ranges, [&change](const Range& one) { return one.time.begin_ns >= change.since_ns; }));
   const double seconds = Period{change.since_ns, ranges.back().time.end_ns}.seconds();
   if (change.slow_count < 2 * kFewestOnEachSide || seconds < 3) return std::nullopt;
+  // A shift may have come within the first ones.
+  const auto healthy = std::ranges::count_if(
+      found.baseline, [&change](const Range& one) { return one.time.begin_ns < change.since_ns; });
+  if (!change.is_drift && healthy < std::ssize(found.baseline)) {
+    if (healthy < std::ptrdiff_t{changing::kFewestRanges}) return std::nullopt;
+    std::vector<Range> before = found.baseline;
+    std::erase_if(before,
+                  [&change](const Range& one) { return one.time.begin_ns >= change.since_ns; });
+    change.subject = group_with_baseline(*series, found.group, before);
+  }
   return change;
 }
 

@@ -16,8 +16,9 @@ constexpr std::size_t kMostCounters = 256;
 constexpr std::size_t kValuesTold = 5;
 
 struct Counter {
-  std::deque<double> before;  // the last values before the first that is not finite
-  std::size_t finite = 0;     // how many came before it
+  std::deque<double> before;   // the last values before the first that is not finite
+  std::size_t finite = 0;      // how many came before it
+  std::int64_t finite_ns = 0;  // the last of those
   std::int64_t first_ns = INT64_MAX;
   double first = 0;
   std::size_t since = 0;
@@ -31,6 +32,7 @@ struct Counter {
       finite_since += is_finite_now ? 1 : 0;
     } else if (is_finite_now) {
       ++finite;
+      finite_ns = ns;
       before.push_back(value);
       if (before.size() > kValuesTold) before.pop_front();
     } else {
@@ -59,16 +61,19 @@ std::map<std::string, Counter, std::less<>> read_counters(Recording& process) {
   return counters;
 }
 
-std::string step_at(Recording& process, std::int64_t ns) {
-  std::string text;
+std::optional<std::uint64_t> step_at(Recording& process, std::int64_t ns) {
+  std::optional<std::uint64_t> number;
   scan(process, kNoTime, [&](const Event& event) {
-    if (event.category == Category::kStep && time_of(event).meets({ns, ns}))
-      text = fmt::format(" in step {}", event.number);
+    if (event.category == Category::kStep && time_of(event).meets({ns, ns})) number = event.number;
   });
-  return text;
+  return number;
 }
 
-void add_history(const Counter& counter, Finding& finding) {
+std::string step_text(std::optional<std::uint64_t> number) {
+  return number ? fmt::format(" in step {}", *number) : "";
+}
+
+void add_history(Recording& process, const Counter& counter, Finding& finding) {
   std::string values;
   for (const double value : counter.before)
     values += fmt::format("{}{:.4g}", values.empty() ? "" : ", ", value);
@@ -81,10 +86,20 @@ void add_history(const Counter& counter, Finding& finding) {
                                            counted(counter.since, "value"), counter.finite_since));
   const bool had_risen = counter.before.size() > 1 &&
                          std::abs(counter.before.back()) > 3 * std::abs(counter.before.front());
-  finding.advice = had_risen ? "it was diverging, so lower the learning rate or clip the "
-                               "gradients, and go back to a checkpoint"
-                             : "it came without warning, so look at that step's batch, and run it "
-                               "again under torch.autograd.detect_anomaly()";
+  const std::optional<std::uint64_t> step = step_at(process, counter.first_ns);
+  const std::optional<std::uint64_t> before = step_at(process, counter.finite_ns);
+  const bool is_dated = step && before && *step - *before <= 1;
+  if (step && before && !is_dated) {
+    finding.evidence.push_back(
+        fmt::format("it was last read {} steps earlier, so it may have happened in any of those",
+                    *step - *before));
+  }
+  finding.advice =
+      had_risen ? "it was diverging, so lower the learning rate or clip the gradients, and go back "
+                  "to a checkpoint"
+      : is_dated ? "it came at once, so look at that step's batch, and run it again under "
+                   "torch.autograd.detect_anomaly()"
+                 : "go back to a checkpoint, and record it in every step to learn where it begins";
 }
 
 }  // namespace diverging
@@ -101,10 +116,10 @@ std::optional<Explanation> explain_nonfinite(const Question& question) {
   if (info.trigger.subject) return std::nullopt;
   auto counters = diverging::read_counters(process);
   // One that begins as infinite, like a best loss so far, or that has recovered, is no news.
-  if (!has_fired)
-    std::erase_if(counters, [](const auto& one) {
-      return one.second.finite == 0 || one.second.is_finite_now;
-    });
+  std::erase_if(counters, [&](const auto& one) {
+    return has_fired ? one.second.first_ns < info.trigger.time_ns - kMsNs
+                     : one.second.finite == 0 || one.second.is_finite_now;
+  });
   const auto first =
       std::ranges::min_element(counters, {}, [](const auto& one) { return one.second.first_ns; });
   if (!has_fired && first == counters.end()) return std::nullopt;
@@ -112,16 +127,18 @@ std::optional<Explanation> explain_nonfinite(const Question& question) {
   Finding finding;
   finding.cause = Cause::kNonfinite;
   finding.verdict = Verdict::kNonfinite;
-  finding.summary = has_fired
-                        ? short_text(info.trigger.reason, 300)
-                        : fmt::format("the counter \"{}\" became {}{}", short_text(first->first),
-                                      std::isnan(first->second.first) ? "NaN" : "infinite",
-                                      diverging::step_at(process, first->second.first_ns));
+  finding.summary =
+      has_fired
+          ? short_text(info.trigger.reason, 300)
+          : fmt::format("the counter \"{}\" became {}{}", short_text(first->first),
+                        std::isnan(first->second.first) ? "NaN" : "infinite",
+                        diverging::step_text(diverging::step_at(process, first->second.first_ns)));
   if (is_distributed(info)) {
     finding.ranks = {finding.rank.emplace(info.rank->rank)};
     finding.summary += fmt::format(", on rank {}", info.rank->rank);
   }
-  if (first != counters.end()) diverging::add_history(counters.extract(first).mapped(), finding);
+  if (first != counters.end())
+    diverging::add_history(process, counters.extract(first).mapped(), finding);
   std::vector<std::string> others;
   for (const auto& [name, counter] : counters) others.push_back(short_text(name));
   if (!others.empty()) finding.evidence.push_back("later, so did " + listed(others, 5));

@@ -119,8 +119,10 @@ Explanation explain_change(std::span<Recording> recordings, Recording* process, 
   return answer;
 }
 
-// What is open and late, or far beyond even the new pace, is another matter.
-bool is_about_one_range(const Explanation& earlier, const PaceChange& change, bool broke_rule) {
+// What is open and late, or far beyond even the new pace, is another matter. A leak slows steps
+// too.
+bool goes_first(const Explanation& earlier, const PaceChange& change, bool broke_rule) {
+  if (earlier.verdict == Verdict::kMemory) return true;
   if (!earlier.comparison || earlier.findings.empty()) return false;
   const double ms = mean_ms(change.subject.group);
   if (earlier.comparison->subject.unfinished) return earlier.comparison->ms > 2 * ms;
@@ -158,7 +160,7 @@ std::optional<Explanation> explain_slowdown(const Question& question) {
   }
   const bool is_aside =
       !has_fired && std::ranges::any_of(question.earlier, [&](const Explanation& earlier) {
-        return slowing::is_about_one_range(earlier, *change, trigger.subject.has_value());
+        return slowing::goes_first(earlier, *change, trigger.subject.has_value());
       });
   if (is_aside) {
     Explanation aside;

@@ -75,6 +75,7 @@ Load read_load(Recording& process, std::int64_t ns) {
         calls.emplace_back(time_of(event), CallKey(text_arg(event.args, "group"), event.number));
     }
   });
+  if (load.waits.items.size() == kMostCalls && ns > 0) return read_load(process, ns / 2);
   load.waits.normalize();
   if (!load.steps.empty()) load.queued_ms = queued_ms[tid] / load.count();
   if (load.steps.size() > kMostSteps)

@@ -8,7 +8,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from training.runner import triggers
+from loops.runner import triggers
 
 from support.browser import chromium, opened
 from support.perfetto_import import Perfetto
@@ -47,7 +47,7 @@ SCENES = {
     "routine": """
         def rebuild_index(ms): time.sleep(ms / 1e3)
         contprof.trigger_on(outliers=30, cooldown_s=0, after_s=0)
-        pauses = {150: 600, 300: 600, 450: 600, 600: 700, 750: 3000}
+        pauses = {150: 1500, 300: 1500, 450: 1500, 600: 1700, 750: 6000}
         steps(770, lambda number: number in pauses and rebuild_index(pauses[number]), ms=10)
     """,
     "quiet": """
@@ -57,7 +57,7 @@ SCENES = {
                 time.sleep(0.9 if number == 25 else 0)
             time.sleep(0 if number == 25 else 0.9 * (number < 30))
             number == 29 and evaluate()
-        contprof.trigger_on(auto=True)
+        contprof.trigger_on(auto=True, slowdown="off")
         steps(31, each, ms=0), steps(140, ms=20), steps(3, lambda number: number == 1 and evaluate(), ms=20)
     """,
     "epochs": """
@@ -91,7 +91,7 @@ def ran(tmp_path_factory):
         scenes = {}
         for name in [*SCENES, "example"]:
             box = stack.enter_context(Sandbox(tmp_path_factory.mktemp(name)))
-            command = [CONTPROF, "run", "--auto", "--", sys.executable, EXAMPLE]
+            command = [CONTPROF, "run", "--auto", "--slowdown", "20", "--", sys.executable, EXAMPLE]
             if name in SCENES:
                 command = [
                     sys.executable,

@@ -4,7 +4,7 @@ import importlib.util
 import json
 
 import pytest
-from training import runner
+from loops import runner
 
 SHORT = ["--epoch", 8, "--evaluation", 20, "--device-ms", 5]
 
@@ -44,3 +44,24 @@ def test_accelerate_gives_its_checkpoints_and_the_loss_that_it_logs(box):
     )
     assert runner.misses(box, found, "nan") == []
     assert len(box.read().select("span", "checkpoint")) == 1
+
+
+def test_lightning_with_two_optimizers_has_a_step_for_each_batch(box):
+    if not importlib.util.find_spec("lightning"):
+        pytest.skip("Lightning is not installed")
+    box.run("""
+        import lightning, torch
+        class Pair(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.automatic_optimization, self.net = False, torch.nn.Linear(1, 1)
+            def configure_optimizers(self):
+                return [torch.optim.SGD([one]) for one in self.parameters()]
+            def training_step(self, batch):
+                [optimizer.step() for optimizer in self.optimizers()]
+        contprof.start()
+        trainer = lightning.Trainer(max_epochs=1, accelerator="cpu", barebones=True)
+        trainer.fit(Pair(), torch.utils.data.DataLoader(range(4)))
+        contprof.dump()
+    """)
+    assert [step.number for step in box.read().select("step")] == [1, 3, 5, 7]

@@ -133,7 +133,7 @@ SCENES = {
     """,
     "copies": """
         import multiprocessing
-        table = [bytearray(3000) for _ in range(100_000)]
+        table = [bytearray(3000) for _ in range(150_000)]
         def read_all(_):
             for at in range(0, len(table), 1000):
                 sum(len(row) for row in table[at : at + 1000]), time.sleep(0.02)
@@ -154,12 +154,12 @@ SCENES = {
         decode(kept := mmap.mmap(-1, 600 * MIB, mmap.MAP_PRIVATE)), contprof.dump()
     """,
     "forks": """
-        table = [bytearray(3000) for _ in range(100_000)]
+        table = [bytearray(3000) for _ in range(150_000)]
         contprof.start()
         if os.fork() == 0:
             for at, row in enumerate(table):
                 row[0] = row[-1] = 1
-                at % 500 or time.sleep(0.05)
+                at % 750 or time.sleep(0.05)
             os.kill(os.getppid(), 12), time.sleep(1), os._exit(0)
         wait_for_dumps(1)
     """,

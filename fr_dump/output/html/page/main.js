@@ -24,9 +24,9 @@ function main() {
     ["counters", "Counters", countersView],
     ["recording", "Recording", recordingView],
   ];
-  if (report.explanation.findings[0]?.bytes || report.explanation.findings[0]?.cause === "memory") {
-    views.unshift(...views.splice(views.findIndex(([id]) => id === "memory"), 1));
-  }
+  const [first] = report.explanation.findings;
+  const leading = first?.bytes ? "memory" : { memory: "memory", nonfinite: "counters" }[first?.cause];
+  if (leading) views.unshift(...views.splice(views.findIndex(([id]) => id === leading), 1));
 
   // A fault in one view should not cost the others.
   const contentOf = (view) => {

@@ -209,10 +209,10 @@ def trigger_on(
     """
     if _native.is_disabled():
         return TriggerHandle(None)
-    limits = {"latency_ms": latency_ms, "stall_s": stall_s, "outliers": outliers}
+    limits: dict[str, object] = {"latency_ms": latency_ms, "stall_s": stall_s, "outliers": outliers}
     limits |= {"collective_timeout_s": collective_timeout_s, "memory": memory}
     limits |= {"slowdown": slowdown, "auto": auto}
-    manner = {"span": span, "after_s": after_s, "cooldown_s": cooldown_s}
+    manner: dict[str, object] = {"span": span, "after_s": after_s, "cooldown_s": cooldown_s}
     settings = to_settings(limits | manner | more)
     _native.check_rule(settings)
     if not _native.is_running():

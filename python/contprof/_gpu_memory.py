@@ -46,7 +46,12 @@ def _observe(device: int, size: int, total: int, free: int) -> None:
         caller = sys._getframe().f_back  # none on autograd's threads
         stack = list(traceback.walk_stack(caller))[:_DEEPEST] if caller else []
         frames = [(frame.f_code.co_name, frame.f_code.co_filename, n or 0) for frame, n in stack]
-        facts = {"device": device, "size": size, "device_free": free, "device_total": total}
+        facts: dict[str, bytes | int] = {
+            "device": device,
+            "size": size,
+            "device_free": free,
+            "device_total": total,
+        }
         _native.record_gpu_oom(
             facts, [(utf8(name), utf8(file), n) for name, file, n in frames[::-1]]
         )

@@ -45,12 +45,12 @@ class Feature:
             return None
 
     def wrap(
-        self, owner: str | type, name: str, before: Hook | None = None, after: Hook | None = None
+        self, owner: object, name: str, before: Hook | None = None, after: Hook | None = None
     ) -> None:
         """Both take the method's arguments, and `after` first takes its result.
 
-        `before` may return a span to put around the call. `owner` is a class, "module:Class"
-        or "module".
+        `before` may return a span to put around the call. `owner` is a class, a module,
+        "module:Class" or "module".
         """
         self.call(self._wrap, owner, name, before, after)
 

@@ -58,7 +58,8 @@ SCENES = {
             time.sleep(0 if number == 25 else 0.9 * (number < 30))
             number == 29 and evaluate()
         contprof.trigger_on(auto=True, slowdown="off")
-        steps(31, each, ms=0), steps(140, ms=20), steps(3, lambda number: number == 1 and evaluate(), ms=20)
+        steps(31, each, ms=0), steps(140, ms=20)
+        steps(3, lambda number: number == 1 and evaluate(), ms=20)
     """,
     "epochs": """
         def upload(): time.sleep(13)
@@ -178,7 +179,8 @@ def test_perfetto_takes_a_counter_that_is_not_finite(ran, ending):
     with Perfetto(trace) as perfetto:
         assert not perfetto.query("select name from stats where value > 0 and severity = 'error'")
         rows = perfetto.query(
-            "select value from counter c join counter_track t on t.id = track_id where name like 'loss%' order by ts"
+            "select value from counter c join counter_track t on t.id = track_id "
+            "where name like 'loss%' order by ts"
         )
     assert [row["value"] for row in rows[:20]] == [4.0**n for n in range(20)]
     assert 0 not in [row["value"] for row in rows]

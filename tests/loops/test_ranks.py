@@ -28,7 +28,8 @@ JOBS = """
             if scene == "pipeline":
                 pipeline(rank)
             else:
-                data_parallel({"turns": lengths.choice([100, 900]), "more": 300 + 400 * rank}.get(scene, 100))
+                tokens = {"turns": lengths.choice([100, 900]), "more": 300 + 400 * rank}
+                data_parallel(tokens.get(scene, 100))
             contprof.step()
         if scene == "saving":
             if rank == 0:

@@ -25,6 +25,7 @@ struct Hangs {
                     name,
                     "",
                     {},
+                    false,
                     time});
   }
 

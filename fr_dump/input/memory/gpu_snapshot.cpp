@@ -104,7 +104,8 @@ GpuSnapshot read_gpu_snapshot(const std::string& name, ReadBytes read, const Dat
                            size_in((*segment)["total_size"]));
       if (reserved.empty())
         throw BadData("it has no segments; take it while the program has tensors on a GPU");
-      snapshot.device = std::ranges::max_element(reserved, {}, [](auto& one) { return one.second; })->first;
+      const auto bytes_of = [](const auto& one) { return one.second; };
+      snapshot.device = std::ranges::max_element(reserved, {}, bytes_of)->first;
     }
     for (const DataValue* segment : segments) {
       if (size_in((*segment)["device"]) == snapshot.device)

@@ -25,6 +25,7 @@ struct Diagnosis {
   std::vector<std::string> evidence{};
   std::string advice{};
   double level_s = 0;  // for which nothing has changed since
+  double steps = 0;    // that were made while it grew
 
   bool is_change() const { return kind >= Kind::kGrowth; }
 };

@@ -36,6 +36,10 @@ bool is_worth_telling(const Diagnosis& diagnosis, const MemoryReport& report) {
     case Diagnosis::Kind::kSpike:
       return report.history.back().end_ns - report.history.front().begin_ns > 8 * memory::kSecond &&
              diagnosis.bytes > std::max(256.0 * memory::kMiB, own / 2);
+    case Diagnosis::Kind::kLevelled:
+      // A model is loaded before the steps begin.
+      if (diagnosis.steps < 20) return false;
+      [[fallthrough]];
     case Diagnosis::Kind::kCopied:
       return diagnosis.bytes > 256.0 * memory::kMiB && diagnosis.level_s < 60;
     case Diagnosis::Kind::kOthers:

@@ -163,6 +163,7 @@ Diagnosis diagnose_growth(const MemoryReport& report, const memory::Growth& grow
   const double since_sampled = own.at(growth.end_ns) - own.at(heap.begin_ns - 2 * memory::kSecond);
   Diagnosis diagnosis{Diagnosis::Kind::kGrowth,
                       std::max(growth.bytes, std::min(held, since_sampled)), growth.seconds()};
+  diagnosis.steps = growing::rise_of(history, &memory::Row::steps, growth);
   diagnosis.text = growing::opening(history, growth, diagnosis);
   if (parts.empty()) {
     diagnosis.text += ", spread over many lines";

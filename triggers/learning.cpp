@@ -22,7 +22,7 @@ std::string describe_nonfinite(const Activity& counter) {
 
 }  // namespace
 
-Ticks last_peer_request(const RingView& view, TriggerKind kind) {
+Ticks last_peer_request(const RingView& view, TriggerKind::Value kind) {
   Ticks latest = -kNever;
   for (const Mailbox<PeerDumpRequest>& mailbox : view.control_block().dump_requests) {
     const std::optional<PeerDumpRequest> other = mailbox.peek();

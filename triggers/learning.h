@@ -45,6 +45,6 @@ class Learning {
 };
 
 // When another process of the job last asked for a dump of this kind, or long ago.
-Ticks last_peer_request(const RingView& view, TriggerKind kind);
+Ticks last_peer_request(const RingView& view, TriggerKind::Value kind);
 
 }  // namespace contprof

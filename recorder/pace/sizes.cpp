@@ -39,10 +39,21 @@ void StepSizes::add(std::string_view name, double value) {
   if (known != kNames.end() && is_plausible_size(value)) sums_[known - kNames.begin()] += value;
 }
 
+// for_each_arg() allocates, which a Writer must not. So this looks for each name as msgpack has it,
+// followed by a whole number.
 void StepSizes::add_args(std::string_view args) {
-  for_each_arg(args, [this](std::string_view key, const ArgValue& value) {
-    add(key, as_number(value).value_or(0));
-  });
+  for (const std::string_view name : kNames) {
+    const auto byte = [&args](std::size_t at) { return static_cast<unsigned char>(args[at]); };
+    std::size_t at = args.find(name, 1);
+    while (at != args.npos && byte(at - 1) != (0xa0 | name.size())) at = args.find(name, at + 1);
+    if (at == args.npos || (at += name.size()) == args.size()) continue;
+    const bool is_long = byte(at) >= 0xcc && byte(at) <= 0xce;
+    const std::size_t length = is_long ? std::size_t{1} << (byte(at) - 0xcc) : 0;
+    double value = byte(at) < 0x80 ? byte(at) : 0;
+    for (std::size_t i = 1; i <= length && at + length < args.size(); ++i)
+      value = value * 256 + byte(at + i);
+    add(name, value);
+  }
 }
 
 void StepSizes::move_to(ArgsBuilder& args) {

@@ -65,7 +65,11 @@ Geometry Geometry::for_size(std::uint64_t total_bytes) {
     area.chunks_at = take(area.bytes());
   };
   lay_out(Lane::kOverview, overview_chunks, overview_chunk);
-  const std::uint32_t detail_chunk = 2 * overview_chunk;
+  // Each thread pins a chunk, so the smallest rings need smaller ones.
+  const bool is_roomy =
+      (total_bytes - used) / (std::uint64_t{2} * overview_chunk + sizeof(ChunkHeader)) / 4 >=
+      geometry.slot_count;
+  const std::uint32_t detail_chunk = (is_roomy ? 2 : 1) * overview_chunk;
   const std::uint64_t detail_chunks = (total_bytes - used) / (detail_chunk + sizeof(ChunkHeader));
   lay_out(Lane::kDetail, static_cast<std::uint32_t>(detail_chunks), detail_chunk);
   return geometry;

@@ -30,7 +30,7 @@ class WordWriter {
   void put(const std::string& text) {
     const auto [known, is_new] = numbers_.try_emplace(text, numbers_.size());
     if (!is_new) return put(known->second);
-    words.append("=").append(text.c_str()).push_back('\0');
+    words.append("=").append(text, 0, text.find('\0')).push_back('\0');
   }
   void put(const OwnedFrame& frame) {
     put(frame.function);

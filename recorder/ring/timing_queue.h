@@ -2,12 +2,11 @@
 // overwrite what was not taken in time, which leaves a fair sample.
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "base/clock.h"
-#include "recorder/event.h"
 #include "recorder/pace/sizes.h"
+#include "recorder/ring/record.h"
 #include "recorder/ring/shared_bytes.h"
 
 namespace contprof {
@@ -21,36 +20,41 @@ struct TimedRange {
   std::uint32_t name_id = 0;
   Category category = Category::kStep;
   bool is_request = false;
-  std::uint16_t lap = 0;  // of the queue
 };
 
 class TimingQueue {
  public:
-  void add(TimedRange range) {
+  void add(const Record& record) {
     const std::uint64_t place = next_.fetch_add(1, kRelaxed);
-    range.lap = lap_of(place);
-    cells_[place % kCells].try_store(range);
+    Cell cell{record.start,    record.end, record.number, record.name.id,
+              record.category, 0,          lap_of(place), {}};
+    cell.args_bytes =
+        static_cast<std::uint8_t>(record.args.text.copy(cell.args.data(), cell.args.size()));
+    cells_[place % kCells].try_store(cell);
   }
 
-  // For one thread.
-  std::vector<TimedRange> take_all() {
-    std::vector<TimedRange> taken;
-    const std::uint64_t end = next_.load(kRelaxed);
-    for (taken_ = std::max(taken_ + kCells, end) - kCells; taken_ < end; ++taken_) {
-      const std::optional<TimedRange> range = cells_[taken_ % kCells].try_load();
-      if (range && range->lap == lap_of(taken_)) taken.push_back(*range);
-    }
-    return taken;
-  }
+  // For one thread. It parses the arguments, which allocates.
+  std::vector<TimedRange> take_all();
 
  private:
+  struct Cell {
+    Ticks start;
+    Ticks end;
+    std::uint64_t number;
+    std::uint32_t name_id;
+    Category category;
+    std::uint8_t args_bytes;
+    std::uint16_t lap;  // of the queue
+    std::array<char, 208> args;
+  };
+
   static constexpr std::uint64_t kCells = 1024;
   static std::uint16_t lap_of(std::uint64_t place) {
     return static_cast<std::uint16_t>(place / kCells);
   }
 
   std::atomic<std::uint64_t> next_{0};
-  std::array<Published<TimedRange>, kCells> cells_{};
+  std::array<Published<Cell>, kCells> cells_{};
   std::uint64_t taken_ = 0;
 };
 

@@ -74,7 +74,8 @@ void Writer::tell_rules(const Record& record) {
   const bool is_phase = history != nullptr && pace::is_phase(record.category, record.args.text);
   if (history != nullptr && !is_phase && DurationHistory::covers(record.category)) {
     exceeded = history->add(record.category, text(record.name), duration, record.end);
-    if (TimingQueue* timings = notices.timings()) tell_slowdown_rule(record, *timings);
+    TimingQueue* timings = notices.timings();
+    if (timings != nullptr && record.name.id != 0) timings->add(record);
   }
   if (duration < notices.threshold() && exceeded.ceiling == 0 && !is_phase) return;
 
@@ -91,14 +92,6 @@ void Writer::tell_rules(const Record& record) {
                      has_more_ops_})) {
     ring_.count(Loss::kNoticeDropped);
   }
-}
-
-void Writer::tell_slowdown_rule(const Record& record, TimingQueue& timings) {
-  if (record.name.id == 0) return;
-  const std::string_view args = record.args.text;
-  timings.add({record.start, record.end, record.number, pace::size_of(args),
-               padded<sizeof TimedRange::phase>(text_arg(args, "phase")), record.name.id,
-               record.category, pace::is_of_request(record.category, args)});
 }
 
 void Writer::store_text(OpenEntry& entry, const Name& name, std::string_view args) {

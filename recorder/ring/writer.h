@@ -235,7 +235,6 @@ class alignas(64) Writer {
   void add_ended(const OpenEntry& entry, Ticks time, std::string_view name, std::string_view args,
                  Flags flags);
   void tell_rules(const Record& record);
-  static void tell_slowdown_rule(const Record& record, TimingQueue& timings);
   void credit_op();
   // These three are in steps.cpp, like the public ones above.
   void end_step();

@@ -172,6 +172,22 @@ TEST_CASE("the rate of false slowdowns, and the time to a true one" * doctest::s
   CHECK(all < healthy_models().size() * kRuns * kSteps / 1'000'000);
 }
 
+TEST_CASE("a step's size is the sum of its spans' sizes, of any magnitude") {
+  for (const std::int64_t tokens : {1, 127, 128, 300, 70'000}) {
+    pace::StepSizes sizes;
+    ArgsBuilder span;
+    span.add("max_tokens", std::int64_t{9})
+        .add("tokens", tokens)
+        .add("seq_len", std::string_view("x"));
+    sizes.add_args(span.bytes());
+    sizes.add_args(span.bytes());
+    sizes.add("queue_size", 5);
+    ArgsBuilder step;
+    sizes.move_to(step);
+    CHECK(step.bytes() == ArgsBuilder().add("tokens", 2 * tokens).bytes());
+  }
+}
+
 struct Job {
   Pause pause;
   Routines routines{[this](std::uint32_t, Interval) { return pause; }};

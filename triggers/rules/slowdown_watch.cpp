@@ -29,7 +29,7 @@ std::string reason_for(const Activity& like, const Pace::Change& change, Ticks t
 }  // namespace slowing
 }  // namespace
 
-void SlowdownWatch::set_rule(RuleId id, std::shared_ptr<const Rule> rule_or_null) {
+void SlowdownWatch::set_rule(RuleId id, const std::shared_ptr<const Rule>& rule_or_null) {
   rules_.erase(id);
   if (rule_or_null) rules_[id] = std::static_pointer_cast<const SlowerPaceRule>(rule_or_null);
 }

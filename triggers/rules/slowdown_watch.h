@@ -36,7 +36,7 @@ class SlowdownWatch {
   // This gives the range's category and name, and whether it is a part.
   using Describe = std::function<Activity(const TimedRange& range)>;
 
-  void set_rule(RuleId id, std::shared_ptr<const Rule> rule_or_null);
+  void set_rule(RuleId id, const std::shared_ptr<const Rule>& rule_or_null);
   bool has_rules() const { return !rules_.empty(); }
 
   // Gives the reason for a dump, if one is due. `dumped_at` is when another process of the job last

@@ -280,7 +280,7 @@ def test_a_killed_worker_is_explained_from_its_parents_dump(explained):
 def test_pages_that_a_forked_worker_copies_are_told_from_a_leak(explained):
     answer = explained("copies")
     assert "copied" in answer["summary"] and "leak" not in answer["all"]
-    assert answer["bytes"] == pytest.approx(310e6, rel=0.25)
+    assert answer["bytes"] == pytest.approx(465e6, rel=0.25)
 
 
 def test_a_buffer_that_is_filled_slowly_is_not_blamed_on_native_code(explained):

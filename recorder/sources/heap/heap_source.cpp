@@ -9,7 +9,8 @@
 namespace contprof::heap {
 namespace {
 
-constexpr Ticks kRound = kTicksPerSecond / 4;
+constexpr Ticks kShortestRound = kTicksPerSecond / 4;
+constexpr Ticks kLongestRound = kTicksPerSecond;
 constexpr Ticks kBetweenLooks = kTicksPerSecond / 2;
 constexpr Ticks kTimeToUnhook = kTicksPerSecond;
 constexpr Ticks kTimeToPublish = ticks_from_ms(200);
@@ -127,7 +128,9 @@ void HeapSource::run(Worker& worker) {
   };
   while (!worker.thread.stopping()) {
     round();
-    worker.thread.sleep_until(MallocHooks::are_installed() ? now() + kRound : kNever);
+    // The longer that growth has lasted, the less a moment adds to it.
+    const Ticks pause = std::clamp(heap ? heap->age() / 16 : 0, kShortestRound, kLongestRound);
+    worker.thread.sleep_until(MallocHooks::are_installed() ? now() + pause : kNever);
     worker.flushes.serve(round);
   }
   unhook();

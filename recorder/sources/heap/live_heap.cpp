@@ -11,7 +11,7 @@ namespace {
 constexpr std::int64_t kShortestInterval = 128 << 10;
 // With more, buckets would overflow. These give the largest site's size to about 4%.
 constexpr double kSamplesKept = kSlots / 5.0;
-constexpr double kShareOfTime = 0.01;
+constexpr double kShareOfTime = 0.005;
 constexpr std::size_t kMostPeriods = 16;
 constexpr std::size_t kMostSites = 256;
 

@@ -21,6 +21,7 @@ class LiveHeap {
 
   void update(std::string lacks);
   memory::HeapProfile profile() const;
+  Ticks age() const { return (totals_.end_ns - totals_.begin_ns) / kTickNs; }
 
  private:
   struct Site {

@@ -22,12 +22,6 @@ bool is_any_of(std::string_view word, std::initializer_list<std::string_view> wo
   return std::find(words.begin(), words.end(), word) != words.end();
 }
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
 // Empty unless all of the text is numbers, each with an optional unit.
 std::vector<Term> terms_of(std::string_view raw) {
   std::string cleaned = replacing(replacing(normalized(raw), "\u00b5", "u"), "\u03bc", "u");

@@ -41,6 +41,12 @@ std::string short_text(std::string_view text, std::size_t longest) {
   return std::string(cut_utf8(text, longest)) + (text.size() > longest ? "..." : "");
 }
 
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
   for (std::size_t at = 0; at <= text.size(); at += parts.back().size() + 1) {

@@ -13,6 +13,7 @@ namespace contprof {
 std::string_view cut_utf8(std::string_view text, std::size_t limit);
 // The same, with "..." in place of what is too much.
 std::string short_text(std::string_view text, std::size_t longest = 100);
+std::string_view trimmed(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string replacing(std::string_view text, std::string_view old, std::string_view with);
 // Replaces each byte that is not part of valid UTF-8 with U+FFFD.

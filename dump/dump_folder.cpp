@@ -107,6 +107,21 @@ bool is_given_name(std::string_view name, const RecordingInfo& info) {
   return ns && std::abs(*ns - info.trigger.time_ns) < kMostMoved;
 }
 
+std::string incident_file_name(const std::string& host, const std::string& incident) {
+  return fmt::format("contprof-{}-incident-{}.json", safe_in_a_name(host), incident);
+}
+
+std::string_view incident_in_name(std::string_view name) {
+  constexpr std::string_view kBefore = "-incident-";
+  constexpr std::string_view kAfter = ".json";
+  const std::size_t at = name.rfind(kBefore);
+  if (!name.starts_with("contprof-") || at == name.npos || !name.ends_with(kAfter)) return {};
+  name.remove_suffix(kAfter.size());
+  name.remove_prefix(at + kBefore.size());
+  std::uint64_t number = 0;
+  return read_digits(name, number, 16) ? name : "";
+}
+
 std::vector<DumpFile> list_dumps(const std::string& folder) {
   std::vector<DumpFile> dumps;
   std::error_code error;

@@ -23,6 +23,13 @@ std::string new_dump_path(const std::string& folder, const RecordingInfo& info,
 // Whether new_dump_path() could have given this recording that name.
 bool is_given_name(std::string_view name, const RecordingInfo& info);
 
+// The file that has one host's explanation of an incident: contprof-HOST-incident-ID.json.
+std::string incident_file_name(const std::string& host, const std::string& incident);
+// The incident's id, or nothing if the name is not of that form.
+std::string_view incident_in_name(std::string_view name);
+// fr-dump ends with this if it has written that file, and no process has called on_incident.
+inline constexpr int kIncidentNotHandedOn = 3;
+
 struct DumpFile {
   std::string path;
   std::uint64_t bytes;

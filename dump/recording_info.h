@@ -114,6 +114,9 @@ struct RecordingInfo {
   std::uint32_t pid = 0;
   std::string program;
   std::string job;
+  std::string engine;  // the inference server that it is part of, such as "vllm"
+  std::string role;    // in that, such as "engine core"
+  std::map<std::string, std::string> labels;
   std::optional<RankInfo> rank;
   std::map<std::string, std::vector<std::uint32_t>> groups;  // name -> ranks in the job
   std::map<std::string, std::string> attachments;
@@ -207,6 +210,9 @@ void each_plain_field(auto& info, auto&& field) {
   field("buffer", info.buffer);
   field("window_s", info.window_s);
   field("job", info.job);
+  field("engine", info.engine, kIfSet);
+  field("role", info.role, kIfSet);
+  field("labels", info.labels, kIfSet);
   field("end_ns", info.end_ns);
   field("trigger", info.trigger);
   field("sources", info.sources);

@@ -112,6 +112,13 @@ RecordingInfo identity_of(const RingView& view) {
   info.pid = header.pid;
   info.program = unpadded(header.program);
   info.job = view.control_block().job.str();
+  const Role role = view.control_block().role.try_load().value_or(Role{});
+  info.engine = role.engine.str();
+  info.role = role.name.str();
+  if (const auto labels = view.control_block().labels.try_load()) {
+    const std::vector<std::string> words = split_words(labels->str());
+    for (std::size_t i = 0; i + 1 < words.size(); i += 2) info.labels[words[i]] = words[i + 1];
+  }
   info.buffer = view.geometry().total_bytes;
   info.window_s = to_seconds(header.window);
   if (const std::optional<Placing> placing = view.control_block().placing.try_load()) {

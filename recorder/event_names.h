@@ -28,6 +28,16 @@ inline constexpr std::string_view kThreadAtForkName = "parent's thread at the fo
 // This counts the ranges of 1 ms or more whose thread had just computed with denormal numbers.
 inline constexpr std::string_view kDenormalsName = "denormal_ranges";
 
+// The plugins for inference servers write these. docs/serving.md has their arguments.
+inline constexpr std::string_view kRequestName = "request";
+inline constexpr std::string_view kFirstTokenName = "ttft";
+inline constexpr std::string_view kNextTokenName = "itl";
+inline constexpr std::string_view kTokeniseName = "tokenise";
+inline constexpr std::string_view kGrammarName = "compile_grammar";
+inline constexpr std::string_view kEngineStepName = "engine_step";
+inline constexpr std::string_view kRequestPhaseName = "request_phase";
+inline constexpr std::string_view kEnginePausedName = "engine_paused";
+
 inline constexpr std::string_view kPaceAttachment = "pace";
 // This annotation is the wait for a DataLoader to start, as at the beginning of an epoch.
 inline constexpr std::string_view kLoaderStartName = "enumerate(DataLoader)#DataLoader.__iter__";

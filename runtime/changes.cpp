@@ -14,7 +14,7 @@ namespace {
 constexpr std::array<std::string_view, 6> kFixedByRing{"window",   "buffer", "helper_buffer",
                                                        "ring_dir", "clock",  "job"};
 // Whoever can write a ring, as from a container that shares /dev/shm, must not get to run code.
-constexpr std::array<std::string_view, 2> kNamesCode{"on_dump", "cupti_dir"};
+constexpr std::array<std::string_view, 3> kNamesCode{"on_dump", "on_incident", "cupti_dir"};
 
 const std::map<std::string, double RuleOptions::*>& limit_fields() {
   static const std::map<std::string, double RuleOptions::*> fields{

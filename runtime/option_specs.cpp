@@ -6,6 +6,8 @@
 #include "base/environment.h"
 #include "base/process.h"
 #include "base/quantities.h"
+#include "base/text.h"
+#include "recorder/ring/control_block.h"
 #include "recorder/ring/layout.h"
 #include "runtime/options.h"
 
@@ -41,9 +43,24 @@ bool set_path_or_none(std::string& field, Text value) {
   return set_path(field, means_none(value) ? "" : value);
 }
 
-bool set_on_dump(Options& options, Text value) {
-  options.on_dump = means_none(value) ? "" : value;
+template <std::string Options::*command>
+bool set_command(Options& options, Text value) {
+  options.*command = means_none(value) ? "" : value;
   return value.find('\0') == Text::npos;
+}
+
+bool set_labels(Options& options, Text value) {
+  options.labels.clear();
+  if (means_none(value)) return true;
+  if (value.find('\0') != Text::npos) return false;
+  for (const Text label : split(value, ',')) {
+    if (trimmed(label).empty()) continue;
+    const std::size_t equals = label.find('=');
+    if (equals == Text::npos || trimmed(label.substr(0, equals)).empty()) return false;
+    for (const Text word : {label.substr(0, equals), label.substr(equals + 1)})
+      options.labels.append(trimmed(word)).push_back('\0');
+  }
+  return options.labels.size() <= kLabelsBytes;
 }
 
 bool set_ring_size(std::uint64_t& bytes, Text value) {
@@ -233,7 +250,11 @@ constexpr std::array kSpecs{
     OptionSpec{"exception_text", "on or off", set_flag<&Options::exception_text>},
     OptionSpec{"dump_on_sigterm", "overdue, always or off", set_sigterm},
     OptionSpec{"dump_on_exit", "on or off", set_flag<&Options::dump_on_exit>},
-    OptionSpec{"on_dump", "a shell command, which is given the dump's path", set_on_dump},
+    OptionSpec{"on_dump", "a shell command, which is given the dump's path", set_command<&Options::on_dump>},
+    OptionSpec{"explain", "on or off", set_flag<&Options::explain>},
+    OptionSpec{"on_incident", "a shell command, which is given the path of the incident's JSON",
+               set_command<&Options::on_incident>},
+    OptionSpec{"labels", "pairs such as model=llama,zone=a, of up to 500 bytes in all", set_labels},
     OptionSpec{"stream_dir", "a folder",
                [](Options& o, Text v) { return set_path_or_none(o.stream_dir, v); }},
     OptionSpec{"stream_max", "a size from 1MiB, such as 2GiB",

@@ -63,7 +63,7 @@ std::string variable_for(std::string_view name) {
 // A command's quotes are for its shell, and a job's name must stay that of the parent process.
 std::string_view as_meant(std::string_view name, std::string_view value) {
   if (name == "job") return value;
-  return name == "on_dump" ? without_line_end(value) : unquoted(value);
+  return name.starts_with("on_") ? without_line_end(value) : unquoted(value);
 }
 
 void set(const OptionSpec& spec, std::string_view shown_as, std::string_view value,

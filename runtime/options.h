@@ -62,6 +62,9 @@ struct Options {
   SigtermDump dump_on_sigterm = SigtermDump::kIfOverdue;
   bool dump_on_exit = false;
   std::string on_dump;  // a shell command
+  bool explain = true;
+  std::string on_incident;  // a shell command
+  std::string labels;       // as ControlBlock::labels has them
   std::string stream_dir;
   std::uint64_t stream_max = std::uint64_t{2} << 30;
   double stream_age_s = 7 * 86400;

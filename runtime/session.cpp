@@ -65,7 +65,7 @@ std::string ring_folder_of(const Options& options) {
 }
 
 DumpSettings dump_settings_of(const Options& options) {
-  return {options.dump_dir, options.dump_max, options.dump_mode};
+  return {options.dump_dir, options.dump_max, options.dump_mode, options.explain};
 }
 
 StreamSettings stream_settings_of(const Options& options) {
@@ -108,13 +108,17 @@ void add_overhead(Json& json, const Options& options) {
 
 Session::Session(const Options& options, const std::string& program, Session* replaced)
     : options_(options),
-      archive_(dump_settings_of(options), options.on_dump, options.job),
+      archive_(dump_settings_of(options), options.on_dump, options.job, options.on_incident),
       recovery_(options.is_helper ? "" : ring_folder_of(options), archive_),
       ring_(make_ring(options, program, replaced)),
       ranks_(ring_->view().control_block()),
       peer_watch_(*ring_, ring_folder_of(options)) {
   ring_->view().control_block().is_helper.store(options.is_helper ? 1 : 0);
   ring_->view().control_block().set_destination(archive_.destination());
+  if (replaced != nullptr) {
+    const std::optional<Role> role = replaced->ring().view().control_block().role.try_load();
+    if (role) ring_->view().control_block().role.try_store(*role);
+  }
   const std::optional<Placing> placing = placing_from_environment();
   if (placing && !options.is_helper) ring_->view().control_block().placing.try_store(*placing);
 }
@@ -153,6 +157,7 @@ void Session::activate(ControlThread::CommandHandler handle_command) {
 
 void Session::configure_triggers() {
   archive_.configure(dump_settings_of(options_));
+  ring_->view().control_block().labels.try_store(FixedText<kLabelsBytes>::of(options_.labels));
   dumper_->set_all_ranks(options_.all_ranks);
   control_thread_->set_dumps_on_death(options_.dump_on_crash);
   stack_capture_.set_mode(options_.native_stacks);
@@ -296,6 +301,9 @@ std::string Session::stats() const {
       .field("deleted", dumps.deleted);
   json.field("by_kind", dumps.by_kind).field("suppressed", monitor_->suppressed()).key("last");
   dumps.last_path.empty() ? json.raw("null") : json.value(dumps.last_path);
+  const IncidentCounts incidents = archive_.incident_counts();
+  json.close('}').key("incidents").open('{').field("by_cause", incidents.by_cause);
+  json.field("skipped", incidents.skipped).field("failed", incidents.failed);
   json.close('}').key("stream");
   const std::lock_guard lock(options_mutex_);
   streamer_ != nullptr ? streamer_->add_stats(json) : static_cast<void>(json.raw("null"));

@@ -88,7 +88,12 @@ void ControlThread::run(Monitor& monitor, const CommandHandler& handle_command) 
     accept_dump_requests(monitor);
     accept_relayed_signal(relay);
     watch_peers();
+    parts_.archive.reports().poll(control_block());
     if (is_last_round) return;
+    if (const bool is_paused = parts_.peer_watch.follow_engines();
+        is_paused != std::exchange(engine_is_paused_, is_paused)) {
+      monitor.expect_slow(is_paused);
+    }
     if (breach_.exchange(false)) Peers(parts_.ring, parts_.ring_folder).ask_for_stacks();
     parts_.stack_capture.serve();
     answer_command(handle_command);

@@ -51,6 +51,7 @@ class ControlThread {
   Dumper& dumper_;
   DumpResult relayed_dump_;
   std::int64_t wall_offset_ns_ = 0;
+  bool engine_is_paused_ = false;
   std::atomic<bool> dumps_on_death_{false};
   std::atomic<bool> breach_{false};
   std::atomic<bool> stopping_{false};

@@ -12,6 +12,7 @@
 #include "dump/memory_report.h"
 #include "dump/ring_source.h"
 #include "recorder/ring/collective.h"
+#include "recorder/ring/memory_area.h"
 #include "recorder/ring/snapshot.h"
 #include "triggers/job/peer_watch.h"
 #include "triggers/job/peers.h"
@@ -119,6 +120,12 @@ Trigger trigger_of(const DumpRequest& request, const RingView& view) {
   return trigger;
 }
 
+std::optional<std::int64_t> memory_left(const RingView& view) {
+  const std::optional<memory::Row> latest = MemoryArea(view).fixed().latest.try_load();
+  if (!latest || latest->limit <= 0) return std::nullopt;
+  return latest->limit - latest->used_high;
+}
+
 }  // namespace
 
 DumpResult no_dump() {
@@ -140,6 +147,7 @@ std::optional<DumpResult> Dumper::enqueue(std::optional<DumpRequest> request) {
   if (closed_.load() || (request && jobs_.size() >= kMaxWaiting)) return std::nullopt;
   jobs_.push_back({std::move(request), {}});
   unfinished_.fetch_add(1);
+  parts_.ring.view().control_block().dumps_due.fetch_add(1);
   thread_.wake();
   return jobs_.back().result.get_future().share();
 }
@@ -195,6 +203,7 @@ void Dumper::carry_out(Job& job) {
   unfinished_.fetch_sub(1);
   job.result.set_value(path);
   if (peers) guarded([&] { peers->dump_unresponsive(parts_.archive, job.request->is_of_death()); });
+  parts_.ring.view().control_block().dumps_due.fetch_sub(1);
 }
 
 std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
@@ -220,7 +229,8 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
     began = std::min(began, paused_at);
 
   bool is_own_crash = false;
-  if (incident && incident->from_other_host != 0) {
+  bool is_first_on_host = incident && incident->from_other_host != 0;
+  if (is_first_on_host) {
     peers.emplace(parts_.ring, parts_.ring_folder).wait_for_turn();
     peers->request_dumps(*incident);
   } else if (!incident && request.kind != TriggerKind::kExit) {
@@ -230,6 +240,7 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
       peers->request_only_dead(*incident);
     } else if (incident = incident_to_join(request); !incident) {
       incident = own_incident(request, trigger, until);
+      is_first_on_host = true;
       is_own_crash = request.kind == TriggerKind::kCrash;
       if (all_ranks_.load() || request.kind == TriggerKind::kCollectiveTimeout ||
           request.kind == TriggerKind::kSlowdown) {
@@ -261,6 +272,7 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
   recording.info().trigger = trigger;
   recording.info().sources = statuses_of(parts_.sources);
   std::string path = parts_.archive.store(recording, recording.info(), request.observer.get());
+  if (is_first_on_host) parts_.archive.explain(path, recording.info(), memory_left(view));
   if (written_.size() == kIncidentsRemembered) written_.pop_front();
   if (incident) written_.push_back({*incident, path, is_own_crash});
   return path;

@@ -34,6 +34,7 @@ constexpr const char* kExamples = R"(Examples
     fr-dump huge.pt.trace.json.gz --max-size 200MB -o fits.json
   Compare and query:
     fr-dump --diff before.frd after.frd
+    fr-dump BUCKET --incidents                 every host's incidents, by cause
     fr-dump DUMP.frd --sql 'select name, count(*) from events group by 1'
 
 Exit status: 0 done, 1 unreadable input or failed output, 2 wrong usage.)";
@@ -88,8 +89,8 @@ void add_selecting_options(CLI::App& app, select::Selection& selection, TypedVal
             "The trigger and its slow span, or --request, and this\nmuch on each side")
       ->excludes(since, until, last);
   add_value(app, "--request", selection.request, "ID",
-            "The span with this id, and what belongs to it. With\n"
-            "--explain or --to html: the span to explain");
+            "The span with this id or trace id, and what belongs to\n"
+            "it. With --explain or --to html: the span to explain");
   add_list(app, "--rank", selection.ranks, "LIST", "Ranks, such as 0,2-3");
   add_list(app, "--thread", selection.threads, "LIST",
            "Threads by id or name, with their GPU work");
@@ -117,9 +118,13 @@ void add_command_options(CLI::App& app, Arguments& arguments, TypedValues& typed
                          ->excludes(to, list, explain, diff, open, per_rank, "--pid");
   add_value(app, "--sql", typed.sql, "QUERY", "Run one query on tables such as events and kernels")
       ->excludes(list, explain, diff, open, per_rank, attachment);
+  auto* incidents = app.add_flag("--incidents", arguments.incidents,
+                                 "List and count the incidents in INPUT folders")
+                        ->excludes(list, explain, diff, open, per_rank, attachment, "--pid");
+  add_value(app, "--report-incident", arguments.incident_to_report, "FILE", "")->group("");
   app.add_flag("--columns", typed.columns)->group("");
   for (CLI::Option* option : app.get_options()) {
-    if (option->get_group() == "Selecting") attachment->excludes(option);
+    if (option->get_group() == "Selecting") option->excludes(attachment, incidents);
   }
 
   app.option_defaults()->group("Output");
@@ -169,6 +174,10 @@ void settle(Arguments& arguments, const TypedValues& typed) {
     choose_query(*typed.sql, typed.to.value_or(""), arguments);
   } else {
     arguments.format = typed.columns ? columns_format() : choose_format(typed.to, arguments);
+  }
+  if (arguments.incidents && arguments.format != nullptr && !typed.sql && !typed.columns &&
+      arguments.format->name != "sqlite") {
+    throw UsageError("--incidents gives text, --json, --sql or --to sqlite");
   }
   if (typed.max_size) {
     arguments.max_size = *typed.max_size;

@@ -37,6 +37,8 @@ struct Arguments {
   int pid = 0;
   bool whole_job = false;
   bool list = false;
+  bool incidents = false;
+  std::optional<std::string> incident_to_report;
   std::string ring_dir;
   std::optional<std::string> attachment;
 

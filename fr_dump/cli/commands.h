@@ -20,6 +20,9 @@ void compare(const std::vector<std::string>& before, const std::vector<std::stri
 // `inputs` can also be logs and folders.
 void print_explanation(const std::vector<std::string>& inputs, const Arguments& arguments);
 void extract_attachment(const Arguments& arguments);
+void list_incidents(const Arguments& arguments);
+// `path` is for the incident's JSON. It gives the exit status.
+int report_incident(const std::string& path);
 
 // --list: the rings of this machine, and the dumps in these folders.
 std::string list_rings_and_dumps(std::vector<std::string> dump_folders, const std::string& ring_dir,

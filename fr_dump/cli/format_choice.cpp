@@ -57,7 +57,7 @@ using tables::ResultStyle;
 template <ResultStyle kStyle>
 void write_query_result(std::span<Recording> processes, const ExportOptions& options,
                         Output& output) {
-  tables::Query(options.sql).run(processes, kStyle, output);
+  tables::Query(options.sql).run(processes, options, kStyle, output);
 }
 
 template <ResultStyle kStyle>

@@ -33,6 +33,7 @@ std::vector<std::string> paths_of(const std::vector<std::string>& inputs,
 
 void run(const Arguments& arguments) {
   if (arguments.attachment) return extract_attachment(arguments);
+  if (arguments.incidents) return list_incidents(arguments);
   if (arguments.list) {
     const auto output = open_output(arguments.output, arguments.inputs);
     output->write(list_rings_and_dumps(arguments.inputs, arguments.ring_dir, arguments.json));
@@ -64,6 +65,7 @@ int main(int argc, char** argv) {
   mallopt(M_TRIM_THRESHOLD, 16 << 20);
   try {
     if (const auto arguments = contprof::cli::parse_arguments(argc, argv)) {
+      if (const auto& path = arguments->incident_to_report) return contprof::cli::report_incident(*path);
       contprof::cli::run(*arguments);
     }
     return 0;

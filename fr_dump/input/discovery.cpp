@@ -235,6 +235,11 @@ std::vector<std::string> rest_of_incident(const std::string& dump) {
   return rest_of_incidents({dump});
 }
 
+std::vector<std::string> files_below(const std::string& folder) {
+  // A bucket may have folders for clusters, dates, jobs and hosts.
+  return files_under(folder, 2 * kDeepestFolder);
+}
+
 std::vector<std::string> add_inputs(JobInputs& job, const std::vector<std::string>& inputs) {
   std::vector<std::string> all;
   std::set<fs::path> seen;

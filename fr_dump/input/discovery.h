@@ -33,6 +33,8 @@ std::string default_dump_folder();
 std::vector<std::string> resolve_inputs(std::vector<std::string> inputs, bool prefers_stream);
 // The other dumps in this dump's folder that belong to its incident, by name.
 std::vector<std::string> rest_of_incident(const std::string& dump);
+// In order of their names, down to a few folders below. Hidden ones are left out.
+std::vector<std::string> files_below(const std::string& folder);
 
 // These three are for --explain, whose INPUTs can also be logs, torch's dumps, and folders of any
 // depth. A dump that is named brings in the rest of its incident from its folder.

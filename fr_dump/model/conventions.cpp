@@ -1,5 +1,7 @@
 #include "fr_dump/model/conventions.h"
 
+#include <strings.h>
+
 #include "recorder/args.h"
 
 namespace contprof {
@@ -43,12 +45,23 @@ RequestIds::RequestIds(const Event& event) {
                             (traits(event.category).timed && event.category != Category::kOp);
   if (!can_have_one || event.args.empty()) return;
   for_each_arg(event.args, [this](std::string_view key, const ArgValue& value) {
+    if (key == "traceparent" && std::holds_alternative<std::string_view>(value))
+      traceparent = std::get<std::string_view>(value);
     const auto* known = std::ranges::find(kKeys, key);
     if (known == kKeys.end()) return;
     std::string& id = by_key[known - kKeys.begin()];
     if (const auto* text = std::get_if<std::string_view>(&value)) id = *text;
     if (const auto* number = std::get_if<std::int64_t>(&value)) id = std::to_string(*number);
   });
+}
+
+bool RequestIds::has(std::string_view id) const {
+  constexpr std::size_t kTraceIdAt = 3;
+  constexpr std::size_t kTraceIdLength = 32;
+  if (id.empty()) return false;
+  const bool is_trace_id = id.size() == kTraceIdLength && traceparent.size() > kTraceIdAt &&
+                           strncasecmp(id.data(), &traceparent[kTraceIdAt], kTraceIdLength) == 0;
+  return is_trace_id || id == traceparent || std::ranges::count(by_key, id) != 0;
 }
 
 const std::string& RequestIds::main() const {

@@ -71,9 +71,10 @@ struct RequestIds {
 
   // This is the one that it is shown by, and empty if it has none.
   const std::string& main() const;
-  bool has(std::string_view id) const { return !id.empty() && std::ranges::count(by_key, id) != 0; }
+  bool has(std::string_view id) const;
 
   std::array<std::string, kKeys.size()> by_key;
+  std::string traceparent;  // its trace id finds the request too
 };
 
 // A source's status is "on" or "off", and may go on with a remark.

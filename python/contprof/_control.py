@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from contprof import (
     _bytecode,
+    _callbacks,
     _children,
     _compiles,
     _crashes,
@@ -24,7 +25,6 @@ from contprof import (
     _loaders,
     _native,
     _nvtx,
-    _on_dump,
     _process_groups,
     _threads,
     _torch,
@@ -55,6 +55,9 @@ def start(
     *,
     memory_by_op: bool = default(False),
     on_dump: Callable[[Path], object] | str | None = default(None),
+    explain: bool = default(True),
+    on_incident: Callable[[Path], object] | str | None = default(None),
+    labels: dict[str, Any] | str | None = default(None),
     **more: object,
 ) -> None:
     """Start recording.
@@ -63,7 +66,8 @@ def start(
     default shown. While recording, this starts afresh if an option changes, and else does
     nothing. `max_overhead` is a percentage of the program's time, above which ops and kernels
     are recorded only in slices. `on_dump` is a shell command, or a function that takes each
-    dump's path.
+    dump's path. With `explain`, a child process explains each incident, and `on_incident` is given
+    the path of that JSON. `labels`, such as "model=llama,zone=a", travel in every dump.
 
     Raises ValueError for a wrong option, and OSError if there is no room for the ring.
     """
@@ -71,12 +75,11 @@ def start(
     del arguments["more"]
     if _native.is_disabled():
         return
-    if callable(on_dump):
-        arguments["on_dump"] = None
-    settings = to_settings(arguments | more)
+    callbacks = {name: arguments[name] for name in _callbacks.FEEDS if callable(arguments[name])}
+    settings = to_settings(arguments | dict.fromkeys(callbacks) | more)
     _native.check_options(settings)
-    if "on_dump" in settings:  # before the start, which may recover dead rings
-        _on_dump.use(on_dump if callable(on_dump) else None)
+    for option in _callbacks.FEEDS.keys() & settings:  # before the start recovers dead rings
+        _callbacks.use(option, callbacks.get(option))
     _start(settings)
 
 
@@ -124,7 +127,7 @@ def _program_name() -> bytes:
 def stop() -> None:
     """Write any dump that is due, drop the rules and free the ring."""
     _native.stop(False)
-    _on_dump.use(None)
+    _callbacks.finish()
 
 
 class _AfterLastExitHandler:
@@ -144,7 +147,7 @@ def _stop_at_exit(freed_later: _AfterLastExitHandler) -> None:
         freed_later.dump_signal = _native.dump_signal()
     _crashes.report_missed()
     _native.stop(True)
-    _on_dump.use(None)
+    _callbacks.finish()
 
 
 if not _native.is_disabled():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import pkgutil
+import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
@@ -15,6 +16,11 @@ from contprof._settings import utf8
 Hook = Callable[..., Any]
 
 _NO_SPAN = nullcontext()
+
+
+def _drop_own_frame(error: BaseException) -> None:
+    if error.__traceback__ is not None:  # from Python 3.11, this leaves no trace of us
+        error.with_traceback(error.__traceback__.tb_next)
 
 
 class Feature:
@@ -54,6 +60,18 @@ class Feature:
         """
         self.call(self._wrap, owner, name, before, after)
 
+    def wrap_function(self, module: str, name: str, before: Hook) -> None:
+        """The same, also in the modules of that package that have imported it already."""
+        self.call(self._wrap_function, module, name, before)
+
+    def _wrap_function(self, module: str, name: str, before: Hook) -> None:
+        original = getattr(owner := pkgutil.resolve_name(module), name)
+        self._wrap(owner, name, before, None)
+        package = module.partition(".")[0] + "."
+        for other_name, other in list(sys.modules.items()):
+            if other_name.startswith(package) and getattr(other, "__dict__", {}).get(name) is original:
+                setattr(other, name, getattr(owner, name))
+
     def _wrap(self, owner: Any, name: str, before: Hook | None, after: Hook | None) -> None:
         if isinstance(owner, str):
             owner = pkgutil.resolve_name(owner)
@@ -70,15 +88,18 @@ class Feature:
                 with call(before, *args, **kwargs) or _NO_SPAN:
                     result = original(*args, **kwargs)
             except BaseException as error:
-                if error.__traceback__ is not None:  # from Python 3.11, this leaves no trace of us
-                    error.with_traceback(error.__traceback__.tb_next)
+                _drop_own_frame(error)
                 raise
             call(after, result, *args, **kwargs)
             return result
 
         async def hooked_coroutine(*args: Any, **kwargs: Any) -> Any:
-            with call(before, *args, **kwargs) or _NO_SPAN:
-                result = await original(*args, **kwargs)
+            try:
+                with call(before, *args, **kwargs) or _NO_SPAN:
+                    result = await original(*args, **kwargs)
+            except BaseException as error:
+                _drop_own_frame(error)
+                raise
             call(after, result, *args, **kwargs)
             return result
 

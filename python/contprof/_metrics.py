@@ -28,6 +28,8 @@ class _Metrics:
         self._suppressed = counter("suppressed_triggers", "Breaches that a cooldown held back.")
         self._dumps = counter("dumps", "Dumps that were written, failed or deleted.", "outcome")
         self._lost = counter("lost", "What the recorder lost.", "reason")
+        self._incidents = counter("incidents", "Incidents, by their first finding.", "cause")
+        self._unexplained = counter("unexplained_incidents", "Those with no verdict.", "outcome")
         self._held = client.Gauge(
             "contprof_held_seconds",
             "For how far back a lane of the ring is complete.",
@@ -41,7 +43,8 @@ class _Metrics:
 
     def add_to(self, registry: Any) -> None:
         if registry not in self._registries:
-            for metric in (self._triggers, self._suppressed, self._dumps, self._lost, self._held):
+            of_dumps = (self._triggers, self._suppressed, self._dumps, self._lost, self._held)
+            for metric in (*of_dumps, self._incidents, self._unexplained):
                 registry.register(metric)
             self._registries.append(registry)
 
@@ -63,6 +66,10 @@ class _Metrics:
             self._count(self._dumps.labels(outcome), dumps[outcome])
         for reason, count in stats["lost"].items():
             self._count(self._lost.labels(reason), count)
+        for cause, count in stats["incidents"]["by_cause"].items():
+            self._count(self._incidents.labels(cause), count)
+        for outcome in ("skipped", "failed"):
+            self._count(self._unexplained.labels(outcome), stats["incidents"][outcome])
 
     def _count(self, counter: Any, total: int) -> None:
         before = self._counted.get(counter, 0)

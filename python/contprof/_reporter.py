@@ -1,4 +1,4 @@
-"""A Python thread that passes the recorder's lines to `logging` and refreshes its metrics."""
+"""A Python thread that passes the recorder's news to `logging`, Prometheus and OpenTelemetry."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 
-from contprof import _metrics, _native, _threads
+from contprof import _callbacks, _metrics, _native, _threads, _tracing
 from contprof._settings import utf8
 
 _REFRESH_S = 1
@@ -40,7 +40,9 @@ os.register_at_fork(
 class _Reporter:
     def __init__(self, log: bool) -> None:
         self.pid = os.getpid()
-        self.logs = False
+        self.logs = self.serves_requests = False
+        _native.open_feed(_callbacks.REPORTS)
+        _native.set_feed(_callbacks.REPORTS, b"reporter")
         if log:
             self.open_log()
         self._stopping = threading.Event()
@@ -64,6 +66,8 @@ class _Reporter:
         while not self._stopping.is_set():
             if time.monotonic() >= refresh_at:
                 refresh_at = time.monotonic() + _REFRESH_S if _refresh() else float("inf")
+            while (path := _native.take_from_feed(_callbacks.REPORTS)) is not None:
+                _tracing.report_incident(path)
             if not self.logs:
                 self._stopping.wait(_REFRESH_S)
             elif _native.wait_for_log_line(_REFRESH_S * 1000):
@@ -98,12 +102,14 @@ def _pass_on_line() -> None:
 _reporter: _Reporter | None = None
 
 
-def start(log: bool) -> None:
+def start(log: bool, serves_requests: bool = False) -> None:
     global _reporter
     if _reporter is None or _reporter.pid != os.getpid():
         _reporter = _Reporter(log)
     elif log:
         _reporter.open_log()
+    _reporter.serves_requests |= serves_requests
+    _native.set_report_interest(True, _reporter.serves_requests)
 
 
 @atexit.register

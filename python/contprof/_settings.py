@@ -51,6 +51,11 @@ def _as_text(name: str, value: object) -> bytes:
         raise ValueError(f"{name}={value!r} is not valid: give a folder")
     if name == "span":  # as text, a list or a compiled pattern would quietly match the wrong names
         raise ValueError(f"span={value!r} is not valid: give one name or wildcard for each rule")
+    if name == "labels" and isinstance(value, dict):
+        pairs = [f"{key}={item}" for key, item in value.items()]
+        if any("," in pair for pair in pairs) or any("=" in str(key) for key in value):
+            raise ValueError(f"labels={value!r} is not valid: leave out commas, and = in names")
+        return utf8(",".join(pairs))
     if isinstance(value, int) and not isinstance(value, bool):
         return b"%o" % value if name == "dump_mode" else b"%d" % value
     total_seconds = getattr(value, "total_seconds", None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
+from contprof._serving.arrival import Arrival, asgi_headers
 from contprof._serving.exchange import Exchange
 from contprof._serving.loop_lag import LoopLag
 from contprof._serving.middleware import Base
@@ -50,7 +51,8 @@ class Middleware(Base[Callable[..., Awaitable[None]]]):
             self._warm_up.end()
 
     async def _serve(self, scope: _Message, receive: _Receive, send: _Send) -> None:
-        exchange = self._begin(scope.get("method", ""), _path(scope), _id(scope.get("headers")))
+        arrival = Arrival(asgi_headers(scope.get("headers")))
+        exchange = self._begin(scope.get("method", ""), _path(scope), arrival)
 
         async def receive_and_watch() -> _Message:
             message = await receive()
@@ -93,14 +95,6 @@ def _path(scope: _Message) -> str:
     return path[len(root) :] if root and path.startswith(f"{root}/") else path
 
 
-def _id(headers: object) -> str | None:
-    # Any other iterable might be used up by looking at it.
-    for name, value in headers if isinstance(headers, (list, tuple)) else ():
-        if name == b"x-request-id":
-            return value.decode("latin-1") if isinstance(value, bytes) else None
-    return None
-
-
 def _respond(exchange: Exchange, scope: _Message, message: _Message) -> None:
     if exchange.route is None and isinstance(path := getattr(scope.get("route"), "path", 0), str):
         exchange.set_route(path)  # Starlette, behind middleware that we could not see through
@@ -108,4 +102,4 @@ def _respond(exchange: Exchange, scope: _Message, message: _Message) -> None:
     has_length = not isinstance(headers, (list, tuple)) or any(
         name.lower() == b"content-length" for name, _ in headers
     )
-    exchange.respond(message.get("status", 0), has_length, _id(headers))
+    exchange.respond(message.get("status", 0), has_length, asgi_headers(headers).get("x-request-id"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
+from contprof._serving.arrival import Arrival, wsgi_headers
 from contprof._serving.exchange import Exchange
 from contprof._serving.middleware import Base
 
@@ -29,7 +30,7 @@ class Middleware(Base[Callable[..., Iterable[bytes]]]):
         exchange = self._begin(
             environ.get("REQUEST_METHOD", ""),
             environ.get("PATH_INFO") or "/",
-            environ.get("HTTP_X_REQUEST_ID"),
+            Arrival(wsgi_headers(environ)),
         )
 
         def start_and_watch(status: str, headers: Any, *more: Any, **named: Any) -> _Write:

@@ -219,6 +219,7 @@ PYBIND11_MODULE(_native_in_main, module, pybind11::mod_gil_not_used()) {
   contprof::define_listeners(module);
   contprof::define_tools(module);
   contprof::define_torch_ranges(module);
+  contprof::define_serving(module);
   contprof::define_training(module);
   contprof::define_interruptions(module);
   if (!contprof::add_span_type(module.ptr()) || !contprof::add_event_functions(module.ptr())) {

@@ -11,6 +11,7 @@ void define_process_groups(pybind11::module_& module);
 void define_listeners(pybind11::module_& module);
 void define_tools(pybind11::module_& module);
 void define_torch_ranges(pybind11::module_& module);
+void define_serving(pybind11::module_& module);
 void define_training(pybind11::module_& module);
 void define_interruptions(pybind11::module_& module);
 

@@ -99,9 +99,6 @@ void define_process(pybind11::module_& module) {
     session->note_end(kEndedByException);
     session->ring().segment().leave_behind();
   });
-  module.def("remove_rings_of", [](pid_t pid) {
-    for (const auto& ring : rings_held_by(pid)) ring->remove();
-  });
   module.def("dumps_on_crash",
              [] { return is_recording() && Runtime::instance().options().dump_on_crash; });
   module.def("connect_store",

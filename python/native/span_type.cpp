@@ -256,6 +256,16 @@ PyObject* note_advance(PyObject* self, PyObject* /*unused*/) {
   Py_RETURN_NONE;
 }
 
+PyObject* backdate(PyObject* self, PyObject* seconds) {
+  constexpr double kLongestS = 86'400;
+  const double by_s = number_of(seconds).value_or(0);
+  [[maybe_unused]] const ObjectLock lock(self);
+  const SpanEntry* entry = state_of(self).entries.current();
+  if (entry != nullptr && by_s > 0 && by_s < kLongestS)
+    backdate_span(entry->span, ticks_from_seconds(by_s));
+  Py_RETURN_NONE;
+}
+
 PyObject* python_value(const ArgValue& value) {
   if (const auto* flag = std::get_if<bool>(&value)) return PyBool_FromLong(*flag ? 1 : 0);
   if (const auto* whole = std::get_if<std::int64_t>(&value)) return PyLong_FromLongLong(*whole);
@@ -296,10 +306,11 @@ constexpr const char* kDoc =
 }  // namespace
 
 bool add_span_type(PyObject* module) {
-  static std::array<PyMethodDef, 7> methods{{
+  static std::array<PyMethodDef, 8> methods{{
       {"__enter__", enter, METH_NOARGS, nullptr},
       {"__exit__", as_method(leave), METH_FASTCALL, nullptr},
       {"__reduce__", reduce_span, METH_NOARGS, nullptr},
+      {"_backdate", backdate, METH_O, nullptr},
       {"annotate", as_method(annotate_span), METH_FASTCALL | METH_KEYWORDS,
        "annotate($self, /, **args)\n--\n\nAdd or replace arguments of the open span."},
       {"rename", as_method(rename_span), METH_FASTCALL | METH_KEYWORDS,

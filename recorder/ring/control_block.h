@@ -119,6 +119,29 @@ struct Destination {
   bool operator==(const Destination&) const = default;
 };
 
+// An IncidentNotice tells a process that an incident of its job has been explained.
+struct IncidentNotice {
+  std::uint64_t id;
+  std::uint32_t to_report;  // in its log, its metrics and its traces
+  std::uint32_t to_call;    // its on_incident
+  FixedText<24> cause;
+  FixedText<768> line;
+  FixedText<2176> path;
+};
+
+// These bits say what a process does with an IncidentNotice. The highest is the one to report it.
+inline constexpr std::uint32_t kHasOnIncident = 1;
+inline constexpr std::uint32_t kHasMetrics = 2;
+inline constexpr std::uint32_t kServesRequests = 4;
+
+// A Role is a process's part in an inference server.
+struct Role {
+  FixedText<16> engine;
+  FixedText<32> name;
+};
+
+inline constexpr std::size_t kLabelsBytes = 512;
+
 struct ControlBlock {
   // Fixed before the ring's magic.
   std::uint64_t ring_id;
@@ -151,6 +174,16 @@ struct ControlBlock {
   // Written by others: the pids of processes that have just started, and are to be watched.
   std::atomic<std::uint32_t> newcomers_announced;
   std::array<std::atomic<std::int32_t>, 64> newcomers;
+  Mailbox<IncidentNotice> incident_notice;
+
+  // Written by the owner.
+  Published<Role> role;
+  Published<FixedText<kLabelsBytes>> labels;  // a name, then a value, each ending in a zero byte
+  std::atomic<std::uint32_t> incident_interest;
+  std::atomic<std::uint32_t> dumps_due;      // its own, and those that it writes for others
+  std::atomic<std::uint32_t> engine_paused;  // on purpose, so the job's waits break no rule
+  std::atomic<std::uint32_t> engine_steps;
+  std::atomic<Ticks> peer_stepped_at;  // when a peer's engine_steps was last seen to change
 
   void ring_doorbell();
   // Returns once the doorbell differs from `seen`, or after `patience`.

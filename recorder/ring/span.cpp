@@ -59,6 +59,13 @@ void advance_span(const OpenSpan& span) {
   if (OpenEntry* entry = entry_of(span)) entry->advanced.store(now(), kRelaxed);
 }
 
+void backdate_span(const OpenSpan& span, Ticks by) {
+  OpenEntry* entry = entry_of(span);
+  if (entry == nullptr) return;
+  entry->flags.fetch_or(kOverlapping, kRelaxed);
+  entry->advanced.store(entry->start.fetch_sub(by, kRelaxed), kRelaxed);
+}
+
 void end_span(const OpenSpan& span, std::string_view name, std::string_view args, Category category,
               Flags flags) {
   if (args.empty() && flags == 0 && try_end_plain_span(span.epoch, span.ref)) return;

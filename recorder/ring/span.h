@@ -30,6 +30,8 @@ OpenSpan begin_span(std::string_view name, std::string_view args,
 void relabel_span(const OpenSpan& span, std::string_view name, std::string_view args);
 // Tells stall rules that it has made progress. Any thread may.
 void advance_span(const OpenSpan& span);
+// Moves its start back, for work that had been waiting before the program heard of it.
+void backdate_span(const OpenSpan& span, Ticks by);
 void end_span(const OpenSpan& span, std::string_view name, std::string_view args,
               Category category = Category::kSpan, Flags flags = 0);
 

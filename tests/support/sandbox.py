@@ -116,6 +116,7 @@ class Sandbox:
             "CONTPROF_DUMP_DIR": str(self.dump_dir),
             "CONTPROF_RING_DIR": str(self.ring_dir),
             "CONTPROF_BUFFER": "32MiB",
+            "CONTPROF_EXPLAIN": "off",  # its lines and files come at no fixed time
             "PATH": f"{FR_DUMP.parent}{os.pathsep}{os.environ['PATH']}",
             "PYTHONPATH": str(Path(__file__).parent.parent),
         }

@@ -211,6 +211,22 @@ std::optional<std::string> PeerWatch::check(bool for_dump) {
   return reason;
 }
 
+bool PeerWatch::follow_engines() {
+  ControlBlock& mine = ring_.view().control_block();
+  bool is_paused = mine.engine_paused.load() != 0;
+  const bool is_news = is_paused != std::exchange(was_paused_, is_paused);
+  std::uint32_t steps = 0;
+  for (const Watched& watched : watched_) {
+    if (watched.ended_at != 0) continue;
+    ControlBlock& theirs = watched.ring->control_block();
+    if (is_news) theirs.ring_doorbell();
+    steps += theirs.engine_steps.load();
+    is_paused = is_paused || theirs.engine_paused.load() != 0;
+  }
+  if (steps != std::exchange(engine_steps_, steps)) mine.peer_stepped_at.store(now());
+  return is_paused;
+}
+
 void PeerWatch::close() {
   const std::lock_guard lock(mutex_);
   ended_rings_.clear();

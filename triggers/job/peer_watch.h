@@ -18,12 +18,14 @@ class PeerWatch {
   PeerWatch(Ring& ring, std::string ring_folder)
       : ring_(ring), ring_folder_(std::move(ring_folder)) {}
 
-  // These three are for one thread, which has the rings' descriptors.
+  // These four are for one thread, which has the rings' descriptors.
   void announce();
   // It leaves a mark for each process that has ended. If one of them was killed, and is no
   // helper or the OOM killer's victim, it gives the reason for a dump. With `for_dump`, it also
   // notices one that is still exiting.
   std::optional<std::string> check(bool for_dump);
+  // Notes whether another process's engine has made a step. True while an engine is paused.
+  bool follow_engines();
   void close();
 
   // Any thread can open by these paths the nameless rings of processes that have just ended.
@@ -55,6 +57,8 @@ class PeerWatch {
   std::string ring_folder_;
   std::vector<Watched> watched_;
   ForkMeter forks_;
+  std::uint32_t engine_steps_ = 0;
+  bool was_paused_ = false;  // this process's own engine
   mutable std::mutex mutex_;  // guards the two below
   std::vector<KilledHelper> killed_helpers_;
   std::vector<std::string> ended_rings_;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "recorder/event_names.h"
 #include "recorder/pace/phases.h"
+#include "recorder/ring/control_block.h"
 #include "recorder/ring/writer.h"
 #include "recorder/sources/torch/op_switch.h"
 
@@ -45,6 +47,9 @@ void ProgressTracker::update(const RingView& view, std::vector<Activity>& open, 
     Thread& thread = threads_[range.tid];
     range.advanced =
         std::max(range.advanced, range.in_task ? thread.last_unowned_op : thread.last_event);
+    // A request that is queued behind a working engine is not stalled.
+    if (range.name == kRequestName || range.name == kFirstTokenName)
+      range.advanced = std::max(range.advanced, view.control_block().peer_stepped_at.load());
     if (!pace::is_step_or_phase(range.category, range.args)) continue;
     range.advanced = std::max(range.advanced, thread.last_outside_loop);
     if (time - range.advanced > patience &&

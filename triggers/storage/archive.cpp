@@ -189,7 +189,15 @@ void Archive::run_on_dump(const std::string& path) {
   if (const auto listener = dump_listener.load()) listener(path);
 }
 
+void Archive::explain(const std::string& dump, const RecordingInfo& info,
+                      std::optional<std::int64_t> room) {
+  const std::string folder = settings().folder + "/";
+  if (dump == folder + std::string(base_name(dump)))
+    reports_.explain(folder + incident_file_name(info.host, info.trigger.incident), room);
+}
+
 void Archive::configure(DumpSettings settings) {
+  reports_.set_explains(settings.explains);
   const std::lock_guard lock(mutex_);
   settings_ = std::move(settings);
 }

@@ -13,6 +13,7 @@
 #include "dump/events.h"
 #include "recorder/ring/control_block.h"
 #include "triggers/storage/dump_command.h"
+#include "triggers/storage/incident_reports.h"
 
 namespace contprof {
 
@@ -20,6 +21,7 @@ struct DumpSettings {
   std::string folder;
   std::uint64_t max_bytes = 0;
   mode_t mode = 0;
+  bool explains = false;
 };
 
 struct DumpCounts {
@@ -30,17 +32,18 @@ struct DumpCounts {
   std::string last_path;
 };
 
-// Told of each dump that is complete, on the thread that wrote it. It must not wait.
-inline std::atomic<void (*)(const std::string& path)> dump_listener{nullptr};
+inline std::atomic<PathListener> dump_listener{nullptr};
 // The same from one run of a program to the next, and for no other program. Not 0.
 inline std::atomic<std::uint64_t> dump_listener_id{0};
 
 class Archive {
  public:
-  Archive(DumpSettings settings, const std::string& on_dump, std::string job = {})
+  Archive(DumpSettings settings, const std::string& on_dump, std::string job = {},
+ const std::string& on_incident = {})
       : on_dump_(on_dump),
         job_(std::move(job)),
-        command_(on_dump),
+        command_("on_dump", on_dump),
+ reports_(settings.explains, on_incident),
         settings_(std::move(settings)) {}
 
   void configure(DumpSettings settings);
@@ -49,12 +52,16 @@ class Archive {
   // The same for another process's ring. If that is another program's, the dump goes to its
   // folder, and waits there for its on_dump.
   std::string store_for(const ControlBlock& theirs, EventSource& source, const RecordingInfo& info);
+  // Has the incident of a dump in this archive explained. See IncidentReports::explain().
+  void explain(const std::string& dump, const RecordingInfo& info, std::optional<std::int64_t> room);
   // Gives on_dump those that other programs have left here for it.
   void take_up_waiting_dumps();
   Destination destination() const;
   void count_failure();
   DumpCounts counts() const;
   DumpCommand& command() { return command_; }
+  IncidentReports& reports() { return reports_; }
+  IncidentCounts incident_counts() const { return reports_.counts(); }
 
  private:
   DumpSettings settings() const;
@@ -65,6 +72,7 @@ class Archive {
   std::string on_dump_;
   std::string job_;
   DumpCommand command_;
+  IncidentReports reports_;
   mutable std::mutex mutex_;  // never held across a call to the disk
   DumpSettings settings_;
   DumpCounts counts_;

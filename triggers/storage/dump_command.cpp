@@ -144,16 +144,21 @@ std::optional<int> DetachedProcess::poll() const {
 
 void DetachedProcess::kill() const { ::kill(-pid_, SIGKILL); }
 
-DumpCommand::DumpCommand(const std::string& command) {
+std::vector<std::string> environment_for_children() {
+  // An uploader in Python would be recorded too, and its dumps uploaded.
+  std::vector<std::string> environment{"CONTPROF_DISABLE=1"};
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (!std::string_view(*entry).starts_with("CONTPROF_DISABLE=")) environment.emplace_back(*entry);
+  }
+  return environment;
+}
+
+DumpCommand::DumpCommand(std::string option, const std::string& command)
+    : option_(std::move(option)) {
   const std::size_t last = command.find_last_not_of(" \t\r\n");
   if (last == std::string::npos) return;
   script_ = script_for(command.substr(0, last + 1));
-  // An uploader in Python would be recorded too, and its dumps uploaded.
-  environment_.emplace_back("CONTPROF_DISABLE=1");
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    if (!std::string_view(*entry).starts_with("CONTPROF_DISABLE="))
-      environment_.emplace_back(*entry);
-  }
+  environment_ = environment_for_children();
 }
 
 void DumpCommand::run_for(const std::string& path) {
@@ -163,7 +168,7 @@ void DumpCommand::run_for(const std::string& path) {
     if (waiting_.size() < kMostWaitingPaths) {
       waiting_.push_back(path);
     } else {
-      say_once("on_dump is being skipped for some dumps: it is slower than they come");
+      say_once(option_ + " is being skipped for some dumps: it is slower than they come");
     }
   }
   poll();
@@ -197,13 +202,13 @@ void DumpCommand::wait_until(Ticks deadline) {
   while (poll() && now() < deadline) usleep(10'000);
   const std::lock_guard lock(mutex_);
   if (waiting_.empty()) return;
-  say("on_dump was not run for the last " + std::to_string(waiting_.size()) +
+  say(option_ + " was not run for the last " + std::to_string(waiting_.size()) +
       " dumps, as the recorder is stopping");
 }
 
 void DumpCommand::report(const std::string& failure) {
   if (failure == std::exchange(last_failure_, failure) || failure.empty()) return;
-  say("the on_dump command failed: " + failure + "; the dump is kept");
+  say("the " + option_ + " command failed: " + failure + "; the dump is kept");
 }
 
 }  // namespace contprof

@@ -1,5 +1,5 @@
-// A DumpCommand runs on_dump as a shell command. A few run at a time, so one that hangs cannot pile
-// up.
+// A DumpCommand runs on_dump or on_incident as a shell command. A few run at a time, so one that
+// hangs cannot pile up.
 #pragma once
 
 #include <sys/types.h>
@@ -38,11 +38,17 @@ class DetachedProcess {
   BackgroundThread thread_;  // has the program's stderr, and the pipe that the status comes by
 };
 
+// The program's environment, for a child that is not to be recorded. Call it on a thread of the
+// program's.
+std::vector<std::string> environment_for_children();
+
 class DumpCommand {
  public:
-  // Empty for none. Call it on a thread of the program's, as it copies the environment.
-  explicit DumpCommand(const std::string& command);
+  // `command` is empty for none. Call it on a thread of the program's.
+  DumpCommand(std::string option, const std::string& command);
 
+  // It takes the path as $1, and is empty if there is no command.
+  const std::string& script() const { return script_; }
   void run_for(const std::string& path);
   // Reports those that have ended, and starts those that wait. True if any are left.
   bool poll();
@@ -57,6 +63,7 @@ class DumpCommand {
 
   void report(const std::string& failure);
 
+  std::string option_;
   std::string script_;
   std::vector<std::string> environment_;
   std::mutex mutex_;

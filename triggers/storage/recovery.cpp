@@ -56,9 +56,10 @@ bool save_dead_ring(RingFile& ring, Archive& archive) {
   if (ring.control_block().recovery_attempts.fetch_add(1) >= kMostAttempts) return false;
   ForeignRingSource recording(ring.view(), /*is_alive=*/false, std::nullopt);
   recording.info().trigger.incident = id_text(ring.control_block().ring_id);
-  const bool saved = !archive.store_for(ring.control_block(), recording, recording.info()).empty();
+  const std::string path = archive.store_for(ring.control_block(), recording, recording.info());
   ring.control_block().recovery_attempts.store(0);
-  return saved;
+  archive.explain(path, recording.info(), std::nullopt);
+  return !path.empty();
 }
 
 std::string folder_of(const RingFile& ring) {

@@ -16,12 +16,6 @@ constexpr char32_t from_surrogates(char32_t high, char32_t low) {
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
-std::string_view trimmed(std::string_view text) {
-  while (!text.empty() && Scanner::is_space(text.front())) text.remove_prefix(1);
-  while (!text.empty() && Scanner::is_space(text.back())) text.remove_suffix(1);
-  return text;
-}
-
 template <typename Number, typename... Base>
 std::optional<Number> whole_text_as(std::string_view text, Base... base) {
   Number number{};

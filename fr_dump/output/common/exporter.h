@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "dump/output.h"
+#include "fr_dump/analysis/incidents/incident.h"
 
 namespace contprof {
 
@@ -19,6 +20,8 @@ struct ExportOptions {
   std::string request;  // the id of the span that a report explains; empty for the trigger's
   Weight weight = Weight::kWall;
   std::string sql;
+  // If not null, the table `findings` is of these, and not of the recordings.
+  const std::vector<incidents::Incident>* incidents = nullptr;
   bool to_terminal = false;  // where text must not carry escapes
   void (*warn)(const std::string& message) = [](const std::string& /*message*/) {};
 };

@@ -174,10 +174,10 @@ class ColumnWriter final : public RowSink {
 
 }  // namespace
 
-void write_columns(std::span<Recording> processes, const ExportOptions& /*options*/,
+void write_columns(std::span<Recording> processes, const ExportOptions& options,
                    Output& output) {
   ColumnWriter writer(output);
-  read_rows(processes, TableSet().set(), writer);
+  read_rows(processes, options, TableSet().set(), writer);
   writer.finish();
 }
 

@@ -71,7 +71,7 @@ void write_csv(std::span<Recording> processes, const ExportOptions& options, Out
     of_events[index_of(spec.table)] = holds_events(spec.table);
   }
   CsvWriter writer(output, options.to_terminal);
-  const bool omits_gaps = read_rows(processes, of_events, writer);
+  const bool omits_gaps = read_rows(processes, options, of_events, writer);
   writer.flush();
   if (omits_gaps)
     options.warn(

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "dump/output.h"
 #include "fr_dump/model/recording.h"
+#include "fr_dump/output/common/exporter.h"
 #include "fr_dump/output/tables/schema.h"
 
 namespace contprof::tables {
@@ -64,6 +65,6 @@ std::vector<Index> all_indexes();
 std::string insert_into(const TableSpec& table);
 
 // Inserts the rows of these tables.
-void fill(Database& database, std::span<Recording> processes, TableSet wanted);
+void fill(Database& database, std::span<Recording> processes, const ExportOptions& options, TableSet wanted);
 
 }  // namespace contprof::tables

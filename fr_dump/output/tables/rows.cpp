@@ -35,6 +35,48 @@ void write_description(const RecordingInfo& info, std::int64_t shift_ns, Row& ro
   sink.add(Table::kProcesses, row);
 }
 
+void write_findings(const incidents::Incident& incident, RowSink& sink) {
+  Row row;
+  row.set_text(Column::kIncident, incident.id);
+  row.set(Column::kTriggerTime, incident.time_ns);
+  row.set_text(Column::kTriggerKind, incident.trigger_kind);
+  row.set_text(Column::kHost, incident.host);
+  std::string labels;
+  Json(labels).value(incident.labels);
+  row.set_json(Column::kLabels, labels);
+  row.set_text(Column::kVerdict, incident.verdict);
+  row.set_text(Column::kDump, incident.path);
+  row.set_text(Column::kSummary, incident.summary);
+  std::int64_t position = 1;
+  row.set(Column::kPosition, position);
+  if (incident.findings.empty()) sink.add(Table::kFindings, row);
+  const auto set_if_any = [&row](Column column, std::string_view text) {
+    text.empty() ? row.clear(column) : row.set_text(column, text);
+  };
+  for (const incidents::Incident::Finding& finding : incident.findings) {
+    const CodeLine where = finding.where.value_or(CodeLine());
+    row.set(Column::kPosition, position++);
+    row.set_text(Column::kCause, finding.cause);
+    row.set_text(Column::kSummary, finding.summary);
+    row.set_real(Column::kMs, finding.ms);
+    set_if_any(Column::kFunction, where.function);
+    set_if_any(Column::kFile, where.file);
+    where.line != 0 ? row.set(Column::kLine, where.line) : row.clear(Column::kLine);
+    set_if_any(Column::kOp, finding.op);
+    finding.rank ? row.set(Column::kRank, *finding.rank) : row.clear(Column::kRank);
+    set_if_any(Column::kEvidence, finding.evidence);
+    set_if_any(Column::kAdvice, finding.advice);
+    sink.add(Table::kFindings, row);
+  }
+}
+
+// What a filter has left of a recording would be explained wrongly.
+std::vector<incidents::Incident> incidents_of(std::span<Recording> processes) {
+  const auto is_filtered = [](const Recording& one) { return one.info().coverage.filtered; };
+  if (std::ranges::any_of(processes, is_filtered)) return {};
+  return incidents::explain_incidents(processes);
+}
+
 bool wants_launches(TableSet wanted) {
   return wanted[index_of(Table::kKernels)] || wanted[index_of(Table::kTransfers)] ||
          wanted[index_of(Table::kCudaCalls)] || wanted[index_of(Table::kOtherEvents)];
@@ -71,7 +113,7 @@ void write_process_rows(const RecordingInfo& info, std::int64_t shift_ns, Row& r
   }
 }
 
-bool read_rows(std::span<Recording> processes, TableSet wanted, RowSink& sink) {
+bool read_rows(std::span<Recording> processes, const ExportOptions& options, TableSet wanted, RowSink& sink) {
   const JobClock clock(processes);
   WantedOnly filtered(wanted, sink);
   EventRows rows(filtered, wanted);
@@ -82,6 +124,10 @@ bool read_rows(std::span<Recording> processes, TableSet wanted, RowSink& sink) {
       rows.begin_process(process, clock.shift_of(process.info()).ns, links ? &*links : nullptr);
       source.read(rows);
     });
+  }
+  if (wanted[index_of(Table::kFindings)]) {
+    for (const auto& incident : options.incidents != nullptr ? *options.incidents : incidents_of(processes))
+      write_findings(incident, sink);
   }
   return rows.omits_gaps();
 }

@@ -69,6 +69,14 @@ constexpr std::array<ColumnSpec, kColumnCount> kColumnSpecs{{
      "of the time; below 1 where max_overhead left gaps"},
     {C::kInfo, "info", Type::kJson, "the recording's whole description, as a JSON object"},
     {C::kCount, "count", Type::kInteger, ""},
+    {C::kLabels, "labels", Type::kJson, "those of the option labels, as a JSON object"},
+    {C::kVerdict, "verdict", Type::kText, "the incident's"},
+    {C::kPosition, "position", Type::kInteger, "1 for an incident's first finding"},
+    {C::kCause, "cause", Type::kText, "null if the incident has no finding"},
+    {C::kSummary, "summary", Type::kText, ""},
+    {C::kMs, "ms", Type::kReal, "the time that it accounts for"},
+    {C::kEvidence, "evidence", Type::kText, ""},
+    {C::kAdvice, "advice", Type::kText, ""},
     {C::kMeaning, "meaning", Type::kText, ""},
 }};
 
@@ -161,6 +169,12 @@ std::span<const TableSpec> all_tables() {
         C::kOverviewHeld, C::kDetailHeld, C::kOpsRecordedShare, C::kInfo, C::kDump},
        {C::kProcessId}},
       {Table::kThreads, "threads", process_with({C::kTid, C::kName}), {C::kTid}},
+      {Table::kFindings,
+       "findings",
+       {C::kIncident, C::kTriggerTime, C::kTriggerKind, C::kHost, C::kLabels, C::kVerdict,
+        C::kPosition, C::kCause, C::kSummary, C::kMs, C::kFunction, C::kFile, C::kLine, C::kOp,
+        C::kRank, C::kEvidence, C::kAdvice, C::kDump},
+       {}},
       {Table::kLosses, "losses", process_with({C::kName, C::kCount, C::kMeaning}), {}},
   }};
   return kSpecs;

@@ -73,6 +73,14 @@ enum class Column : std::uint8_t {
   kOpsRecordedShare,
   kInfo,
   kCount,
+  kLabels,
+  kVerdict,
+  kPosition,
+  kCause,
+  kSummary,
+  kMs,
+  kEvidence,
+  kAdvice,
   kMeaning,
 };
 inline constexpr std::size_t kColumnCount = static_cast<std::size_t>(Column::kMeaning) + 1;
@@ -100,6 +108,7 @@ enum class Table : std::uint8_t {
   kFrames,
   kProcesses,
   kThreads,
+  kFindings,
   kLosses,
 };
 inline constexpr std::size_t kTableCount = static_cast<std::size_t>(Table::kLosses) + 1;

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fnmatch
-import itertools
 import os
 import re
 import threading
@@ -13,6 +12,7 @@ from typing import Any, Generic, TypeVar
 from contprof import _native
 from contprof._hooks import Feature
 from contprof._serving import recorder
+from contprof._serving.arrival import Arrival
 from contprof._serving.exchange import Exchange
 from contprof._serving.routes import Router, router_of
 
@@ -20,7 +20,6 @@ App = TypeVar("App")
 
 # A client can send any word, and names must stay few.
 _METHODS = {"CONNECT", "DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST", "PUT", "QUERY", "TRACE"}
-_numbers = itertools.count(1)
 
 
 class Base(Generic[App]):
@@ -68,13 +67,13 @@ class Base(Generic[App]):
 
     def _start(self) -> None:
         was_running = _native.is_running()
-        self._records = recorder.start(self._options)
+        self._records = recorder.start(self._options, serves_requests=True)
         if self._records and not was_running:
             self._warm_up.begin()
         with _native.suppress_own_errors():
             self._router = self._router or router_of(self.app)
 
-    def _begin(self, method: str, path: str, request_id: str | None) -> Exchange:
+    def _begin(self, method: str, path: str, arrival: Arrival) -> Exchange:
         if self._warm_up.is_on:
             self._warm_up.end()
         try:
@@ -87,6 +86,6 @@ class Base(Generic[App]):
         return Exchange(
             method if method in _METHODS else "OTHER",
             route,
-            request_id or f"{self._pid}-{next(_numbers)}",
+            arrival,
             bool(is_long_lived(path) or (route and is_long_lived(str(route)))),
         )

@@ -46,9 +46,9 @@ def accepts(options: Mapping[str, object]) -> bool:
     return True
 
 
-def start(options: Mapping[str, object]) -> bool:
+def start(options: Mapping[str, object], serves_requests: bool) -> bool:
     try:
-        _reporter.start(log=True)
+        _reporter.start(log=True, serves_requests=serves_requests)
         if gunicorn_role() == "worker":
             _jobs.share_with_siblings()
         _control.start(**options)  # type: ignore[arg-type]
@@ -60,10 +60,20 @@ def start(options: Mapping[str, object]) -> bool:
     return True
 
 
-def start_for_plugin() -> bool:
+def start_for_plugin(engine: str, role: str, serves_requests: bool = False) -> bool:
     """The recorder may be running already, as under `contprof run`, or be a forked parent's."""
     unset = {k: v for k, v in _PLUGIN_DEFAULTS.items() if not os.getenv(f"CONTPROF_{k.upper()}")}
-    return start(_native.suggest(unset))
+    has_started = start(_native.suggest(unset), serves_requests)
+    _native.take_role(engine, role)
+    return has_started
+
+
+def warn_of_rust_front_end(variable: str) -> None:
+    if os.getenv(variable, "0").lower() not in ("", "0", "false"):
+        say(
+            f"under {variable} requests are not recorded, so ttft_ms and itl_ms never fire; "
+            "use step_ms and stall_s"
+        )
 
 
 def gunicorn_role() -> Literal["master", "worker"] | None:

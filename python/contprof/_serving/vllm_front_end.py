@@ -6,19 +6,23 @@ would also override --disable-log-stats.
 
 from __future__ import annotations
 
+import asyncio
+import sys
 import time
 import weakref
 from collections.abc import Iterable
 from typing import Any
 
 from contprof._hooks import Feature
-from contprof._serving import recorder, shutdown
+from contprof._serving import http_requests, recorder, shutdown
 from contprof._serving.generations import Generation, Generations
 from contprof._serving.timed import ms
 
 LONGEST_WARM_UP_S = 60
 _PROCESSOR = "vllm.v1.engine.output_processor:OutputProcessor"
+_CLIENTS = "vllm.v1.engine.core_client"
 
+_engine_index = 0  # that the latest outputs came from
 _generations: weakref.WeakKeyDictionary[Any, Generations] = weakref.WeakKeyDictionary()
 
 
@@ -31,6 +35,8 @@ def _give_up() -> None:
 _requests = Feature("vLLM's requests", _give_up)
 _progress = Feature("vLLM's steps without output")
 _errors = Feature("vLLM's failed requests")
+_tokenising = Feature("vLLM's tokenising times")
+_engines = Feature("the gaps between tokens of each of vLLM's engines")
 _shutdowns = Feature("vLLM's shutdowns, which then leave rings behind,")
 
 
@@ -42,14 +48,29 @@ def install() -> None:
     if _requests.is_on:
         _progress.wrap(_PROCESSOR, "update_scheduler_stats", before=_stepped)
         _errors.wrap(_PROCESSOR, "propagate_error", before=_failed)
-        _shutdowns.wrap("vllm.v1.utils", "kill_process_tree", before=_killing)
+        _shutdowns.wrap_function("vllm.utils.system_utils", "kill_process_tree", _killing)
 
 
 def _created(_result: None, processor: Any, *_: Any, **__: Any) -> None:
-    if recorder.start_for_plugin():
+    is_server = "fastapi" in sys.modules and asyncio._get_running_loop() is not None
+    if recorder.start_for_plugin("vllm", "API server" if is_server else "front end", True):
+        if is_server:
+            _watch_server()
         _generations[processor] = generations = Generations(LONGEST_WARM_UP_S)
         generations.warm_up.begin()
         weakref.finalize(processor, generations.warm_up.end)
+
+
+def _watch_server() -> None:
+    http_requests.watch()
+    for name in ("render_cmpl_async", "render_chat_async"):
+        _tokenising.wrap("vllm.renderers.base:BaseRenderer", name, before=http_requests.tokenising)
+    _engines.wrap(f"{_CLIENTS}:AsyncMPClient", "get_output_async", after=_heard)
+
+
+def _heard(outputs: Any, *_: Any, **__: Any) -> None:
+    global _engine_index
+    _engine_index = outputs.engine_index
 
 
 def _added(_result: None, processor: Any, request: Any, *_: Any, **__: Any) -> None:
@@ -62,7 +83,6 @@ def _added(_result: None, processor: Any, request: Any, *_: Any, **__: Any) -> N
         getattr(request, "external_req_id", None) or key,
         time.time() - request.arrival_time,
         streams=True,
-        engine_id=key,
         prompt_tokens=getattr(state, "prompt_len", None),
     )
 
@@ -78,7 +98,7 @@ def _processed(
     generations = _generations.get(processor)
     if generations is None or not engine_core_outputs:
         return
-    generations.got_outputs([output.request_id for output in engine_core_outputs])
+    generations.got_outputs([output.request_id for output in engine_core_outputs], _engine_index)
     unfinished = processor.request_states
     for output in engine_core_outputs:
         key = output.request_id
@@ -122,5 +142,4 @@ def _failed(processor: Any, *_: Any, **__: Any) -> None:
 
 
 def _killing(pid: int, *_: Any, **__: Any) -> None:
-    if all(generations.engine_seems_well for generations in _generations.values()):
-        shutdown.remove_rings_below(pid)
+    shutdown.release_rings_below(pid)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from contprof._tables.tables import Tables
 
 
-def load(paths: Path | Iterable[Path] | None = None, *more: Path, **selection: object) -> Tables:
+def load(paths: Path | Iterable[Path] | None = None, *more: Path, incidents: bool = False, **selection: object) -> Tables:
     """Reads recordings as tables, for pandas, Arrow and Parquet.
 
     A path is whatever `fr-dump` takes: a dump, a stream's folder, a torch.profiler trace, or a
@@ -24,6 +24,8 @@ def load(paths: Path | Iterable[Path] | None = None, *more: Path, **selection: o
         tables.ops.to_pandas().groupby("name").duration_ns.sum()
         tables.to_parquet("tables")
 
+    With `incidents`, it fills only `findings`, but from every incident in the folders and below.
+
     Raises FileNotFoundError for a missing input, ValueError for a wrong selection and OSError for
     an unreadable input. A damaged file gives what is readable, and a UserWarning.
     """
@@ -33,7 +35,8 @@ def load(paths: Path | Iterable[Path] | None = None, *more: Path, **selection: o
     from contprof._tables.batches import Store
     from contprof._tables.tables import Tables
 
-    file, notes = fr_dump.run([*fr_dump.flags(selection), *fr_dump.inputs(paths, more)])
+    flags = ["--incidents"] * incidents + fr_dump.flags(selection)
+    file, notes = fr_dump.run([*flags, *fr_dump.inputs(paths, more)])
     tables = Tables(Store(file))
     for note in notes:
         warnings.warn(note, stacklevel=2)

@@ -18,6 +18,11 @@ CodeLine line_of(const Frame& frame) {
 
 std::string process_name(const Recording& process) {
   const RecordingInfo& info = process.info();
+  if (!info.role.empty()) {
+    return fmt::format("the {}{} (pid {})", short_text(info.role),
+                       is_distributed(info) ? fmt::format(" of rank {}", info.rank->rank) : "",
+                       info.pid);
+  }
   return is_distributed(info) ? fmt::format("rank {}", info.rank->rank)
                               : fmt::format("pid {}", info.pid);
 }

@@ -32,14 +32,16 @@ enum class Cause : std::uint8_t {
   kMemory,
   kSlowdown,
   kNonfinite,
+  kPrefill,
+  kPreempted,
   kUnknown,
 };
 
-inline constexpr std::array<std::string_view, 22> kCauseNames{
+inline constexpr std::array<std::string_view, 24> kCauseNames{
     "gc",          "gil",         "blocked",    "python", "op",      "compile",
     "cpu_starved", "data_loader", "event_loop", "queue",  "gpu",     "gpu_sync",
     "collective",  "gpu_error",   "crash",      "killed", "stopped", "deadlock",
-    "memory",      "slowdown",    "nonfinite",  "unknown"};
+    "memory",      "slowdown",    "nonfinite", "prefill", "preempted", "unknown"};
 
 // docs/explain.md lists these.
 enum class Verdict : std::uint8_t {
@@ -95,6 +97,7 @@ struct Finding {
 // A Comparison is the range whose time is explained, and the healthy ones that it was set against.
 struct Comparison {
   Subject subject;
+  std::string args;  // the subject's, as an Event has them
   double ms = 0;  // its length, or the time of the GPU work that it launched if that is more
   std::size_t process = 0;  // an index into the question's recordings
   double usual_ms = 0;      // the baseline's median; 0 without one
@@ -112,6 +115,12 @@ struct Usual {
   bool is_shown = false;  // whether the text has the parts, as the JSON always does
 };
 
+// A LifePhase is what a request was at, in an inference server, for part of the explained time.
+struct LifePhase {
+  std::string_view name;
+  Period time;  // on the clock of the comparison's process
+};
+
 // Of several answers, the one with the highest priority leads, and then the one with most weight.
 enum class Priority : std::uint8_t {
   kNothing,
@@ -126,6 +135,7 @@ struct Explanation {
   std::string summary;
   std::vector<Finding> findings;  // the most telling first
   std::optional<Comparison> comparison;
+  std::vector<LifePhase> life;
   Usual usual;
   std::string incident;
   std::vector<std::string> notes;  // on what was used and left out
@@ -180,6 +190,8 @@ std::optional<Explanation> explain_stuck_process(const Question& question);
 // This says where a range's time went, beyond that of healthy ones like it. It is the span with the
 // request's id, or else the one that triggered, or else the slowest. Throws NoSuchRequest.
 std::optional<Explanation> explain_slow_span(const Question& question);
+// This divides that range anew, if it is a request's wait in an inference server or an engine's step.
+std::optional<Explanation> explain_request(const Question& question);
 
 // This sets Explanation::usual, unless that is of a fault.
 void add_usual(std::span<Recording> recordings, Explanation& explanation);

@@ -140,6 +140,14 @@ void add_fields(Json& json, const Explanation& explanation) {
   json.field("verdict", kVerdictNames[index_of(explanation.verdict)])
       .field("summary", explanation.summary);
   if (explanation.comparison) add_comparison(json, *explanation.comparison);
+  if (!explanation.life.empty()) {
+    json.key("life").open('[');
+    for (const auto& [name, time] : explanation.life) {
+      json.open('{').field("phase", name).field("start_ns", time.begin_ns);
+      json.field("ms", time.ms()).close('}');
+    }
+    json.close(']');
+  }
   json.key("findings").open('[');
   for (const Finding& finding : explanation.findings) add_finding(json, finding);
   json.close(']').key("usual").open('[');
@@ -181,6 +189,7 @@ Explanation shortened(Explanation explanation) {
   explanation.ranks = {};
   cut(explanation.summary, explanation.incident);
   if (explanation.comparison) cut(explanation.comparison->subject.args);
+  explanation.life.resize(std::min(explanation.life.size(), 10 * kMostItems));
   keep_first(explanation.notes, cut);
   keep_first(explanation.findings, [&](Finding& finding) {
     finding.ranks.clear();

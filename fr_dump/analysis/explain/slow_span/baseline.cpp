@@ -201,6 +201,7 @@ SlowSpan with_baseline(const Chosen& chosen, double limit_ms) {
   SlowSpan found;
   found.category = series.category;
   found.name = series.name;
+  found.args = chosen.args;
   const Range& slow = found.slow = chosen.range;
   found.is_first = slow.time.begin_ns <= series.first_ns;
 
@@ -211,7 +212,8 @@ SlowSpan with_baseline(const Chosen& chosen, double limit_ms) {
     if (slow.is_gpu_bound() && other.gpu_ms == 0) continue;  // its kernels are not held
     if (limit_ms > 0 && other.time.ms() > limit_ms) {
       ++found.slow_too;
-    } else if (!series.complete_in || series.complete_in->meets(other.time)) {
+    } else if (!other.broke_rule &&
+               (!series.complete_in || series.complete_in->meets(other.time))) {
       others.push_back(other);
     }
   }

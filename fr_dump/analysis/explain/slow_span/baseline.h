@@ -13,6 +13,7 @@ struct SlowSpan {
   Category category = Category::kSpan;
   std::string name;
   Range slow;
+  std::string args;  // of `slow`, if a rule or the user chose it
   // If the subject is many ranges, these are they, and `slow` is a typical one.
   std::vector<Range> group;
   std::vector<Range> baseline;  // typical ones, the nearest in time first

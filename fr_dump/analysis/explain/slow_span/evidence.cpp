@@ -96,11 +96,6 @@ void add_code_evidence(const SpanAnalysis& analysis, const Contribution& contrib
       !is_same_function(at->innermost, contribution.path.back())) {
     lines.push_back("the innermost frame is " + place_text(line_of(at->innermost)));
   }
-  const Cause cause = contribution.blame.cause;
-  if (at != nullptr && at->in_event_loop && !contribution.blame.is_await &&
-      at->awaits != Awaits::kEvents && (cause == Cause::kBlocked || cause == Cause::kPython)) {
-    lines.emplace_back("meanwhile its event loop could run nothing else");
-  }
   if (!call.empty()) lines.push_back(fmt::format("the system call is {}", short_text(call)));
 }
 

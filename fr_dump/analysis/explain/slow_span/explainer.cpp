@@ -29,7 +29,7 @@ struct Pick {
 
   auto merit() const { return std::tuple(is_slow, why, subject.is_late_now(), subject.extra_ms()); }
   bool broke_rule() const {
-    return why == Why::kTrigger || (limit_ms > 0 && subject.slow.ms() > limit_ms);
+    return why == Why::kTrigger || subject.slow.broke_rule || (limit_ms > 0 && subject.slow.ms() > limit_ms);
   }
 };
 
@@ -48,7 +48,7 @@ void pick_in(Recording& process, const std::string& request, std::vector<Pick>& 
     const SlowSpan subject = with_baseline(*index.requested, limit_for(*index.requested));
     const double limit_ms = limit_for(*index.requested);
     const bool is_slow =
-        subject.stands_out(kLeastOfRequestMs) || (limit_ms > 0 && subject.slow.ms() > limit_ms);
+        subject.stands_out(kLeastOfRequestMs) || subject.slow.broke_rule || (limit_ms > 0 && subject.slow.ms() > limit_ms);
     picks.push_back({&process, subject, Pick::Why::kRequest, is_slow, limit_ms});
   } else if (index.triggering) {
     const SlowSpan subject = with_baseline(*index.triggering, limit_for(*index.triggering));
@@ -179,6 +179,7 @@ Explanation explain_pick(std::span<Recording> processes, const Pick& pick) {
   const Label* label = label_of(pick, *analysis.window);
   Comparison& comparison = explanation.comparison.emplace();
   comparison = {subject_of(pick, label),
+                one.args,
                 one.slow.ms(),
                 static_cast<std::size_t>(pick.process - processes.data()),
                 one.usual_ms,
@@ -190,7 +191,7 @@ Explanation explain_pick(std::span<Recording> processes, const Pick& pick) {
   explanation.verdict = is_slow ? Verdict::kSlow : Verdict::kHealthy;
   explanation.summary = headline(pick, label, is_slow);
   explanation.incident = pick.process->info().trigger.incident;
-  if (is_like_baseline)
+  if (is_like_baseline && pick.limit_ms > 0)
     explanation.notes.push_back("it broke the limit of " + format_ms(pick.limit_ms) +
                                 ", which is close to the usual");
   if (is_slow && explanation.findings.front().verdict != Verdict::kSlow) {

@@ -80,7 +80,7 @@ std::string phrase_of(const SpanAnalysis& analysis, const Contribution& contribu
     case Cause::kDataLoader:
       return "waiting for the DataLoader";
     case Cause::kEventLoop:
-      return "the event loop was held up by other work";
+      return "the event loop was blocked by other work";
     case Cause::kQueue:
       return blame.at != nullptr ? "waiting for its turn" : "queued before it was served";
     case Cause::kGpu:
@@ -123,6 +123,15 @@ std::string_view advice_for(Cause cause) {
   }
 }
 
+bool blocks_event_loop(const SpanAnalysis& analysis, const Contribution& contribution) {
+  const Blame& blame = contribution.blame;
+  const bool is_own_work =
+      blame.cause == Cause::kBlocked || blame.cause == Cause::kPython || blame.cause == Cause::kOp ||
+      blame.cause == Cause::kGpuSync;
+  return is_own_work && analysis.subject.group.empty() && !blame.is_await && blame.at != nullptr &&
+         blame.at->in_event_loop && blame.at->awaits != Awaits::kEvents;
+}
+
 }  // namespace
 
 Finding finding_of(const SpanAnalysis& analysis, const Contribution& contribution) {
@@ -158,6 +167,11 @@ Finding finding_of(const SpanAnalysis& analysis, const Contribution& contributio
   }
   finding.evidence = evidence_for(analysis, contribution);
   finding.advice = advice_for(blame.cause);
+  if (blocks_event_loop(analysis, contribution)) {
+    finding.summary += ", which blocked the event loop";
+    finding.evidence.emplace_back("meanwhile its event loop could run nothing else");
+    finding.advice = advice_for(Cause::kEventLoop);
+  }
   add_reasons(analysis, contribution, finding);
   add_resource_evidence(analysis, contribution, finding);
   return finding;

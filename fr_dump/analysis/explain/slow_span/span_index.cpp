@@ -1,6 +1,7 @@
 #include "fr_dump/analysis/explain/slow_span/span_index.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "base/text.h"
 #include "fr_dump/model/conventions.h"
@@ -47,7 +48,10 @@ class SpanIndexer final : public EventSink {
                             traits(event.category).name == subject_->category;
     const RequestIds ids(event);
     const bool is_requested = ids.has(request_);
-    if (!ids.main().empty()) index_.some_id = ids.main();
+    if (!ids.main().empty()) {
+      index_.some_id = ids.main();
+      range.request = std::hash<std::string>{}(ids.main());
+    }
     key_.assign(1, static_cast<char>(event.category)).append(cut_utf8(event.name, 256));
     if (const auto phase = text_arg(event.args, "phase"); !phase.empty())
       key_.append(1, '\0').append(phase);
@@ -55,10 +59,10 @@ class SpanIndexer final : public EventSink {
     if (series == nullptr) return;
     read_numbers(event.args, *series, range);
     if (is_subject && (!index_.triggering || event.name == subject_->name)) {
-      index_.triggering = Chosen{series, range};
+      index_.triggering = Chosen{series, range, std::string(event.args)};
     }
     if (is_requested && (!index_.requested || index_.requested->range.ms() < range.ms())) {
-      index_.requested = Chosen{series, range};
+      index_.requested = Chosen{series, range, std::string(event.args)};
     }
     if (in_detail_ && reads_detail_) series->complete_in = searched_;
     keep(*series, range);
@@ -115,12 +119,40 @@ class SpanIndexer final : public EventSink {
   std::size_t kept_ = 0;
 };
 
+// Ranges that share an id and a start are one request, such as its whole and its wait for a token.
+// What one of them knows of its queueing, or of a broken rule, is true of the others.
+void join_requests(SpanIndex& index, double limit_ms) {
+  std::unordered_multimap<std::size_t, Range> notable;
+  for (const auto& [key, series] : index.series) {
+    const bool has_limit = index.triggering && index.triggering->series == &series && limit_ms > 0;
+    for (Range range : series.ranges) {
+      range.broke_rule = has_limit && range.time.ms() > limit_ms;
+      if (range.request != 0 && (range.broke_rule || range.queue_ms > 0) &&
+          notable.count(range.request) < kAlwaysKept)
+        notable.emplace(range.request, range);
+    }
+  }
+  const auto join = [&notable](Range& range) {
+    const auto [begin, end] = notable.equal_range(range.request);
+    for (auto other = begin; other != end; ++other) {
+      const Range& its = other->second;
+      range.broke_rule |= its.broke_rule && range.time.widened(kMsNs).contains(its.time);
+      if (std::abs(its.time.begin_ns - range.time.begin_ns) < 10 * kMsNs)
+        range.queue_ms = std::max(range.queue_ms, its.queue_ms);
+    }
+  };
+  for (auto& [key, series] : index.series) std::ranges::for_each(series.ranges, join);
+  if (index.triggering) join(index.triggering->range);
+  if (index.requested) join(index.requested->range);
+}
+
 }  // namespace
 
 SpanIndex index_spans(Recording& process, const std::string& request) {
   SpanIndex index;
   SpanIndexer indexer(index, request, process);
   process.with_source([&indexer](StoredSource& source) { source.read(indexer); });
+  join_requests(index, process.info().trigger.subject.value_or(Subject()).limit_ms);
   add_gpu_time(process, index);
   return index;
 }

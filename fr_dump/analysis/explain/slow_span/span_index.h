@@ -20,7 +20,9 @@ struct Range {
   std::uint64_t number = 0;
   std::uint32_t tid = 0;
   Flags flags = 0;
+  bool broke_rule = false;  // it or another range of its request did
   float queue_ms = 0;
+  std::size_t request = 0;  // a hash of its id
   std::array<float, kMostSizes> sizes{};  // see Series
 
   Period on_gpu{};  // from the first work that it launched to the last
@@ -47,6 +49,7 @@ struct Series {
 struct Chosen {
   const Series* series = nullptr;
   Range range;
+  std::string args{};
 };
 
 struct SpanIndex {

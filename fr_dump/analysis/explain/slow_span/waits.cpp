@@ -66,6 +66,27 @@ std::optional<Link> link_to_thread(const Wait& wait) {
   return link;
 }
 
+// A span that is usual for its size can still be why another process was late. It is then set
+// against all of its name.
+std::optional<SlowSpan> large_span_within(const SpanIndex& index, Period wait) {
+  std::optional<SlowSpan> found;
+  for (const auto& [key, series] : index.series) {
+    if (series.size_names.empty()) continue;
+    const auto large = std::ranges::find_if(series.ranges, [wait](const Range& range) {
+      return wait.widened(20 * kMsNs).contains(range.time) && range.ms() > wait.ms() / 2;
+    });
+    if (large == series.ranges.end()) continue;
+    Series any_size = series;
+    any_size.size_names.clear();
+    SlowSpan one = with_baseline({&any_size, *large});
+    if (one.baseline_count == 0 || !one.stands_out(0)) continue;
+    for (std::size_t i = 0; i < series.size_names.size(); ++i)
+      one.unlikeness += fmt::format("{}{}={:g}", i == 0 ? "" : " and ", series.size_names[i], large->sizes[i]);
+    if (!found || one.slow.ms() < found->slow.ms()) found = std::move(one);
+  }
+  return found;
+}
+
 // A process that serves this one has a slow span of its own within the wait.
 std::optional<Link> link_to_server(const Wait& wait) {
   const SlowSpan& own = wait.analysis.subject;
@@ -76,8 +97,9 @@ std::optional<Link> link_to_server(const Wait& wait) {
     if (!wait.can_lead_to(other) || ++searched > kMostSearched) continue;
     const std::int64_t shift_ns = wait.shift_to(other);
     const SpanIndex index = index_spans(other, "");
-    const Slowest its =
-        find_slowest(index, other.info(), long_waits(wait.contribution).hull().shifted(shift_ns));
+    const Period time = long_waits(wait.contribution).hull().shifted(shift_ns);
+    Slowest its = find_slowest(index, other.info(), time);
+    if (!its.is_slow) its = {large_span_within(index, time), true, {}};
     if (!its.worst || !its.is_slow || its.worst->name == own.name ||
         its.worst->slow.time.end_ns > own.slow.time.end_ns + shift_ns + 2 * kMsNs ||
         its.worst->extra_ms() < wait.contribution.ms / 2) {
@@ -91,7 +113,8 @@ std::optional<Link> link_to_server(const Wait& wait) {
   }
   if (server == nullptr) return std::nullopt;
   const std::string took = fmt::format(
-      "there, \"{}\" took {}{}", short_text(slowest.name), format_ms(slowest.slow.ms()),
+      "there, \"{}\"{} took {}{}", short_text(slowest.name),
+      slowest.unlikeness.empty() ? "" : ", with " + slowest.unlikeness + ",", format_ms(slowest.slow.ms()),
       slowest.baseline_count != 0 ? ", against a usual " + format_ms(slowest.usual_ms) : "");
   Link link{server, analyse_span(*server, slowest), process_name(*server),
             [took](const Finding& behind, Finding& finding) {

@@ -1,0 +1,105 @@
+#include "fr_dump/analysis/explain/requests/shares.h"
+
+namespace contprof::explain {
+namespace {
+
+using Reason = Share::Reason;
+
+// Less than this between two steps is the engine's own bookkeeping.
+constexpr std::int64_t kLongestTurnaroundNs = 10 * kMsNs;
+
+class LifeDivider {
+ public:
+  explicit LifeDivider(const ServedTime& served) : served_(served), engine_(served.engine) {}
+
+  std::vector<Share> divide() {
+    for (const LifePart& part : served_.life) {
+      const Phase phase = part.phase;
+      if (phase != Phase::kSent && (phase < Phase::kQueued || phase > Phase::kRecompute)) {
+        add({Reason::kPhase, index_of(phase), ""}, part.time, 1, nullptr).phase = phase;
+        continue;
+      }
+      engine_.steps.split(
+          part.time, [&](Period time, const EngineStep& step) { in_step(time, phase, step); },
+          [&](Period time) { between_steps(time, phase); });
+    }
+    std::vector<Share> result;
+    for (auto& [key, share] : shares_) {
+      share.times.normalize();
+      result.push_back(std::move(share));
+    }
+    return result;
+  }
+
+ private:
+  using Key = std::tuple<Reason, std::size_t, std::string_view>;
+
+  Share& add(const Key& key, Period time, double part, const EngineStep* step) {
+    Share& share = shares_[key];
+    share.reason = std::get<Reason>(key);
+    share.ms += part * time.ms();
+    share.times.add(time);
+    if (step == nullptr) return share;
+    if (std::exchange(last_steps_[key], step->awaited) != step->awaited) ++share.step_count;
+    const auto merit = [&](const EngineStep& one) {
+      const double waiting = share.reason == Reason::kQueued ? engine_.batch(one.launched).waiting : 0;
+      return std::pair(waiting, one.time.ns());
+    };
+    if (share.step == nullptr || merit(*step) > merit(*share.step)) share.step = step;
+    return share;
+  }
+
+  void between_steps(Period time, Phase phase) {
+    const auto next = engine_.steps.after(time.begin_ns);
+    if (time.ns() < kLongestTurnaroundNs && next != engine_.steps.items.end())
+      return for_batch(time, 1, phase, *next);
+    add({Reason::kBetweenSteps, 0, ""}, time, 1, nullptr);
+  }
+
+  // A step that is slow holds up every request, whatever else that one waits for.
+  void in_step(Period time, Phase phase, const EngineStep& step) {
+    const double slow_part = served_.judge.excess_ms(step) / step.time.ms();
+    if (slow_part > 0) {
+      const Finding* cause = served_.judge.cause_of(step);
+      add({Reason::kSlowStep, 0, cause != nullptr ? std::string_view(cause->summary) : ""}, time,
+          slow_part, &step);
+    }
+    for_batch(time, 1 - slow_part, phase, step);
+  }
+
+  void for_batch(Period time, double part, Phase phase, const EngineStep& step) {
+    const Batch& batch = engine_.batch(step.awaited);
+    const Limit limit = engine_.batch(step.launched != 0 ? step.launched : step.awaited).limit;
+    const bool waits_for_room =
+        phase == Phase::kQueued && limit != Limit::kNone && (limit != Limit::kTokens || batch.prefills == 0);
+    if (phase == Phase::kPreempted || phase == Phase::kRecompute) {
+      add({Reason::kPreempted, 0, ""}, time, part, &step);
+    } else if (waits_for_room) {
+      add({Reason::kQueued, index_of(limit), ""}, time, part, &step);
+    } else if (batch.prefills == 0) {
+      add({Reason::kDecoding, 0, ""}, time, part, &step);
+    } else if (served_.range.request.matches(batch.prefill_id)) {
+      add({Reason::kOwnPrefill, 0, ""}, time, part, &step);
+    } else {
+      // The step would have taken a while without that prompt.
+      const double own_ms = step.time.ms() - served_.judge.excess_ms(step);
+      const double usual = std::min(served_.judge.usual_decode_ms() / std::max(own_ms, 1e-6), 1.0);
+      add({Reason::kDecoding, 0, ""}, time, part * usual, nullptr);
+      // Short prompts are told of together.
+      const bool is_long = step.time.ms() > served_.range.time.ms() / 20;
+      add({Reason::kOthersPrefill, 0, is_long ? std::string_view(batch.prefill_id) : ""}, time,
+          part * (1 - usual), &step);
+    }
+  }
+
+  const ServedTime& served_;
+  const EngineLog& engine_;
+  std::map<Key, Share> shares_;
+  std::map<Key, std::int64_t> last_steps_;
+};
+
+}  // namespace
+
+std::vector<Share> divide_life(const ServedTime& served) { return LifeDivider(served).divide(); }
+
+}  // namespace contprof::explain

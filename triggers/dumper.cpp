@@ -235,7 +235,7 @@ std::string Dumper::write(DumpRequest& request, std::optional<Peers>& peers) {
     peers->request_dumps(*incident);
   } else if (!incident && request.kind != TriggerKind::kExit) {
     peers.emplace(parts_.ring, parts_.ring_folder, parts_.peer_watch.ended_rings()).wait_for_turn();
-    incident = earlier_failure(request);
+    incident = earlier_failure(request, *peers);
     if (incident) {
       peers->request_only_dead(*incident);
     } else if (incident = incident_to_join(request); !incident) {
@@ -328,7 +328,8 @@ std::optional<PeerDumpRequest> Dumper::incident_to_join(const DumpRequest& reque
 
 // One failure brings others: ranks raise the same exception or lose their peer, and a launcher ends
 // those that hang. They all belong to the first one's incident.
-std::optional<PeerDumpRequest> Dumper::earlier_failure(const DumpRequest& request) const {
+std::optional<PeerDumpRequest> Dumper::earlier_failure(const DumpRequest& request,
+                                                       const Peers& peers) const {
   constexpr Ticks kCrashFollowsWithin = 10 * kTicksPerSecond;
   constexpr Ticks kKillFollowsWithin = 60 * kTicksPerSecond;
   const bool is_crash = request.kind == TriggerKind::kCrash;
@@ -342,10 +343,12 @@ std::optional<PeerDumpRequest> Dumper::earlier_failure(const DumpRequest& reques
     if (const std::optional<PeerDumpRequest> other = mailbox.peek()) known.push_back(*other);
   }
   std::erase_if(known, [&](const PeerDumpRequest& other) {
-    const bool is_failure = TriggerKind::named(other.kind.str()) == TriggerKind::kCrash ||
-                            (!is_crash && other.trouble_ended_ns != 0);
     const Ticks age = request.time - to_ring_time(view.header(), other.until_ns);
-    return !is_failure || age > (is_crash ? kCrashFollowsWithin : kKillFollowsWithin);
+    if (age > (is_crash ? kCrashFollowsWithin : kKillFollowsWithin)) return true;
+    if (TriggerKind::named(other.kind.str()) == TriggerKind::kCrash) return false;
+    // Trouble that the job has got over is not why it was killed.
+    return is_crash || other.trouble_ended_ns == 0 ||
+           !peers.has_open_range_from({other.trouble_began_ns - 10 * kMsNs, other.until_ns});
   });
   if (known.empty()) return std::nullopt;
   return std::ranges::max(known, {}, &PeerDumpRequest::until_ns);

@@ -96,7 +96,8 @@ class Dumper {
   PeerDumpRequest own_incident(const DumpRequest& request, const Trigger& trigger,
                                Ticks until) const;
   std::optional<PeerDumpRequest> incident_to_join(const DumpRequest& request) const;
-  std::optional<PeerDumpRequest> earlier_failure(const DumpRequest& request) const;
+  std::optional<PeerDumpRequest> earlier_failure(const DumpRequest& request,
+                                                 const Peers& peers) const;
   const Written* find_written(std::uint64_t incident) const;
 
   DumpParts parts_;

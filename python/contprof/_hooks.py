@@ -69,7 +69,10 @@ class Feature:
         self._wrap(owner, name, before, None)
         package = module.partition(".")[0] + "."
         for other_name, other in list(sys.modules.items()):
-            if other_name.startswith(package) and getattr(other, "__dict__", {}).get(name) is original:
+            if (
+                other_name.startswith(package)
+                and getattr(other, "__dict__", {}).get(name) is original
+            ):
                 setattr(other, name, getattr(owner, name))
 
     def _wrap(self, owner: Any, name: str, before: Hook | None, after: Hook | None) -> None:

@@ -102,4 +102,6 @@ def _respond(exchange: Exchange, scope: _Message, message: _Message) -> None:
     has_length = not isinstance(headers, (list, tuple)) or any(
         name.lower() == b"content-length" for name, _ in headers
     )
-    exchange.respond(message.get("status", 0), has_length, asgi_headers(headers).get("x-request-id"))
+    exchange.respond(
+        message.get("status", 0), has_length, asgi_headers(headers).get("x-request-id")
+    )

@@ -51,24 +51,31 @@ def make_model(folder: Path, config: dict = TINY) -> Path:
     return model
 
 
-def vllm_server(box, *arguments, shape: dict = TINY, env: dict | None = None) -> Server:
+def real_distilgpt2() -> str:
+    """Its folder. Prompts and grammars cost what they should only with a real tokenizer."""
+    from huggingface_hub import snapshot_download
+
+    return snapshot_download("distilbert/distilgpt2", allow_patterns=["*.json", "*.txt"])
+
+
+def vllm_server(box, *arguments, shape: dict = TINY, model=None, env: dict | None = None) -> Server:
     return Server(
         box,
         "vllm.entrypoints.cli.main",
-        *("serve", make_model(box.folder, shape), "--served-model-name", "model"),
+        *("serve", model or make_model(box.folder, shape), "--served-model-name", "model"),
         *("--host", HOST, "--port", "PORT", "--load-format", "dummy", "--dtype", "float32"),
         *("--enforce-eager", "--max-model-len", "512", *arguments),
         env=ENVIRONMENT | (env or {}),
     )
 
 
-def sglang_server(box, *arguments, env: dict | None = None) -> Server:
+def sglang_server(box, *arguments, model=None, env: dict | None = None) -> Server:
     # Over TCP, torch's store would listen on every interface.
     store = {"SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE": f"file://{box.folder}/store"}
     return Server(
         box,
         "sglang.launch_server",
-        *("--model-path", make_model(box.folder), "--served-model-name", "model"),
+        *("--model-path", model or make_model(box.folder), "--served-model-name", "model"),
         *("--host", HOST, "--port", "PORT", "--load-format", "dummy", "--dtype", "bfloat16"),
         *("--device", "cpu", "--attention-backend", "torch_native", "--max-total-tokens", "4096"),
         *("--context-length", "512", *arguments),
@@ -76,9 +83,9 @@ def sglang_server(box, *arguments, env: dict | None = None) -> Server:
     )
 
 
-def complete(server: Server, request_id: str | None = None, **more):
+def complete(server: Server, request_id: str | None = None, headers: dict | None = None, **more):
     body = {"model": "model", "prompt": "w5 hunter2 w7", "max_tokens": 16, "ignore_eos": True}
-    headers = {"X_Request_Id": request_id} if request_id else {}
+    headers = (headers or {}) | ({"X_Request_Id": request_id} if request_id else {})
     return server.request("/v1/completions", body | {"stream": True} | more, **headers)
 
 

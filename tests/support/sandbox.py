@@ -168,6 +168,11 @@ class Sandbox:
         """Oldest first."""
         return sorted(self.dump_dir.glob("*.frd"), key=lambda path: path.name.split("-")[-2])
 
+    def incidents(self) -> list[dict]:
+        """What the files beside the dumps hold, oldest first."""
+        found = (json.loads(path.read_bytes()) for path in self.dump_dir.glob("*-incident-*.json"))
+        return sorted(found, key=lambda incident: incident["trigger"]["time_ns"])
+
     def only_dump(self) -> Path:
         dumps = self.dumps()
         assert len(dumps) == 1, dumps

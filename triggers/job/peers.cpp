@@ -9,6 +9,7 @@
 #include "base/process.h"
 #include "dump/foreign_ring.h"
 #include "recorder/ring/ring_search.h"
+#include "recorder/ring/snapshot.h"
 
 namespace contprof {
 namespace {
@@ -48,6 +49,16 @@ Peers::Peers(Ring& ring, const std::string& ring_folder, const std::vector<std::
   } catch (const std::exception& error) {
     say_once(std::string("the job's other processes may be missing from dumps: ") + error.what());
   }
+}
+
+bool Peers::has_open_range_from(Period time) const {
+  const auto has_one = [time](const std::unique_ptr<RingFile>& ring) {
+    const Ticks begin = to_ring_time(ring->header(), time.begin_ns);
+    const Ticks end = to_ring_time(ring->header(), time.end_ns);
+    return std::ranges::any_of(read_open_ranges(ring->view(), end, end),
+                               [begin](const Activity& range) { return range.start >= begin; });
+  };
+  return (own_ != nullptr && has_one(own_)) || std::ranges::any_of(others_, has_one);
 }
 
 void Peers::ask_for_stacks() {

@@ -22,6 +22,8 @@ class Peers {
 
   RingFiles take_rings() { return std::move(others_); }
 
+  // Whether a range that began in this time on the wall clock is open, in any ring of the job.
+  bool has_open_range_from(Period time) const;
   void ask_for_stacks();
   // Of two processes that trigger at once, the second waits here, and then finds the first one's
   // request instead of sending its own. It gives up soon, as the first may be stopped.

@@ -41,7 +41,7 @@ constexpr std::array kExplainers{
     Registered{explain_memory},
     Registered{explain_nonfinite, /*reads_events=*/true},
     Registered{explain_slow_span, /*reads_events=*/true},
-    Registered{explain_request, /*reads_events=*/true},
+    Registered{explain_request},
     Registered{explain_stuck_process, /*reads_events=*/true},
     Registered{explain_slowdown, /*reads_events=*/true},
 };

@@ -20,6 +20,7 @@ void add_lines(BoundedJson& json, std::string_view key, const std::vector<std::s
 void add_identity(BoundedJson& json, const RecordingInfo& info) {
   json.text("host", info.host, 100).text("program", info.program, 100).number("pid", info.pid);
   if (info.rank) json.number("rank", info.rank->rank);
+  if (!info.engine.empty()) json.text("engine", info.engine, 100).text("role", info.role, 100);
 }
 
 std::vector<std::pair<std::string, std::uint64_t>> losses_of(const CoverageInfo& coverage) {

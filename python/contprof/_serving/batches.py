@@ -5,7 +5,7 @@ A batch has hundreds of requests and a step takes milliseconds, so nothing more 
 
 from __future__ import annotations
 
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterable, KeysView
 from time import monotonic
 
@@ -13,6 +13,8 @@ from contprof import _native
 from contprof._native import counter, mark
 
 _REPEAT_S = 5
+# An engine may drop a request without a word.
+_MOST_FOLLOWED = 100_000
 
 
 class Batch:
@@ -50,17 +52,23 @@ class Phases:
     """Marks each request's way through the engine."""
 
     def __init__(self) -> None:
-        self.of: dict[str, str] = {}
+        self.of: OrderedDict[str, str] = OrderedDict()
 
     def enter(self, request_id: str, phase: str) -> None:
         if self.of.get(request_id) != phase:
             self.of[request_id] = phase
             mark("request_phase", id=request_id, phase=phase)
+            if len(self.of) > _MOST_FOLLOWED:
+                self.of.popitem(last=False)
 
     def start(self, request_id: str) -> None:
         """Its prompt is being computed, for the first time or after a preemption."""
         again = self.of.get(request_id) in ("preempted", "recompute")
         self.enter(request_id, "recompute" if again else "prefill")
+
+    def got_token(self, request_id: str) -> None:
+        if self.of.get(request_id) in ("prefill", "recompute"):
+            self.enter(request_id, "decode")
 
     def finish(self, request_id: str) -> None:
         if self.of.pop(request_id, None) is not None:
@@ -87,6 +95,14 @@ def prefill_args(tokens: dict[str, int]) -> dict[str, object]:
         return {}
     longest = max(tokens, key=tokens.__getitem__)
     return {"prefills": len(tokens), "prefill_length": tokens[longest], "prefill_id": longest}
+
+
+def queue_args(
+    waiting: int, running: int, most: int, usage: float, limit: str
+) -> dict[str, object]:
+    """A step's arguments, if it leaves requests waiting. `limit` is why, unless it is `most`."""
+    limit = "sequences" if running >= most else limit
+    return {"limit": limit, "waiting": waiting, "running": running, "most": most, "kv": usage}
 
 
 def note_pause(is_paused: bool) -> None:

@@ -30,7 +30,9 @@ class Exchange:
         if long_lived:
             mark(self._name(), id=self._id, state="open")
         else:
-            self._span = span_since(arrival.queued_s, self._name(), id=self._id, **self._queue, **self._trace)
+            self._span = span_since(
+                arrival.queued_s, self._name(), id=self._id, **self._queue, **self._trace
+            )
 
     def _name(self) -> str:
         return f"{self._method} {self.route or NO_ROUTE}"

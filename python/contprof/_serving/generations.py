@@ -65,7 +65,9 @@ class Generations:
         self._advanced_at = 0.0
         self._loop_lag = LoopLag()
 
-    def begin(self, key: str, request_id: str, age_s: float, streams: bool, **sizes: object) -> None:
+    def begin(
+        self, key: str, request_id: str, age_s: float, streams: bool, **sizes: object
+    ) -> None:
         """`key` is the engine's id for it, and `age_s` the time that went in preparing it."""
         if key in self.open:
             return

@@ -9,24 +9,19 @@ from typing import Any
 
 from contprof import _jobs
 from contprof._hooks import Feature
-from contprof._native import span
-from contprof._serving import recorder, shutdown
-from contprof._serving.batches import Batch, Levels
+from contprof._serving import http_requests, recorder, shutdown
 from contprof._serving.generations import Generations
+from contprof._serving.sglang_scheduler import LONGEST_WARM_UP_S, Scheduler
 
 _ENGINE = "sglang.srt.entrypoints.engine:Engine"
 _MANAGER = "sglang.srt.managers.tokenizer_manager:TokenizerManager"
-_SCHEDULER = "sglang.srt.managers.scheduler:Scheduler"
-# SGLang warms up by sending itself a request, which can compile kernels for many minutes.
-_LONGEST_WARM_UP_S = 1800
-_WARM_UP_STEPS = 3
 _SWEEP_EVERY_S = 0.1
 
 
 class _FrontEnd:
     def __init__(self) -> None:
         self.feature = Feature("SGLang's requests", self._give_up)
-        self._generations = Generations(_LONGEST_WARM_UP_S)
+        self._generations = Generations(LONGEST_WARM_UP_S)
         self._sweeps = False
 
     def _give_up(self) -> None:
@@ -34,8 +29,9 @@ class _FrontEnd:
         self._generations.warm_up.end()
 
     def start(self, *_: Any, **__: Any) -> None:
-        if recorder.start_for_plugin():
+        if recorder.start_for_plugin("sglang", "API server", serves_requests=True):
             self._generations.warm_up.begin()
+            http_requests.watch()
 
     def sending_one(self, manager: Any, tokenized_obj: Any, *_: Any, **__: Any) -> None:
         self.sending(manager, [tokenized_obj])
@@ -68,8 +64,8 @@ class _FrontEnd:
 
     def killing(self, *_: Any, include_parent: bool = True, **__: Any) -> None:
         # After a failure SGLang kills itself too.
-        if not include_parent and self._generations.engine_seems_well:
-            shutdown.remove_rings_below(os.getpid())
+        if not include_parent:
+            shutdown.release_rings_below(os.getpid())
 
     def _sweep_later(self, manager: Any) -> None:
         if self._generations.open and not self._sweeps:
@@ -85,55 +81,20 @@ class _FrontEnd:
         self._sweep_later(manager)
 
 
-class _Scheduler:
-    def __init__(self) -> None:
-        self._warm_up = recorder.WarmUp()
-        self.feature = Feature("SGLang's steps", self._warm_up.end)
-        self._counters = Feature("SGLang's queue depth and cache use")
-        self._step = 0
-        self._batches = {"prefill": Batch(), "decode": Batch()}  # which take turns
-        self._levels = Levels()
-
-    def start(self, *_: Any, **__: Any) -> None:
-        if recorder.start_for_plugin():
-            self._warm_up.begin()
-
-    def running(self, scheduler: Any, batch: Any, *_: Any, **__: Any) -> span:
-        self._step += 1
-        if self._step > _WARM_UP_STEPS:
-            self._warm_up.end()
-        self._warm_up.end_within(_LONGEST_WARM_UP_S)
-        phase = "decode" if batch.forward_mode.is_decode() else "prefill"
-        ids = dict.fromkeys(request.rid for request in batch.reqs)
-        self._batches[phase].is_now(ids.keys(), self._step)
-        self._counters.call(self._count, scheduler)
-        tokens = len(ids) if phase == "decode" else batch.extend_num_tokens
-        return span("engine_step", step=self._step, batch_size=len(ids), tokens=tokens, phase=phase)
-
-    def _count(self, scheduler: Any) -> None:
-        self._levels.record(queue_depth=len(scheduler.waiting_queue))
-        usage = scheduler.pool_stats_observer.get_pool_stats().get_max_pool_usage()
-        self._levels.record(kv_cache_usage=round(usage, 3))
-
-    def collecting(self, *_: Any, **__: Any) -> span:
-        # With overlapped scheduling, this is where a slow GPU is waited for.
-        return span("engine_step", phase="result")
-
-
 def register() -> None:
     if not recorder.is_asked_for() or not recorder.accepts({}):
         return
     _jobs.stand_by()
-    front_end, scheduler = _FrontEnd(), _Scheduler()
+    recorder.warn_of_rust_front_end("SGLANG_RUST_SERVER")
+    front_end = _FrontEnd()
     # Before the schedulers are started, so that they inherit the job.
     front_end.feature.wrap(_ENGINE, "_launch_subprocesses", before=front_end.start)
     front_end.feature.wrap(_MANAGER, "__init__", before=front_end.start)
     front_end.feature.wrap(_MANAGER, "_send_one_request", before=front_end.sending_one)
     front_end.feature.wrap(_MANAGER, "_send_batch_request", before=front_end.sending)
     front_end.feature.wrap(_MANAGER, "_handle_batch_output", before=front_end.received)
-    scheduler.feature.wrap(_SCHEDULER, "__init__", before=scheduler.start)
-    scheduler.feature.wrap(_SCHEDULER, "run_batch", before=scheduler.running)
-    scheduler.feature.wrap(_SCHEDULER, "process_batch_result", before=scheduler.collecting)
+    tokenising = Feature("SGLang's tokenising times")
+    tokenising.wrap(_MANAGER, "_tokenize_one_request", before=http_requests.tokenising)
+    Scheduler().install()
     shutdowns = Feature("SGLang's shutdowns, which then leave rings behind,")
-    for owner in (_ENGINE, _MANAGER):
-        shutdowns.wrap(owner.partition(":")[0], "kill_process_tree", before=front_end.killing)
+    shutdowns.wrap_function("sglang.srt.utils.process", "kill_process_tree", front_end.killing)

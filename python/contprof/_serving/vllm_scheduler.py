@@ -6,7 +6,7 @@ import time
 from collections import deque
 from typing import Any
 
-from contprof._serving.batches import Batch, Levels, Phases, prefill_args
+from contprof._serving.batches import Batch, Levels, Phases, prefill_args, queue_args
 
 # By the names of vLLM's RequestStatus.
 _BLOCKED = {
@@ -68,8 +68,7 @@ class Schedule:
     def complete(self) -> None:
         """The oldest batch has given its tokens."""
         for request_id in self._launched.popleft()[1] if self._launched else ():
-            if self._phases.of.get(request_id) in ("prefill", "recompute"):
-                self._phases.enter(request_id, "decode")
+            self._phases.got_token(request_id)
 
     def _follow_blocked(self, requests: dict[str, Any]) -> None:
         for request_id in list(self._blocked):
@@ -91,13 +90,9 @@ class Schedule:
         most = getattr(scheduler, "max_num_active_reqs", scheduler.max_num_running_reqs)
         if not waiting or (waiting <= len(self._blocked) and running < most):
             return {}
-        if running >= most:
-            limit = "sequences"
-        elif tokens >= scheduler.max_num_scheduled_tokens:
-            limit = "tokens"
-        else:
-            limit = "other" if scheduler.lora_config else "kv_cache"
-        return {"limit": limit, "waiting": waiting, "running": running, "most": most, "kv": usage}
+        other = "other" if scheduler.lora_config else "kv_cache"
+        limit = "tokens" if tokens >= scheduler.max_num_scheduled_tokens else other
+        return queue_args(waiting, running, most, usage, limit)
 
 
 def _has_whole_prompt(request: Any) -> bool:

@@ -11,7 +11,12 @@ if TYPE_CHECKING:
     from contprof._tables.tables import Tables
 
 
-def load(paths: Path | Iterable[Path] | None = None, *more: Path, incidents: bool = False, **selection: object) -> Tables:
+def load(
+    paths: Path | Iterable[Path] | None = None,
+    *more: Path,
+    incidents: bool = False,
+    **selection: object,
+) -> Tables:
     """Reads recordings as tables, for pandas, Arrow and Parquet.
 
     A path is whatever `fr-dump` takes: a dump, a stream's folder, a torch.profiler trace, or a

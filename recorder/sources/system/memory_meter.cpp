@@ -2,11 +2,13 @@
 
 #include <linux/magic.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "base/own_cpu.h"
 #include "base/process.h"
 #include "recorder/ring/control_block.h"
+#include "recorder/ring/ring_search.h"
 
 namespace contprof {
 namespace {
@@ -18,12 +20,24 @@ std::int64_t shared_bytes_of(const Segment& ring) {
   return is_on_disk ? 0 : static_cast<std::int64_t>(ring.size());
 }
 
+// A job whose processes start one after another would otherwise seem to leak there.
+std::int64_t bytes_of_rings_beside(const std::string& ring) {
+  constexpr std::int64_t kBlockBytes = 512;
+  if (!ring.starts_with(kSharedMemory)) return 0;
+  std::int64_t bytes = 0;
+  for (const std::string& path : ring_paths(ring.substr(0, ring.rfind('/')))) {
+    if (struct stat file{}; stat(path.c_str(), &file) == 0) bytes += file.st_blocks * kBlockBytes;
+  }
+  return bytes;
+}
+
 }  // namespace metering
 }  // namespace
 
 MemoryMeter::MemoryMeter(Ring& ring)
     : area_(ring.view()),
       ring_bytes_(metering::shared_bytes_of(ring.segment())),
+      ring_path_(ring.segment().path()),
       is_helper_(ring.view().control_block().is_helper.load() != 0),
       inherited_due_(process_status(getpid()).value_or(ProcessStatus{}).is_fork ? 0 : kNever) {}
 
@@ -100,8 +114,14 @@ void MemoryMeter::read_in_full(Ticks time, const Sizes& sizes) {
   row_.oom_kills = field_of(read_small_file(limits_.oom_file()), "oom_kill");
   row_.pressure_ms = limits_.read_pressure_ms();
   if (struct statfs space{}; statfs("/dev/shm", &space) == 0) {
-    state_.dev_shm_size = static_cast<std::int64_t>(space.f_blocks * space.f_bsize);
-    row_.dev_shm = state_.dev_shm_size - static_cast<std::int64_t>(space.f_bfree * space.f_bsize);
+    const auto free = static_cast<std::int64_t>(space.f_bfree * space.f_bsize);
+    if (std::abs(free - dev_shm_free_) > memory::kMiB) {
+      dev_shm_free_ = free;
+      dev_shm_rings_ = metering::bytes_of_rings_beside(ring_path_);
+    }
+    state_.dev_shm_size =
+        static_cast<std::int64_t>(space.f_blocks * space.f_bsize) - dev_shm_rings_;
+    row_.dev_shm = std::max<std::int64_t>(state_.dev_shm_size - free, 0);
   }
   if (unpadded(state_.oom_file) != limits_.oom_file()) {
     state_.oom_file = padded<sizeof state_.oom_file>(limits_.oom_file());

@@ -35,6 +35,7 @@ class MemoryMeter {
 
   MemoryArea area_;
   std::int64_t ring_bytes_;  // that count as shared memory
+  std::string ring_path_;
   bool is_helper_;
   KeptFile sizes_file_{"/proc/self/statm"};
   MemoryLimits limits_;
@@ -49,6 +50,8 @@ class MemoryMeter {
   std::int64_t swapped_ = 0;
   std::int64_t stack_ = 0;
   std::int64_t own_shared_ = 0;
+  std::int64_t dev_shm_free_ = 0;  // when its rings were last added up
+  std::int64_t dev_shm_rings_ = 0;
   std::int64_t least_host_shared_ = INT64_MAX;
 
   // These are of the pages that a forked process still shares.

@@ -49,7 +49,7 @@ Failure FailureCollector::own_failure(Recording& recording, const LastState& sta
   failure.pid = info.pid;
   failure.tid = tid;
   failure.time_ns = info.trigger.time_ns;
-  failure.who = is_distributed(info)
+  failure.who = is_distributed(info) || !info.role.empty()
                     ? process_name(recording)
                     : fmt::format("{} (pid {})", short_text(info.program), info.pid);
   if (const auto name = state.thread_names.find(tid); tid != 0 && tid != info.pid) {

@@ -13,6 +13,8 @@ namespace {
 namespace dying {
 
 constexpr double kAtLimit = 0.9;
+// Whatever kills a process for a spike does so within this time.
+constexpr double kWatchdogPeriodS = 15;
 constexpr std::int64_t kSameMoment = 3 * memory::kSecond;
 
 // The victim may have no recording, and the count may have risen just before its last reading.
@@ -88,7 +90,8 @@ Finding finding_with_memory(std::span<Recording> recordings, const Failure& fail
       std::max(100.0 * memory::kMiB, static_cast<double>(report.history.back().own_high) / 5);
   if (!is_large || diagnosis.kind == Diagnosis::Kind::kSteady || (!victim && !is_shared))
     return finding;
-  if (!diagnosis.is_change() || !(is_kill || is_shared)) {
+  const bool is_old = diagnosis.age_s > dying::kWatchdogPeriodS;
+  if (!diagnosis.is_change() || is_old || !(is_kill || is_shared)) {
     finding.evidence.push_back("besides, " + diagnosis.text);
     return finding;
   }

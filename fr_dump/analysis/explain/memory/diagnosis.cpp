@@ -191,8 +191,11 @@ Diagnosis diagnose(const MemoryReport& report, Recording* recording,
   const bool is_explained =
       best.kind == Diagnosis::Kind::kCopied ||
       (spike && growth && growth->has_ended && spike->rise.begin_ns < growth->end_ns);
-  if (spike && !is_explained && spike->bytes > diagnosing::lately(rows, &Row::own_high) / 10)
-    consider(diagnosing::diagnose_spike(*spike, recording), spike->unusual);
+  if (spike && !is_explained && spike->bytes > diagnosing::lately(rows, &Row::own_high) / 10) {
+    Diagnosis spiked = diagnosing::diagnose_spike(*spike, recording);
+    spiked.age_s = Period{spike->rise.end_ns, rows.back().end_ns}.seconds();
+    consider(std::move(spiked), spike->unusual);
+  }
   if (refusal) {
     const auto left = static_cast<double>(rows.back().limit - rows.back().used_low);
     const Diagnosis refused = diagnosing::diagnose_refusal(*refusal, left);

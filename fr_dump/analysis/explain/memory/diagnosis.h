@@ -24,6 +24,7 @@ struct Diagnosis {
   CodePath path{};
   std::vector<std::string> evidence{};
   std::string advice{};
+  double age_s = 0;    // of a spike
   double level_s = 0;  // for which nothing has changed since
   double steps = 0;    // that were made while it grew
 

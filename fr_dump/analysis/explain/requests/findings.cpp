@@ -18,16 +18,22 @@ struct EngineSettings {
 };
 
 const EngineSettings& settings_of(const ServedTime& served) {
-  static constexpr EngineSettings kVllm{"--max-num-seqs",
-                                        "--max-num-batched-tokens",
-                                        "--long-prefill-token-threshold or --max-num-batched-tokens",
-                                        "--gpu-memory-utilization",
-                                        "--renderer-num-workers",
-                                        "--structured-outputs-config.backend"};
+  static constexpr EngineSettings kVllm{
+      "--max-num-seqs",
+      "--max-num-batched-tokens",
+      "--long-prefill-token-threshold or --max-num-batched-tokens",
+      "--gpu-memory-utilization",
+      "--renderer-num-workers",
+      "--structured-outputs-config.backend"};
   static constexpr EngineSettings kSglang{"--max-running-requests", "--max-prefill-tokens",
                                           "--chunked-prefill-size", "--mem-fraction-static",
                                           "--tokenizer-worker-num", "--grammar-backend"};
   return served.engine.process->info().engine == "sglang" ? kSglang : kVllm;
+}
+
+std::string id_for_people(const ServedTime& served, std::string_view engine_id) {
+  const bool has_suffix = served.engine.process->info().engine == "vllm";
+  return short_text(has_suffix ? without_suffix(engine_id) : engine_id, 60);
 }
 
 Finding plain_finding(Cause cause, std::string summary, std::string advice = {}) {
@@ -45,9 +51,9 @@ std::string steps_text(const Share& share) {
 
 std::string batch_text(const ServedTime& served, const EngineStep& step) {
   const Batch& batch = served.engine.batch(step.awaited);
-  std::string text = fmt::format("step {} {} {}", step.awaited,
-                                 step.is_unfinished ? "has been open for" : "took",
-                                 format_ms(step.time.ms()));
+  std::string text =
+      fmt::format("step {} {} {}", step.awaited, step.is_unfinished ? "has been open for" : "took",
+                  format_ms(step.time.ms()));
   if (batch.size > 0)
     text += fmt::format(", for {:.0f} tokens of a batch of {:.0f}", batch.tokens, batch.size);
   if (const double ms = served.judge.usual_decode_ms(); ms > 0)
@@ -57,10 +63,15 @@ std::string batch_text(const ServedTime& served, const EngineStep& step) {
 
 // `what` is the phase. The thread's own finding gives the cause and the line.
 Finding work_finding(const ServedTime& served, const std::string& what, Recording& process,
-                     std::uint32_t tid, const IntervalSet& times) {
+                     std::uint32_t tid, const IntervalSet& times, bool is_native_work = false) {
   std::optional<Finding> found =
       main_finding(served.processes, process, tid, times.shifted(served.log.shifts.at(&process)));
   if (!found) return plain_finding(Cause::kUnknown, what);
+  // A library may hand the work to threads of its own, which have no Python stack.
+  if (is_native_work && found->cause == Cause::kBlocked && !found->behind) {
+    found->cause = Cause::kPython;
+    found->evidence.clear();
+  }
   const bool is_computing = found->cause == Cause::kPython || found->cause == Cause::kOp;
   found->summary = what + (is_computing && found->where ? " in " + place_text(*found->where)
                                                         : ": " + found->summary);
@@ -90,14 +101,16 @@ Finding tokenising_finding(const ServedTime& served, const Share& share) {
            other.time.begin_ns < time.begin_ns && other.time.within(time).ms() > 0.8 * time.ms();
   });
   const bool is_behind = ahead != served.log.tokenisings.end();
-  Finding finding = work_finding(
-      served,
-      is_behind ? "behind the tokenising of request " + short_text(ahead->id, 60)
-                : "tokenising its prompt",
-      served.process, busiest_thread(served.process, share.times), share.times);
+  Finding finding =
+      work_finding(served,
+                   is_behind ? "behind the tokenising of request " + short_text(ahead->id, 60)
+                             : "tokenising its prompt",
+                   served.process, busiest_thread(served.process, share.times), share.times,
+                   /*is_native_work=*/true);
   if (is_behind) finding.cause = Cause::kQueue;
-  finding.advice = fmt::format("limit the size of prompts, or raise {} so that others need not wait",
-                               settings_of(served).tokenisers);
+  finding.advice =
+      fmt::format("limit the size of prompts, or raise {} so that others need not wait",
+                  settings_of(served).tokenisers);
   return finding;
 }
 
@@ -108,14 +121,16 @@ Finding grammar_finding(const ServedTime& served, const Share& share) {
   });
   Finding finding = plain_finding(Cause::kQueue, "waiting for its grammar");
   if (main != grammars.end()) {
-    const bool is_own = served.range.request.matches(main->id);
+    const bool is_own = main->id.empty() || served.range.request.matches(main->id);
     finding = work_finding(served,
                            is_own ? "compiling its grammar"
-                                  : "behind the grammar of request " + short_text(main->id, 60),
-                           *main->process, main->tid, share.times.within(IntervalSet(main->time)));
+                                  : "behind the grammar of " + id_for_people(served, main->id),
+                           *main->process, main->tid, share.times.within(IntervalSet(main->time)),
+                           /*is_native_work=*/true);
   }
-  finding.advice = fmt::format("send each schema once at start-up, make it simpler, or try another {}",
-                               settings_of(served).grammar);
+  finding.advice =
+      fmt::format("send each schema once at start-up, make it simpler, or try another {}",
+                  settings_of(served).grammar);
   return finding;
 }
 
@@ -153,10 +168,12 @@ Finding queue_finding(const ServedTime& served, const EngineStep& step) {
           fmt::format("{:.0f} of {:.0f} sequences were running", batch.running, batch.most_running),
           settings.sequences);
     case Limit::kTokens:
-      return queued(fmt::format("each step was full at {:.0f} tokens", batch.tokens), settings.tokens);
+      return queued(fmt::format("each step was full at {:.0f} tokens", batch.tokens),
+                    settings.tokens);
     case Limit::kKvCache:
-      return queued(fmt::format("the KV cache had no room, with {} in use", share_text(batch.kv_usage)),
-                    settings.kv_cache);
+      return queued(
+          fmt::format("the KV cache had no room, with {} in use", share_text(batch.kv_usage)),
+          settings.kv_cache);
     default:
       return queued(fmt::format("{:.0f} were running", batch.running), "");
   }
@@ -164,9 +181,9 @@ Finding queue_finding(const ServedTime& served, const EngineStep& step) {
 
 Finding preemption_finding(const ServedTime& served) {
   const EngineSettings& settings = settings_of(served);
-  Finding finding = plain_finding(
-      Cause::kPreempted, "preempted: the KV cache was full",
-      fmt::format("raise {}, or lower {}", settings.kv_cache, settings.sequences));
+  Finding finding =
+      plain_finding(Cause::kPreempted, "preempted: the KV cache was full",
+                    fmt::format("raise {}, or lower {}", settings.kv_cache, settings.sequences));
   double waited_ms = 0;
   double recomputed_ms = 0;
   for (const LifePart& part : served.life) {
@@ -175,7 +192,8 @@ Finding preemption_finding(const ServedTime& served) {
   }
   finding.evidence = {"it waited " + format_ms(waited_ms) + " for room"};
   if (recomputed_ms > 0)
-    finding.evidence.back() += ", and its tokens were then computed again, in " + format_ms(recomputed_ms);
+    finding.evidence.back() +=
+        ", and its tokens were then computed again, in " + format_ms(recomputed_ms);
   return finding;
 }
 
@@ -193,7 +211,7 @@ Finding prefill_finding(const ServedTime& served, const Share& share) {
     });
   }
   tokens = std::max(tokens, batch.prefill_length);
-  std::string whose = "behind the prefill of " + short_text(batch.prefill_id, 60);
+  std::string whose = "behind the prefill of " + id_for_people(served, batch.prefill_id);
   if (served.range.kind == ServedRange::Kind::kStep) whose.erase(0, whose.find("the"));
   if (prompts.size() > 1) whose = fmt::format("behind the prefills of {} requests", prompts.size());
   const bool is_own = share.reason == Share::Reason::kOwnPrefill;
@@ -210,7 +228,8 @@ Finding prefill_finding(const ServedTime& served, const Share& share) {
 
 Finding slow_step_finding(const ServedTime& served, const Share& share) {
   const Finding* cause = served.judge.cause_of(*share.step);
-  Finding finding = cause != nullptr ? *cause : plain_finding(Cause::kUnknown, "which was not looked into");
+  Finding finding =
+      cause != nullptr ? *cause : plain_finding(Cause::kUnknown, "which was not looked into");
   finding.summary = share.step_count > 1
                         ? fmt::format("{} slow steps, {}", share.step_count, finding.summary)
                         : fmt::format("a slow step, {}", finding.summary);
@@ -237,9 +256,10 @@ Finding finding_for(const ServedTime& served, const Share& share) {
     case Share::Reason::kSlowStep:
       return slow_step_finding(served, share);
     case Share::Reason::kBetweenSteps:
-      return work_finding(served, "between the engine's steps", *engine.process,
-                          engine.steps.empty() ? engine.process->info().pid : engine.steps.items.back().tid,
-                          share.times);
+      return work_finding(
+          served, "between the engine's steps", *engine.process,
+          engine.steps.empty() ? engine.process->info().pid : engine.steps.items.back().tid,
+          share.times);
     default:
       return phase_finding(served, share);
   }

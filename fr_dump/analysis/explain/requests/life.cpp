@@ -70,10 +70,11 @@ RequestLife life_of(const ServedRange& range, const EngineLog& engine) {
     overlay(life, grammar.time, Phase::kGrammar,
             [](Phase old) { return old == Phase::kSent || old == Phase::kQueued; });
   }
-  for (const Period pause : engine.pauses.items) overlay(life, pause, Phase::kPaused, any);
   const std::int64_t arrived_ns = all.begin_ns + std::llround(range.proxy_ms * 1e6);
   overlay(life, {all.begin_ns, arrived_ns}, Phase::kProxy, any);
-  overlay(life, {arrived_ns, arrived_ns + std::llround(range.tokenise_ms * 1e6)}, Phase::kTokenise, any);
+  overlay(life, {arrived_ns, arrived_ns + std::llround(range.tokenise_ms * 1e6)}, Phase::kTokenise,
+          any);
+  for (const Period pause : engine.pauses.items) overlay(life, pause, Phase::kPaused, any);
   return life;
 }
 

@@ -91,7 +91,8 @@ class ServerReader {
     for (auto change = pause_changes_.begin(); change != pause_changes_.end(); ++change) {
       const auto next = std::next(change);
       if (change->second)
-        engine_.pauses.add({change->first, next != pause_changes_.end() ? next->first : time_.end_ns});
+        engine_.pauses.add(
+            {change->first, next != pause_changes_.end() ? next->first : time_.end_ns});
     }
     engine_.pauses.normalize();
     log_.engines.push_back(std::move(engine_));
@@ -113,13 +114,18 @@ const Batch& EngineLog::batch(std::int64_t number) const {
   return found != batches.end() ? found->second : none;
 }
 
+std::string_view without_suffix(std::string_view engine_id) {
+  constexpr std::size_t kSuffix = 9;
+  const bool has_one = engine_id.size() > kSuffix && engine_id[engine_id.size() - kSuffix] == '-';
+  return engine_id.substr(0, engine_id.size() - (has_one ? kSuffix : 0));
+}
+
 bool RequestKey::matches(std::string_view other) const {
   if (id.empty() || other.empty()) return false;
   if (!engine_id.empty()) return other == engine_id;
-  // vLLM's is ID-12345678, after an index and an underscore for each of several samples.
-  constexpr std::size_t kSuffix = 9;
-  const std::string_view stem = other.substr(0, other.size() - std::min(other.size(), kSuffix));
-  return other == id || (other[stem.size()] == '-' && (stem == id || stem.ends_with("_" + id)));
+  // Each of several samples has an index in front.
+  const std::string_view stem = without_suffix(other);
+  return other == id || stem == id || (stem != other && stem.ends_with("_" + id));
 }
 
 ServerLog read_server_log(std::span<Recording> processes, const Recording& own, Period time,

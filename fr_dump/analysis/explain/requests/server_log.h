@@ -76,7 +76,10 @@ struct EngineLog {
   const Batch& batch(std::int64_t number) const;
 };
 
-// A RequestKey tells a request's events in an engine, which adds to the id that the client sees.
+// In its engine, vLLM adds a dash and eight digits to the id that the client sees.
+std::string_view without_suffix(std::string_view engine_id);
+
+// A RequestKey tells a request's events in an engine.
 struct RequestKey {
   std::string id;
   std::string engine_id;  // empty if it is not known
@@ -86,8 +89,8 @@ struct RequestKey {
 
 struct ServerLog {
   std::vector<EngineLog> engines;
-  std::vector<Recording*> workers;  // those that are not also engines
-  std::vector<Work> tokenisings;    // in the time of interest
+  std::vector<Recording*> workers;                  // those that are not also engines
+  std::vector<Work> tokenisings;                    // in the time of interest
   std::map<const Recording*, std::int64_t> shifts;  // add one to a time here to get that process's
 };
 

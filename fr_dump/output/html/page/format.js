@@ -59,7 +59,7 @@ function clipped(text, most) {
 
 function processName(process) {
   if (process.rank !== undefined) return `rank ${process.rank}`;
-  return `${process.program || "process"} ${process.pid}`;
+  return `${process.role || process.program || "process"} ${process.pid}`;
 }
 
 // Nothing unless a budget left gaps.

@@ -26,6 +26,7 @@ function main() {
   ];
   const [first] = report.explanation.findings;
   const leading = first?.bytes ? "memory" : { memory: "memory", nonfinite: "counters" }[first?.cause];
+  if (report.explanation.life || engineOf(report)) views.unshift(["serving", "Request and engine", servingView]);
   if (leading) views.unshift(...views.splice(views.findIndex(([id]) => id === leading), 1));
 
   // A fault in one view should not cost the others.
@@ -38,8 +39,11 @@ function main() {
     }
   };
   const section = ([id, title, view]) => {
-    const isOfOne = report.processes.of > 1 && !["timeline", "ranks"].includes(id);
-    return el("section", { id }, el("h2", title, isOfOne && el("small", processName(page.process))), contentOf(view));
+    const isOfOne = report.processes.of > 1 && !["serving", "timeline", "ranks"].includes(id);
+    const heading = el("h2", title, isOfOne && el("small", processName(page.process)));
+    const content = [contentOf(view)].flat(Infinity).filter(Boolean);
+    const isEmpty = content.every((part) => part.classList?.contains("missing"));
+    return el("section", { id }, isEmpty ? el("details.empty", el("summary", heading), content) : [heading, content]);
   };
   const render = () => {
     document.querySelector("main").replaceChildren(

@@ -29,6 +29,7 @@ OUTPUT_PROCESSOR = """
 LOAD = """
     from importlib.metadata import entry_points
     from types import SimpleNamespace
+    import vllm.v1.utils
     from vllm.v1.engine.output_processor import OutputProcessor
 
     original = OutputProcessor.add_request
@@ -47,7 +48,9 @@ LOAD = """
     add("warm-up")
     emit("warm-up", finish="stop")
 """
-UNSET = dict.fromkeys(("CONTPROF_DUMP_DIR", "CONTPROF_RING_DIR", "CONTPROF_BUFFER"))
+UNSET = dict.fromkeys(
+    ("CONTPROF_DUMP_DIR", "CONTPROF_RING_DIR", "CONTPROF_BUFFER", "CONTPROF_EXPLAIN")
+)
 KUBERNETES = {
     "CONTPROF_SERVICE_HOST": "127.0.0.1",
     "CONTPROF_SERVICE_PORT_HTTP": 80,
@@ -63,7 +66,9 @@ def run(box):
     package.mkdir(parents=True)
     (package / "output_processor.py").write_text(textwrap.dedent(OUTPUT_PROCESSOR))
     killer = "import os\ndef kill_process_tree(pid): os.kill(pid, 9)"
-    (package.parent / "utils.py").write_text(killer)
+    (box.folder / "vllm" / "utils").mkdir()
+    (box.folder / "vllm" / "utils" / "system_utils.py").write_text(killer)
+    (package.parent / "utils.py").write_text("from vllm.utils.system_utils import *")
 
     def run(code="", before="", **env):
         return box.run("".join(map(textwrap.dedent, (before, LOAD, code))), env=env)
@@ -202,20 +207,84 @@ def test_a_queue_behind_a_working_engine_is_no_stall_but_a_stuck_engine_is(run, 
     assert dump.trigger["time_ns"] > dump.select("mark", "stuck")[0].start_ns
 
 
-@pytest.mark.parametrize(("last_words", "kept"), [("", 0), ("add('a'); time.sleep(2)", 1)])
-def test_a_killed_engine_is_kept_only_if_it_was_stuck(run, box, last_words, kept):
+@pytest.mark.parametrize(
+    ("here", "there", "kept"),
+    [
+        ("", "", 0),
+        ("add('a'); time.sleep(2.2)", "", 1),
+        ("time.sleep(2.2)", "step = contprof.span('engine_step').__enter__()", 1),
+    ],
+)
+def test_a_killed_engine_is_kept_only_if_it_was_stuck(run, box, here, there, kept):
     run(f"""
-        import subprocess, vllm.v1.utils
+        import subprocess
 
-        code = "import contprof, time; contprof.start(); print(flush=True); time.sleep(600)"
+        code = "import contprof, time; contprof.start()\\n{there}\\n"
+        code += "print(flush=True); time.sleep(600)"
         engine = subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE)
         engine.stdout.readline()
-        {last_words}
+        {here}
         vllm.v1.utils.kill_process_tree(engine.pid)
         engine.wait()
     """)
     recovered = [path for path in box.dumps() if box.read(path).trigger["recovered"]]
     assert len([*box.ring_dir.iterdir(), *recovered]) == kept
+
+
+ENGINE = """
+    import subprocess
+
+    code = "import contprof, time; from contprof._native import *\\n"
+    code += "contprof.start(); print(flush=True)"
+    engine = subprocess.Popen([sys.executable, "-c", f"{code}\\n{WORK}"], stdout=subprocess.PIPE)
+    engine.stdout.readline()
+"""
+
+
+@pytest.mark.parametrize(
+    ("work", "dumps"),
+    [
+        ("for _ in range(50): count_engine_step(); time.sleep(0.1)", False),
+        ("set_engine_paused(True); time.sleep(5)", False),
+        ("set_engine_paused(True); set_engine_paused(False); time.sleep(5)", True),
+    ],
+)
+def test_an_engine_that_works_or_is_paused_without_a_word_stalls_no_request(run, box, work, dumps):
+    code = f"\n    WORK = {work!r}{ENGINE}    add('a'); time.sleep(4); emit('a', finish='stop')"
+    run(code + "; engine.wait()", CONTPROF_STALL_S=2.5)
+    assert bool(box.dumps()) == dumps
+
+
+def test_an_engine_that_is_silent_is_not_hidden_by_one_that_works(box):
+    box.run("""
+        from contprof._serving.generations import Generations
+
+        contprof.start(itl_ms=500, after_s=0)
+        generations = Generations(60)
+        for engine, key in enumerate("ab"):
+            generations.begin(key, key, 0, streams=True)
+            generations.got_outputs([key], engine), generations.carry_on()
+        for _ in range(14):
+            time.sleep(0.05), generations.got_outputs("a", 0), generations.carry_on()
+        generations.end_all("abort")
+    """)
+    assert "id=b" in box.summary()["trigger"]["subject"]["args"]
+
+
+def test_under_pipeline_parallelism_a_request_joins_and_leaves_once(box):
+    box.run("""
+        from contprof._serving.batches import Batch
+
+        contprof.start()
+        batch = Batch(2)
+        for step, ids in enumerate(["ab", "c"] * 5 + ["a", "c", "a", "", "a"]):
+            batch.is_now(dict.fromkeys(ids).keys(), step)
+        batch.drop("a"), contprof.dump()
+    """)
+    dump = box.read()
+    stays = [tuple(mark.args.values()) for mark in dump.select("mark", "left_batch")]
+    assert stays == [("b", 0, 8), ("c", 1, 11), ("a", 0, 14)]
+    assert len(dump.select("mark", "joined_batch")) == 3
 
 
 def test_a_huge_offline_batch_loses_nothing(run, box):

@@ -83,7 +83,7 @@ class Generations:
         began = monotonic() - age_s
         as_span = len(self._with_spans) < _MOST_SPANS
         # An open span holds only its first arguments.
-        args = before | ids | {"engine_id": key if key != request_id else None}
+        args = {"id": request_id} | before | ids | {"engine_id": key if key != request_id else None}
         request = Timed("request", began, args | sizes, as_span)
         ttft = Timed("ttft", began, args, as_span) if streams else None
         self.open[key] = generation = Generation(ids, request, ttft)

@@ -87,7 +87,7 @@ def record(
     blocked=0,
     incident="ab",
 ):
-    """The longest `wait` of the request `late` triggers. It ends `blocked` after its token exists."""
+    """The longest `wait` of the request `late` triggers. The front end adds `blocked` to it."""
     of_engine = run_engine(requests, most, stall_at, lag)
     events = []
     for request in requests:

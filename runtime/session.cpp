@@ -109,7 +109,7 @@ void add_overhead(Json& json, const Options& options) {
 Session::Session(const Options& options, const std::string& program, Session* replaced)
     : options_(options),
       archive_(dump_settings_of(options), options.on_dump, options.job, options.on_incident),
-      recovery_(options.is_helper ? "" : ring_folder_of(options), archive_),
+      recovery_(options.is_helper ? "" : ring_folder_of(options), archive_, program),
       ring_(make_ring(options, program, replaced)),
       ranks_(ring_->view().control_block()),
       peer_watch_(*ring_, ring_folder_of(options)) {

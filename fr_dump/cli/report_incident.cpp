@@ -30,6 +30,9 @@ void yield_to_the_host() {
   setpriority(PRIO_PROCESS, 0, kLowestPriority);
   const FileDescriptor score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
   write_all(score.get(), "1000");
+  // Whoever reads the program's stderr waits for this process to end.
+  constexpr unsigned kLongestLifeS = 300;
+  alarm(kLongestLifeS);
 }
 
 // The newest are read first, as a folder can hold thousands.
@@ -39,7 +42,8 @@ std::vector<std::string> dumps_of_incident(const fs::path& folder, std::string_v
   std::vector<std::string> paths;
   std::int64_t earliest_ns = 0;
   for (auto dump = dumps.rbegin(); dump != dumps.rend() && dump->time_ns >= earliest_ns; ++dump) {
-    if (frd::header_if_readable(dump->path).value_or(RecordingInfo()).trigger.incident != id) continue;
+    if (frd::header_if_readable(dump->path).value_or(RecordingInfo()).trigger.incident != id)
+      continue;
     paths.insert(paths.begin(), dump->path);
     earliest_ns = dump->time_ns - kLongestIncidentNs;
   }
@@ -51,7 +55,10 @@ std::vector<std::string> dumps_of_incident(const fs::path& folder, std::string_v
   return paths;
 }
 
-RingFiles rings_of_job(const std::string& job) {
+// It is the job of the process that asked, which need not be that of a dead one's dump.
+RingFiles rings_of_job() {
+  const char* const variable = std::getenv("CONTPROF_JOB");
+  const std::string job = variable != nullptr ? variable : "";
   RingFiles rings = find_rings(usual_ring_folders()).rings;
   std::erase_if(rings, [&job](const auto& ring) {
     return !ring->is_mine() || !ring->is_alive() || ring->control_block().job.str() != job;
@@ -60,8 +67,11 @@ RingFiles rings_of_job(const std::string& job) {
 }
 
 void wait_for_dumps(const RingFiles& rings, const Trigger& trigger) {
-  const auto is_busy = [](const auto& ring) { return ring->control_block().dumps_due != 0 && ring->is_alive(); };
-  const bool is_of_crash = trigger.kind == TriggerKind::kCrash || trigger.kind == TriggerKind::kPeer;
+  const auto is_busy = [](const auto& ring) {
+    return ring->control_block().dumps_due != 0 && ring->is_alive();
+  };
+  const bool is_of_crash =
+      trigger.kind == TriggerKind::kCrash || trigger.kind == TriggerKind::kPeer;
   const Ticks calm = is_of_crash && !rings.empty() ? kCalmAfterCrash : kCalmAfterOthers;
   const Ticks deadline = now() + kLongestWaitForDumps;
   for (Ticks busy_at = now(); now() - busy_at < calm && now() < deadline; usleep(20'000)) {
@@ -78,7 +88,8 @@ void delete_oldest_incident_files(const fs::path& folder) {
       files.emplace_back(file.last_write_time(error), file.path());
   }
   std::ranges::sort(files, std::greater());
-  for (std::size_t i = kMostIncidentFiles; i < files.size(); ++i) fs::remove(files[i].second, error);
+  for (std::size_t i = kMostIncidentFiles; i < files.size(); ++i)
+    fs::remove(files[i].second, error);
 }
 
 // It goes to the first that answers, by the bits of `interest`. False if none does.
@@ -98,7 +109,8 @@ bool hand_on(RingFiles& rings, std::uint32_t interest, IncidentNotice notice) {
     if (!taker.second->is_alive() || !mailbox.post(notice)) return false;
     taker.second->control_block().ring_doorbell();
     const Ticks deadline = now() + kTimeToTakeNotice;
-    while (mailbox.is_waiting(notice.id) && taker.second->is_alive() && now() < deadline) usleep(2000);
+    while (mailbox.is_waiting(notice.id) && taker.second->is_alive() && now() < deadline)
+      usleep(2000);
     return !mailbox.take(notice.id);
   });
 }
@@ -122,10 +134,8 @@ int report_incident(const std::string& path) {
   const fs::path folder = fs::absolute(path).parent_path();
   const std::string id(incident_in_name(base_name(path)));
   if (id.empty()) throw UsageError("--report-incident is for the recorder; use --explain");
-  const std::string first_dump = dumps_of_incident(folder, id).front();
-  const RecordingInfo first = frd::read_header(first_dump);
-  RingFiles rings = rings_of_job(first.job);
-  wait_for_dumps(rings, first.trigger);
+  const Trigger trigger = frd::read_header(dumps_of_incident(folder, id).front()).trigger;
+  wait_for_dumps(rings_of_job(), trigger);
 
   // One at a time, so that they take the memory of one. Ranks of a host may each have begun this.
   const FileDescriptor lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -141,6 +151,7 @@ int report_incident(const std::string& path) {
   delete_oldest_incident_files(folder);
 
   // The process that has the explained request also has its trace.
+  RingFiles rings = rings_of_job();
   std::stable_partition(rings.begin(), rings.end(), [&recordings](const auto& ring) {
     return ring->header().pid == recordings.processes().front().info().pid;
   });

@@ -29,7 +29,7 @@ class TimingQueue {
     Cell cell{record.start,    record.end, record.number, record.name.id,
               record.category, 0,          lap_of(place), {}};
     cell.args_bytes =
-        static_cast<std::uint8_t>(record.args.text.copy(cell.args.data(), cell.args.size()));
+        static_cast<std::uint16_t>(record.args.text.copy(cell.args.data(), cell.args.size()));
     cells_[place % kCells].try_store(cell);
   }
 
@@ -43,9 +43,9 @@ class TimingQueue {
     std::uint64_t number;
     std::uint32_t name_id;
     Category category;
-    std::uint8_t args_bytes;
-    std::uint16_t lap;  // of the queue
-    std::array<char, 208> args;
+    std::uint16_t args_bytes;
+    std::uint16_t lap;           // of the queue
+    std::array<char, 464> args;  // a request's sizes come after its ids
   };
 
   static constexpr std::uint64_t kCells = 1024;

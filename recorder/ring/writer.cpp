@@ -136,7 +136,7 @@ void Writer::add_ended(const OpenEntry& entry, Ticks time, std::string_view name
                           ? ring_.names(Vocabulary::kOps).intern_if_roomy(args)
                           : Name{0, args};
   add({.category = category,
-       .flags = flags,
+       .flags = static_cast<Flags>(flags | (entry.flags.load(kRelaxed) & kOverlapping)),
        .tid = entry.tid.load(kRelaxed),
        .start = entry.start.load(kRelaxed),
        .end = time,

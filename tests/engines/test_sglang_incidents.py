@@ -18,6 +18,7 @@ class Traffic(scenarios.Traffic):
 @pytest.fixture(scope="module")
 def traffic(module_box):
     limits = ("--context-length", 1024, "--max-running-requests", 4, "--dtype", "float32")
+    limits += ("--admin-api-key", "test")
     model = engines.real_distilgpt2()
     with engines.sglang_server(module_box, *limits, model=model, env=scenarios.LIMITS) as server:
         traffic = Traffic(module_box, server.wait_until_up("/health", engines.START_UP_S))
@@ -28,10 +29,12 @@ def traffic(module_box):
 
 
 def test_a_pause_for_a_weight_update_breaks_no_rule(traffic):
+    def command(path):
+        reply = traffic.server.request(path, {"mode": "in_place"}, Authorization="Bearer test")
+        assert reply.status == 200, reply
+
     def pause():
-        assert traffic.server.request("/pause_generation", {"mode": "in_place"}).status == 200
-        time.sleep(9)
-        assert traffic.server.request("/continue_generation", {"reason": "done"}).status == 200
+        command("/pause_generation"), time.sleep(9), command("/continue_generation")
 
     traffic.together((0, traffic.ask, "paused", 12, 60), (0.3, pause))
     time.sleep(2)

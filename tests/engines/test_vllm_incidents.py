@@ -107,14 +107,15 @@ def test_a_stopped_rank_is_named_under_tensor_parallelism(box):
     with serving(box, "--tensor-parallel-size", 2) as traffic:
         for rank in (1, 0):
             incident = traffic.incident_of(scenarios.stop, f"Worker_TP{rank}")
-            pid = traffic.process(f"Worker_TP{rank}").pid
-            assert_leads_with(incident, "stopped", f"rank {rank} (pid {pid}) is stopped")
+            first = incident["findings"][0]
+            assert (first["verdict"], first["rank"]) == ("stopped", rank), incident
         incident = traffic.incident_of(scenarios.kill, "EngineCore")
         assert incident["verdict"] == "killed" and len(incident["files"]) == 4, incident
 
 
 def test_under_pipeline_parallelism_a_request_joins_once_and_a_prefill_is_named(box):
-    with serving(box, "--pipeline-parallel-size", 2) as traffic:
+    worker = ("--worker-cls", "engines.pipeline.Worker")
+    with serving(box, "--pipeline-parallel-size", 2, *worker) as traffic:
         incident = traffic.incident_of(scenarios.prefill)
         assert_leads_with(incident, "prefill", "cmpl-long-0")
         marks = [mark for path in incident["files"] for mark in box.read(path).select("mark")]

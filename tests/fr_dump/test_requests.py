@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import pytest
 
@@ -37,6 +38,23 @@ def test_a_token_behind_a_long_prompt_names_it_even_if_its_step_is_usual(box, la
     assert "request victim waited" in answer["summary"] and "next token" in answer["summary"]
     assert first(explain(box, "--request", "victim")) == first(answer)
     assert first(explain(box, "--request", "long"))[1].startswith("its own prefill (880 tokens)")
+
+
+def test_prompts_that_share_a_step_share_its_time(box):
+    record(box.dump_dir, [*usual(), Request("a", AT, 500), Request("b", AT, 1000)], "a")
+    longer, own = explain(box)["findings"]
+    assert longer["summary"].startswith("behind the prefill of b (1000 tokens)")
+    assert own["summary"].startswith("its own prefill") and "500 tokens" in own["summary"]
+    assert longer["ms"] == pytest.approx(2 * own["ms"], rel=0.1)
+
+
+def test_a_request_that_no_engine_here_has_seen_is_not_explained_by_their_steps(box):
+    record(box.folder / "other", [*usual(), Request("busy", AT, output=200)], "busy")
+    record(box.dump_dir, burst(), "b11")
+    next(box.dump_dir.glob("*-peer.frd")).unlink()
+    shutil.move(next(box.folder.glob("other/*-peer.frd")), box.dump_dir)
+    finding = explain(box)["findings"][0]
+    assert finding["cause"] == "unknown" and "the engine that served it" in finding["advice"]
 
 
 def burst():

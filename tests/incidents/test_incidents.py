@@ -25,6 +25,7 @@ def test_the_first_finding_is_the_reported_cause(box, name):
 
 def test_every_program_has_a_label_that_can_fail():
     labels = [runner.label_of(program) for program in runner.PROGRAMS.glob("round*/*.py")]
+    labels += [runner.label_of(program) for program in runner.PROGRAMS.glob("serving*/*.py")]
     labels += [runner.label_of(program) for program in runner.PROGRAMS.glob("memory*/case*.py")]
     assert len(labels) == 114
     assert all(label.get("cause") or label.get("mentions") for label in labels)

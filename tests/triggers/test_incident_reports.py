@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -85,6 +86,21 @@ def test_a_killed_process_is_explained_by_the_next_start(box):
     box.run("contprof.start()", env=ON)
     wait_for(box.incidents)
     assert box.incidents()[0]["verdict"] == "killed"
+
+
+def test_a_crash_that_was_left_unexplained_is_explained_by_the_programs_next_start(box):
+    script = box.script("contprof.start(); 1 / len(sys.argv[1:])")
+    box.launch(sys.executable, script).wait(status=1)
+    box.run("contprof.start(); time.sleep(0.5)", env=ON)
+    assert box.incidents() == [], "another program has explained it"
+    box.launch(sys.executable, script, "fine", env=ON).wait()
+    wait_for(box.incidents)
+    assert "ZeroDivisionError" in box.incidents()[0]["summary"]
+
+
+def test_a_function_that_can_no_longer_be_called_is_told_of(box):
+    process = box.spawn("contprof.start(on_incident=print); 1 / 0", env=ON)
+    wait_for(lambda: "on_incident was not called" in process.so_far().stderr)
 
 
 def test_the_host_neither_waits_for_the_child_nor_sees_it(box):

@@ -196,6 +196,27 @@ void Archive::explain(const std::string& dump, const RecordingInfo& info,
     reports_.explain(folder + incident_file_name(info.host, info.trigger.incident), room);
 }
 
+void Archive::explain_last_crash(const std::string& program) {
+  constexpr std::size_t kMostLookedAt = 32;
+  constexpr std::int64_t kOldestNs = 3600 * kSecondNs;
+  const DumpSettings ours = settings();
+  std::array<char, 256> host{};
+  if (!ours.explains || gethostname(host.data(), host.size() - 1) != 0) return;
+  const std::vector<DumpFile> dumps = list_dumps(ours.folder);
+  const std::span newest = std::span(dumps).last(std::min(dumps.size(), kMostLookedAt));
+  for (auto dump = newest.rbegin(); dump != newest.rend(); ++dump) {
+    if (sync_clocks().wall_ns - dump->time_ns > kOldestNs) return;
+    const RecordingInfo info = header_if_ours(dump->path).value_or(RecordingInfo());
+    if (info.trigger.kind != TriggerKind::kCrash || info.host != host.data() ||
+        info.program != program)
+      continue;
+    const std::string file =
+        ours.folder + "/" + incident_file_name(info.host, info.trigger.incident);
+    if (access(file.c_str(), F_OK) != 0) reports_.explain(file, std::nullopt);
+    return;
+  }
+}
+
 void Archive::configure(DumpSettings settings) {
   reports_.set_explains(settings.explains);
   const std::lock_guard lock(mutex_);

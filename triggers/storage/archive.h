@@ -39,11 +39,11 @@ inline std::atomic<std::uint64_t> dump_listener_id{0};
 class Archive {
  public:
   Archive(DumpSettings settings, const std::string& on_dump, std::string job = {},
- const std::string& on_incident = {})
+          const std::string& on_incident = {})
       : on_dump_(on_dump),
         job_(std::move(job)),
         command_("on_dump", on_dump),
- reports_(settings.explains, on_incident),
+        reports_(settings.explains, on_incident, job_),
         settings_(std::move(settings)) {}
 
   void configure(DumpSettings settings);
@@ -53,7 +53,11 @@ class Archive {
   // folder, and waits there for its on_dump.
   std::string store_for(const ControlBlock& theirs, EventSource& source, const RecordingInfo& info);
   // Has the incident of a dump in this archive explained. See IncidentReports::explain().
-  void explain(const std::string& dump, const RecordingInfo& info, std::optional<std::int64_t> room);
+  void explain(const std::string& dump, const RecordingInfo& info,
+               std::optional<std::int64_t> room);
+  // The same for this program's last crash on this host, if that has no explanation. A container
+  // that ends takes the explaining child with it.
+  void explain_last_crash(const std::string& program);
   // Gives on_dump those that other programs have left here for it.
   void take_up_waiting_dumps();
   Destination destination() const;

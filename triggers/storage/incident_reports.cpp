@@ -16,9 +16,11 @@ constexpr std::size_t kMostExplaining = 4;
 // So many can come at once, and then one for each period.
 constexpr Ticks kIncidentsInABurst = 20;
 constexpr Ticks kIncidentPeriod = 60 * kTicksPerSecond;
-constexpr Ticks kLongestExplanation = 600 * kTicksPerSecond;
 constexpr std::int64_t kLeastRoom = std::int64_t{128} << 20;
 constexpr std::int64_t kMostRoomTaken = std::int64_t{2} << 30;
+
+constexpr std::string_view kNotCalled =
+    "echo 'contprof: on_incident was not called, as the program has ended; give a command instead'";
 
 // The folders in which the fr-dump that was installed with this library can be.
 std::string folders_of_fr_dump() {
@@ -32,10 +34,12 @@ std::string folders_of_fr_dump() {
 
 }  // namespace
 
-IncidentReports::IncidentReports(bool explains, const std::string& on_incident)
+IncidentReports::IncidentReports(bool explains, const std::string& on_incident,
+                                 const std::string& job)
     : explains_(explains),
       command_("on_incident", on_incident),
-      program_(fmt::format("PATH={}$PATH fr-dump", shell_quoted(folders_of_fr_dump()))) {}
+      program_(fmt::format("CONTPROF_JOB={} PATH={}$PATH fr-dump", shell_quoted(job),
+                           shell_quoted(folders_of_fr_dump()))) {}
 
 std::string_view IncidentReports::admit(std::optional<std::int64_t> room) {
   const Ticks spent_until = std::max(allowance_spent_until_, now()) + kIncidentPeriod;
@@ -62,10 +66,9 @@ void IncidentReports::explain(const std::string& path, std::optional<std::int64_
       "(ulimit -d {} 2>/dev/null; {} --report-incident \"$1\")\n"
       "status=$?; [ $status = {} ] || exit $status\n{}",
       std::min(room.value_or(INT64_MAX) / 2, kMostRoomTaken) >> 10, program_, kIncidentNotHandedOn,
-      command_.script());
+      incident_listener.load() != nullptr ? std::string(kNotCalled) : command_.script());
   try {
-    children_.push_back({std::make_unique<DetachedProcess>(script, path, environment_),
-                         now() + kLongestExplanation});
+    children_.emplace_back(script, path, environment_);
   } catch (const std::system_error& error) {
     ++counts_.failed;
     say_once(std::string("an incident was not explained: ") + error.what());
@@ -73,9 +76,8 @@ void IncidentReports::explain(const std::string& path, std::optional<std::int64_
 }
 
 void IncidentReports::reap() {
-  children_.remove_if([this](Child& child) {
-    const std::optional<int> status = child.process->poll();
-    if (!status && now() > child.deadline) child.process->kill();
+  children_.remove_if([this](const DetachedProcess& child) {
+    const std::optional<int> status = child.poll();
     if (status.value_or(0) == 0) return status.has_value();
     ++counts_.failed;
     say_once(fmt::format(

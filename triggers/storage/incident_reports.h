@@ -26,7 +26,7 @@ struct IncidentCounts {
 class IncidentReports {
  public:
   // Call it on a thread of the program's.
-  IncidentReports(bool explains, const std::string& on_incident);
+  IncidentReports(bool explains, const std::string& on_incident, const std::string& job);
 
   void set_explains(bool on) { explains_.store(on); }
   // `path` is for the incident's file. `room` is how much memory is left, if that is known.
@@ -36,11 +36,6 @@ class IncidentReports {
   IncidentCounts counts() const;
 
  private:
-  struct Child {
-    std::unique_ptr<DetachedProcess> process;
-    Ticks deadline;
-  };
-
   // The reason for skipping an incident, or nothing.
   std::string_view admit(std::optional<std::int64_t> room);
   void reap();
@@ -51,7 +46,7 @@ class IncidentReports {
   std::vector<std::string> environment_ = environment_for_children();
   std::string program_;
   mutable std::mutex mutex_;
-  std::list<Child> children_;
+  std::list<DetachedProcess> children_;
   Ticks allowance_spent_until_ = -kNever;
   IncidentCounts counts_;
 };

@@ -95,9 +95,10 @@ void recover_all(const std::string& folder, Archive& archive, const BackgroundTh
 
 }  // namespace
 
-Recovery::Recovery(const std::string& folder, Archive& archive) {
+Recovery::Recovery(const std::string& folder, Archive& archive, const std::string& program) {
   if (folder.empty()) return;
-  thread_.start("contprof-rescue", [this, folder, &archive](BackgroundThread& self) {
+  thread_.start("contprof-rescue", [this, folder, &archive, program](BackgroundThread& self) {
+    archive.explain_last_crash(program);
     recover_all(folder, archive, self);
     archive.take_up_waiting_dumps();
     done_.ring();

@@ -14,7 +14,7 @@ class Recovery {
  public:
   // Waits a few seconds for that, since a new ring may need their room, and the process may soon
   // be killed again. The rest goes on in the background.
-  Recovery(const std::string& folder, Archive& archive);
+  Recovery(const std::string& folder, Archive& archive, const std::string& program);
 
   // See BackgroundThread::stop_by.
   bool finish_by(Ticks deadline) { return thread_.stop_by(deadline); }

@@ -41,7 +41,7 @@ class _Engine:
     def begin_itl(self) -> None:
         if self.decoding and self._itl is None:
             oldest = next(iter(self.decoding.values()))
-            self._itl = span("itl", requests=len(self.decoding), **oldest.ids).__enter__()
+            self._itl = span("itl", **oldest.ids, requests=len(self.decoding)).__enter__()
 
     def end_itl(self) -> None:
         if self._itl is not None:
@@ -72,19 +72,21 @@ class Generations:
         if key in self.open:
             return
         self.warm_up.end_within(self._longest_warm_up_s)
-        ids: dict[str, object] = {"id": request_id}
-        before: dict[str, object] = {"tokenise_ms": ms(age_s := max(age_s, 0))}
-        if (arrival := http_requests.current.get()) is not None:
-            if arrival.traceparent:
-                ids["traceparent"] = arrival.traceparent
-            ids["request_id"] = arrival.id
-            before["proxy_ms"] = ms(arrival.queued_s) or None
-            age_s += arrival.queued_s
-        began = monotonic() - age_s
+        age_s = max(age_s, 0)
+        arrival = http_requests.current.get()
+        trace = {"traceparent": arrival.traceparent} if arrival and arrival.traceparent else {}
+        client = {"request_id": arrival.id} if arrival else {}
+        in_engine = {"engine_id": key} if key != request_id else {}
+        queued_s = arrival.queued_s if arrival else 0
+        before = {"tokenise_ms": ms(age_s), "proxy_ms": ms(queued_s) or None}
+        began = monotonic() - age_s - queued_s
         as_span = len(self._with_spans) < _MOST_SPANS
-        # An open span holds only its first arguments.
-        args = {"id": request_id} | before | ids | {"engine_id": key if key != request_id else None}
+        # An open span holds only its first arguments. People look for a request by its client's
+        # ids, and a wait is followed by the engine's.
+        ids: dict[str, object] = {"id": request_id, **in_engine, **trace}
+        args: dict[str, object] = {"id": request_id, **client, **trace, **before, **in_engine}
         request = Timed("request", began, args | sizes, as_span)
+        args = {"id": request_id, **before, **ids, **client}
         ttft = Timed("ttft", began, args, as_span) if streams else None
         self.open[key] = generation = Generation(ids, request, ttft)
         if as_span:

@@ -28,15 +28,20 @@ std::optional<ServedRange> served_range_of(const Comparison& comparison) {
                      ms_in("tokenise_ms")};
 }
 
-// An engine that is stuck may never have heard of the request.
-const EngineLog& engine_of(const ServerLog& log, const Recording& process, const ServedRange& range) {
+// An engine that is stuck may never have heard of the request, and an old one's marks may be gone.
+// A wait ends just after a step of its engine.
+const EngineLog& engine_of(const ServerLog& log, const Recording& process,
+                           const ServedRange& range) {
   return *std::ranges::max_element(log.engines, {}, [&](const EngineLog& engine) {
     const bool knows_it = std::ranges::any_of(engine.changes, [&](const PhaseChange& change) {
-      return range.kind == ServedRange::Kind::kNextToken || range.time.meets({change.time_ns, change.time_ns});
+      return range.kind == ServedRange::Kind::kNextToken ||
+             range.time.meets({change.time_ns, change.time_ns});
     });
     std::int64_t longest_ns = 0;
-    engine.steps.each(range.time, [&longest_ns](Period part, const EngineStep&) {
-      longest_ns = std::max(longest_ns, part.ns());
+    engine.steps.each(range.time, [&](Period part, const EngineStep& step) {
+      const bool can_be_it =
+          range.is_unfinished ? step.is_unfinished : step.time.end_ns <= range.time.end_ns + kMsNs;
+      if (can_be_it) longest_ns = std::max(longest_ns, part.ns());
     });
     return std::tuple(engine.process == &process, knows_it, engine.process->info().trigger.stopped,
                       longest_ns);
@@ -49,7 +54,8 @@ std::optional<Finding> stopped_process(const ServerLog& log, const EngineLog& en
   for (Recording* process : processes) {
     const RecordingInfo& info = process->info();
     if (!info.trigger.stopped) continue;
-    Finding finding = stopped_finding(process_name(*process), LastState(*process).threads[info.pid].path);
+    Finding finding =
+        stopped_finding(process_name(*process), LastState(*process).threads[info.pid].path);
     if (is_distributed(info)) finding.ranks = {finding.rank.emplace(info.rank->rank)};
     return finding;
   }
@@ -60,11 +66,13 @@ std::string lateness_text(const ServedRange& range) {
   const std::string request = "request " + short_text(range.request.id, 60);
   const std::string time = format_ms(range.time.ms());
   if (range.kind == ServedRange::Kind::kRequest || range.kind == ServedRange::Kind::kStep) {
-    return fmt::format("{} {} {}", range.kind == ServedRange::Kind::kStep ? "a step of the engine" : request,
+    return fmt::format("{} {} {}",
+                       range.kind == ServedRange::Kind::kStep ? "a step of the engine" : request,
                        range.is_unfinished ? "has been open for" : "took", time);
   }
-  return fmt::format("{} {} {} for its {} token", request, range.is_unfinished ? "has waited" : "waited",
-                     time, range.kind == ServedRange::Kind::kFirstToken ? "first" : "next");
+  return fmt::format("{} {} {} for its {} token", request,
+                     range.is_unfinished ? "has waited" : "waited", time,
+                     range.kind == ServedRange::Kind::kFirstToken ? "first" : "next");
 }
 
 double ms_of(const std::vector<Share>& shares, bool ordinary) {
@@ -91,7 +99,8 @@ std::string choose_usual(const ServedTime& served, const std::vector<Share>& sha
   const ServedRange::Kind kind = served.range.kind;
   const std::size_t steps = served.judge.decode_count();
   // No other request need be as long as this one.
-  if (kind == ServedRange::Kind::kRequest && steps != 0 && ms_of(shares, false) > comparison.ms / 5) {
+  if (kind == ServedRange::Kind::kRequest && steps != 0 &&
+      ms_of(shares, false) > comparison.ms / 5) {
     comparison.usual_ms = ms_of(shares, true);
     comparison.baseline_count = std::max<std::size_t>(comparison.baseline_count, 1);
     return "; its own steps account for " + format_ms(comparison.usual_ms);
@@ -121,11 +130,13 @@ std::optional<Explanation> explain_request(const Question& question) {
   for (const LifePart& part : range->kind != ServedRange::Kind::kStep ? life : RequestLife())
     answer.life.push_back({kPhaseNames[index_of(part.phase)], part.time});
   answer.has_earlier = true;
-  if (answer.findings.empty() || (answer.verdict != Verdict::kSlow && answer.verdict != Verdict::kStopped))
+  if (answer.findings.empty() ||
+      (answer.verdict != Verdict::kSlow && answer.verdict != Verdict::kStopped))
     return answer;
 
   const Priority priority = question.request.empty() ? Priority::kFault : Priority::kRequested;
-  std::optional<Finding> stopped = range->is_unfinished ? stopped_process(log, engine) : std::nullopt;
+  std::optional<Finding> stopped =
+      range->is_unfinished ? stopped_process(log, engine) : std::nullopt;
   if (stopped) {
     stopped->ms = range->time.ms();
     stopped->evidence.push_back(lateness_text(*range));
@@ -147,7 +158,8 @@ std::optional<Explanation> explain_request(const Question& question) {
   if (findings.empty()) return answer;
   const bool is_fault = findings.front().verdict != Verdict::kSlow;
   answer.weight = findings.front().ms;
-  answer.lead_with(std::move(findings), is_fault || !question.request.empty() ? priority : Priority::kSlow);
+  answer.lead_with(std::move(findings),
+                   is_fault || !question.request.empty() ? priority : Priority::kSlow);
   (is_fault ? answer.findings.front().evidence.emplace_back() : answer.summary) = summary;
   return answer;
 }

@@ -145,6 +145,13 @@ Finding phase_finding(const ServedTime& served, const Share& share) {
     case Phase::kRemoteKv:
       return plain_finding(Cause::kBlocked, "waiting for its KV cache from another instance",
                            "look at the prefill instance and the KV connector");
+    case Phase::kUnknown:
+      return plain_finding(
+          Cause::kUnknown, "sent, while the engine made steps without a record of it",
+          served.engine.changes.empty()
+              ? "add the dumps of the engine that served it, or raise buffer so that its marks are "
+                "kept"
+              : "look at the engine's input thread, which prepares each new request");
     case Phase::kPaused:
       return plain_finding(Cause::kQueue, "the engine was paused, as for a weight update");
     default:
@@ -197,31 +204,25 @@ Finding preemption_finding(const ServedTime& served) {
   return finding;
 }
 
-Finding prefill_finding(const ServedTime& served, const Share& share) {
+std::string whose_prefill(const ServedTime& served, const Share& share) {
+  if (share.reason == Share::Reason::kOwnPrefill)
+    return share.is_shared ? "its own prefill, with other short prompts" : "its own prefill";
+  const bool is_step = served.range.kind == ServedRange::Kind::kStep;
   const Batch& batch = served.engine.batch(share.step->awaited);
-  std::set<std::string_view> prompts;
-  double tokens = 0;
-  std::int64_t counted_step = 0;
-  for (const Period time : share.times.items) {
-    served.engine.steps.each(time, [&](Period, const EngineStep& step) {
-      const Batch& its = served.engine.batch(step.awaited);
-      if (its.prefills == 0 || std::exchange(counted_step, step.awaited) == step.awaited) return;
-      prompts.insert(its.prefill_id);
-      tokens += its.prefill_length;
-    });
-  }
-  tokens = std::max(tokens, batch.prefill_length);
-  std::string whose = "behind the prefill of " + id_for_people(served, batch.prefill_id);
-  if (served.range.kind == ServedRange::Kind::kStep) whose.erase(0, whose.find("the"));
-  if (prompts.size() > 1) whose = fmt::format("behind the prefills of {} requests", prompts.size());
-  const bool is_own = share.reason == Share::Reason::kOwnPrefill;
-  Finding finding = plain_finding(
-      Cause::kPrefill,
-      fmt::format("{} ({:.0f} tokens), in {}", is_own ? "its own prefill" : whose, tokens,
-                  steps_text(share)),
-      is_own ? "shorten the prompt, or begin it with a prefix that is cached"
-             : fmt::format("lower {}, so that a long prompt is spread over more steps",
-                           settings_of(served).prefill));
+  return std::string(is_step ? "" : "behind ") +
+         (share.is_shared ? "the prefills of shorter prompts"
+                          : "the prefill of " + id_for_people(served, batch.prefill_id));
+}
+
+Finding prefill_finding(const ServedTime& served, const Share& share) {
+  Finding finding =
+      plain_finding(Cause::kPrefill,
+                    fmt::format("{} ({:.0f} tokens), in {}", whose_prefill(served, share),
+                                share.tokens, steps_text(share)),
+                    share.reason == Share::Reason::kOwnPrefill
+                        ? "shorten the prompt, or begin it with a prefix that is cached"
+                        : fmt::format("lower {}, so that prompts are spread over more steps",
+                                      settings_of(served).prefill));
   finding.evidence = {batch_text(served, *share.step)};
   return finding;
 }

@@ -74,6 +74,16 @@ RequestLife life_of(const ServedRange& range, const EngineLog& engine) {
   overlay(life, {all.begin_ns, arrived_ns}, Phase::kProxy, any);
   overlay(life, {arrived_ns, arrived_ns + std::llround(range.tokenise_ms * 1e6)}, Phase::kTokenise,
           any);
+  // An engine takes new requests between any two steps, so this one was elsewhere.
+  constexpr std::ptrdiff_t kStepsToArrive = 3;
+  if (const auto sent = std::ranges::find(life, Phase::kSent, &LifePart::phase);
+      sent != life.end()) {
+    const auto step = engine.steps.after(sent->time.begin_ns);
+    if (engine.steps.items.end() - step > kStepsToArrive) {
+      overlay(life, from(step[kStepsToArrive].time.end_ns), Phase::kUnknown,
+              [](Phase old) { return old == Phase::kSent; });
+    }
+  }
   for (const Period pause : engine.pauses.items) overlay(life, pause, Phase::kPaused, any);
   return life;
 }

@@ -47,6 +47,7 @@ class ServerReader {
     const std::int64_t shift_ns = log_.shifts.at(&process);
     scan(process, Period{time_.begin_ns - kLeadInNs, time_.end_ns}.shifted(shift_ns),
          [&](const Event& event) { add(event, time_of(event).shifted(-shift_ns)); });
+    choose_changes();
     if (!engine_.steps.empty() || !engine_.changes.empty()) return finish_engine();
     if (runs_model_) log_.workers.push_back(&process);
   }
@@ -69,10 +70,23 @@ class ServerReader {
   void add_change(const Event& mark, std::int64_t ns) {
     const std::string_view name = text_arg(mark.args, "phase");
     const auto* phase = std::ranges::find(kPhaseNames, name == "done" ? "sending" : name);
-    if (phase == kPhaseNames.end() || !request_.matches(text_arg(mark.args, "id")) ||
-        engine_.changes.size() == kMostWorks)
+    const std::string_view id = text_arg(mark.args, "id");
+    if (phase == kPhaseNames.end() || !request_.matches(id) || ++change_count_ > kMostEngineSteps)
       return;
-    engine_.changes.push_back({ns, static_cast<Phase>(phase - kPhaseNames.begin())});
+    changes_[std::string(id)].push_back({ns, static_cast<Phase>(phase - kPhaseNames.begin())});
+  }
+
+  // Several can match, as samples of one prompt do. This takes the one that went on longest.
+  void choose_changes() {
+    const auto done_ns = [](const std::vector<PhaseChange>& changes) {
+      return changes.back().phase == Phase::kSending ? changes.back().time_ns : INT64_MAX;
+    };
+    for (auto& [id, changes] : changes_) {
+      std::ranges::stable_sort(changes, {}, &PhaseChange::time_ns);
+      if (changes.front().time_ns > time_.end_ns) continue;
+      if (engine_.changes.empty() || done_ns(changes) > done_ns(engine_.changes))
+        engine_.changes = std::move(changes);
+    }
   }
 
   void add_step(const Event& event, Period time) {
@@ -87,7 +101,6 @@ class ServerReader {
 
   void finish_engine() {
     engine_.steps.flatten();
-    std::ranges::stable_sort(engine_.changes, {}, &PhaseChange::time_ns);
     for (auto change = pause_changes_.begin(); change != pause_changes_.end(); ++change) {
       const auto next = std::next(change);
       if (change->second)
@@ -103,6 +116,8 @@ class ServerReader {
   const RequestKey& request_;
   EngineLog engine_;
   std::map<std::int64_t, bool> pause_changes_;
+  std::map<std::string, std::vector<PhaseChange>> changes_;
+  std::size_t change_count_ = 0;
   bool runs_model_ = false;
 };
 

@@ -22,10 +22,11 @@ enum class Phase : std::uint8_t {
   kRecompute,
   kPaused,
   kSending,
+  kUnknown,
 };
-inline constexpr std::array<std::string_view, 12> kPhaseNames{
-    "proxy",   "tokenise", "sent",      "grammar",   "remote_kv", "queued",
-    "prefill", "decode",   "preempted", "recompute", "paused",    "sending"};
+inline constexpr std::array<std::string_view, 13> kPhaseNames{
+    "proxy",  "tokenise",  "sent",      "grammar", "remote_kv", "queued", "prefill",
+    "decode", "preempted", "recompute", "paused",  "sending",   "unknown"};
 
 // This is why the scheduler left requests waiting.
 enum class Limit : std::uint8_t { kNone, kSequences, kTokens, kKvCache, kOther };

@@ -42,7 +42,8 @@ class LifeDivider {
     if (step == nullptr) return share;
     if (std::exchange(last_steps_[key], step->awaited) != step->awaited) ++share.step_count;
     const auto merit = [&](const EngineStep& one) {
-      const double waiting = share.reason == Reason::kQueued ? engine_.batch(one.launched).waiting : 0;
+      const double waiting =
+          share.reason == Reason::kQueued ? engine_.batch(one.launched).waiting : 0;
       return std::pair(waiting, one.time.ns());
     };
     if (share.step == nullptr || merit(*step) > merit(*share.step)) share.step = step;
@@ -70,26 +71,46 @@ class LifeDivider {
   void for_batch(Period time, double part, Phase phase, const EngineStep& step) {
     const Batch& batch = engine_.batch(step.awaited);
     const Limit limit = engine_.batch(step.launched != 0 ? step.launched : step.awaited).limit;
-    const bool waits_for_room =
-        phase == Phase::kQueued && limit != Limit::kNone && (limit != Limit::kTokens || batch.prefills == 0);
+    const bool waits_for_room = phase == Phase::kQueued && limit != Limit::kNone &&
+                                (limit != Limit::kTokens || batch.prefills == 0);
     if (phase == Phase::kPreempted || phase == Phase::kRecompute) {
       add({Reason::kPreempted, 0, ""}, time, part, &step);
     } else if (waits_for_room) {
       add({Reason::kQueued, index_of(limit), ""}, time, part, &step);
     } else if (batch.prefills == 0) {
       add({Reason::kDecoding, 0, ""}, time, part, &step);
-    } else if (served_.range.request.matches(batch.prefill_id)) {
-      add({Reason::kOwnPrefill, 0, ""}, time, part, &step);
     } else {
-      // The step would have taken a while without that prompt.
+      for_prefills(time, part, phase, step);
+    }
+  }
+
+  // A step's prompts share its time by their tokens. Only the longest is known by name.
+  void for_prefills(Period time, double part, Phase phase, const EngineStep& step) {
+    const Batch& batch = engine_.batch(step.awaited);
+    const bool is_longest = served_.range.request.matches(batch.prefill_id);
+    const bool is_among_rest = !is_longest && phase == Phase::kPrefill && batch.prefills > 1;
+    if (!is_longest) {
+      // The step would have taken a while without them.
       const double own_ms = step.time.ms() - served_.judge.excess_ms(step);
       const double usual = std::min(served_.judge.usual_decode_ms() / std::max(own_ms, 1e-6), 1.0);
       add({Reason::kDecoding, 0, ""}, time, part * usual, nullptr);
-      // Short prompts are told of together.
-      const bool is_long = step.time.ms() > served_.range.time.ms() / 20;
-      add({Reason::kOthersPrefill, 0, is_long ? std::string_view(batch.prefill_id) : ""}, time,
-          part * (1 - usual), &step);
+      part *= 1 - usual;
     }
+    const double decodes = batch.size - batch.prefills;
+    const double rest =
+        batch.prefills > 1 ? std::max(batch.tokens - decodes - batch.prefill_length, 0.0) : 0;
+    const auto add_prompts = [&](bool is_own, std::string_view id, double tokens) {
+      const Key key{is_own ? Reason::kOwnPrefill : Reason::kOthersPrefill, 0, id};
+      const bool is_new_step = last_steps_[key] != step.awaited;
+      Share& share =
+          add(key, time, part * tokens / std::max(rest + batch.prefill_length, 1.0), &step);
+      share.tokens += is_new_step ? tokens : 0;
+      share.is_shared = id.empty();
+    };
+    const bool is_worth_naming = is_longest || step.time.ms() > served_.range.time.ms() / 20;
+    add_prompts(is_longest, is_worth_naming ? std::string_view(batch.prefill_id) : "",
+                batch.prefill_length);
+    if (rest > 0) add_prompts(is_among_rest, "", rest);
   }
 
   const ServedTime& served_;

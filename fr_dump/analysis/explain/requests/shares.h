@@ -24,6 +24,8 @@ struct Share {
   double ms = 0;
   IntervalSet times;
   std::size_t step_count = 0;
+  double tokens = 0;                 // of a prefill
+  bool is_shared = false;            // that is not of one known prompt
   const EngineStep* step = nullptr;  // the one that tells most
 
   bool is_ordinary() const { return reason <= Reason::kOwnPrefill; }

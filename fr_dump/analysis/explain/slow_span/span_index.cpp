@@ -146,6 +146,19 @@ void join_requests(SpanIndex& index, double limit_ms) {
   if (index.requested) join(index.requested->range);
 }
 
+// An observation knows no task, but the span of its request that was around it does.
+void add_task(const SpanIndex& index, Chosen& chosen) {
+  Range& range = chosen.range;
+  if (chosen.series->category != Category::kObservation || range.request == 0) return;
+  for (const auto& [key, series] : index.series) {
+    for (const Range& span : series.ranges) {
+      if (series.category == Category::kSpan && span.request == range.request &&
+          span.tid == range.tid && span.time.contains(range.time))
+        range.number = span.number;
+    }
+  }
+}
+
 }  // namespace
 
 SpanIndex index_spans(Recording& process, const std::string& request) {
@@ -153,6 +166,7 @@ SpanIndex index_spans(Recording& process, const std::string& request) {
   SpanIndexer indexer(index, request, process);
   process.with_source([&indexer](StoredSource& source) { source.read(indexer); });
   join_requests(index, process.info().trigger.subject.value_or(Subject()).limit_ms);
+  if (index.triggering) add_task(index, *index.triggering);
   add_gpu_time(process, index);
   return index;
 }

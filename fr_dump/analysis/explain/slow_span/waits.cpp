@@ -81,7 +81,8 @@ std::optional<SlowSpan> large_span_within(const SpanIndex& index, Period wait) {
     SlowSpan one = with_baseline({&any_size, *large});
     if (one.baseline_count == 0 || !one.stands_out(0)) continue;
     for (std::size_t i = 0; i < series.size_names.size(); ++i)
-      one.unlikeness += fmt::format("{}{}={:g}", i == 0 ? "" : " and ", series.size_names[i], large->sizes[i]);
+      one.unlikeness +=
+          fmt::format("{}{}={:g}", i == 0 ? "" : " and ", series.size_names[i], large->sizes[i]);
     if (!found || one.slow.ms() < found->slow.ms()) found = std::move(one);
   }
   return found;
@@ -114,7 +115,8 @@ std::optional<Link> link_to_server(const Wait& wait) {
   if (server == nullptr) return std::nullopt;
   const std::string took = fmt::format(
       "there, \"{}\"{} took {}{}", short_text(slowest.name),
-      slowest.unlikeness.empty() ? "" : ", with " + slowest.unlikeness + ",", format_ms(slowest.slow.ms()),
+      slowest.unlikeness.empty() ? "" : ", with " + slowest.unlikeness + ",",
+      format_ms(slowest.slow.ms()),
       slowest.baseline_count != 0 ? ", against a usual " + format_ms(slowest.usual_ms) : "");
   Link link{server, analyse_span(*server, slowest), process_name(*server),
             [took](const Finding& behind, Finding& finding) {
@@ -159,6 +161,35 @@ std::optional<Link> link_to_worker(const Wait& wait) {
   return std::nullopt;
 }
 
+// A process with no spans can still be seen to compute throughout the wait, and to move on with it.
+std::optional<Link> link_to_busy_process(const Wait& wait) {
+  constexpr double kShortestMs = 200;
+  if (wait.inputs.is_hang() || wait.contribution.ms < kShortestMs) return std::nullopt;
+  const IntervalSet waits = long_waits(wait.contribution);
+  std::size_t searched = 0;
+  for (Recording& other : wait.inputs.processes) {
+    if (!wait.can_lead_to(other) || other.info().host != wait.process.info().host ||
+        is_distributed(other.info()) || ++searched > kMostSearched)
+      continue;
+    const std::shared_ptr<const WindowData> window =
+        read_window(other, waits, other.coverage().has_detail_for(waits.hull()));
+    const std::optional<Waker> waker = find_waker(*window, waits, 0, /*for_result=*/false);
+    if (!waker) continue;
+    const auto describe = [](const Finding& behind, Finding& finding) {
+      adopt(behind, finding);
+      finding.summary.insert(0, "probably ");
+      finding.evidence.emplace_back("that process is inferred: it moved on just as the wait ended");
+    };
+    Link link{&other, analyse_thread(window, waker->tid, waits), process_name(other), describe,
+              true};
+    // One that was blocked may be a client, or another victim.
+    if (link.contribution() != nullptr && link.contribution()->blame.cause != Cause::kBlocked &&
+        link.contribution()->blame.cause != Cause::kQueue)
+      return link;
+  }
+  return std::nullopt;
+}
+
 // What was recorded goes before what is inferred.
 std::optional<Link> link_for(const Wait& wait) {
   const Blame& blame = wait.contribution.blame;
@@ -180,7 +211,10 @@ std::optional<Link> link_for(const Wait& wait) {
     if (!link && awaits != Awaits::kNetwork) link = link_to_worker(wait);
   }
   if (!link) link = link_to_other_end(wait);
-  return link || sleeps ? link : link_to_suspect(wait);
+  if (!link && !sleeps) link = link_to_suspect(wait);
+  const bool may_be_served =
+      blame.is_await || awaits == Awaits::kEvents || awaits == Awaits::kProcess;
+  return link || sleeps || !may_be_served ? link : link_to_busy_process(wait);
 }
 
 // Makes the wait's finding point at what was behind it.

@@ -13,6 +13,7 @@ const LIFE_PHASES = {
   recompute: ["Computed again", "extra3"],
   paused: ["Paused", "unrecorded"],
   sending: ["Sending", "extra3"],
+  unknown: ["Not recorded", "unrecorded"],
 };
 
 const ENGINE_COUNTERS = [

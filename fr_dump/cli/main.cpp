@@ -65,7 +65,8 @@ int main(int argc, char** argv) {
   mallopt(M_TRIM_THRESHOLD, 16 << 20);
   try {
     if (const auto arguments = contprof::cli::parse_arguments(argc, argv)) {
-      if (const auto& path = arguments->incident_to_report) return contprof::cli::report_incident(*path);
+      if (const auto& path = arguments->incident_to_report)
+        return contprof::cli::report_incident(*path);
       contprof::cli::run(*arguments);
     }
     return 0;

@@ -43,7 +43,8 @@ void add_to_feed(const std::string& path) {
 // An empty `listener` turns the feed off.
 void set_feed(std::size_t kind, const std::string& listener) {
   const bool is_on = !listener.empty();
-  if (kind == kOfIncidents) return incident_listener.store(is_on ? add_to_feed<kOfIncidents> : nullptr);
+  if (kind == kOfIncidents)
+    return incident_listener.store(is_on ? add_to_feed<kOfIncidents> : nullptr);
   if (kind == kOfReports) return report_listener.store(is_on ? add_to_feed<kOfReports> : nullptr);
   dump_listener_id.store(std::hash<std::string>{}(listener) | 1);
   dump_listener.store(is_on ? add_to_feed<kOfDumps> : nullptr);

@@ -82,7 +82,8 @@ void define_serving(pybind11::module_& module) {
     without_gil([&pids] { release_rings_of(pids); });
   });
   module.def("set_report_interest", [](bool has_metrics, bool serves_requests) {
-    report_interest.store((has_metrics ? kHasMetrics : 0) | (serves_requests ? kServesRequests : 0));
+    report_interest.store((has_metrics ? kHasMetrics : 0) |
+                          (serves_requests ? kServesRequests : 0));
     with_control_block([](ControlBlock& mine) { mine.ring_doorbell(); });
   });
 }

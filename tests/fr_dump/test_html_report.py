@@ -135,7 +135,7 @@ def test_views_without_data_say_how_to_get_it(browser, incident):
             ("input", "DataLoader"),
             ("ranks", "folder"),
         ]:
-            assert mend in page.inner_text(f"#{section}")
+            assert mend in page.text_content(f"#{section}")
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
 
 

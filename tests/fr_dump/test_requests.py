@@ -70,8 +70,9 @@ def test_a_burst_is_queued_with_the_engines_numbers_and_setting(box):
     assert explain(box, "--request", "usual7")["verdict"] == "healthy"
 
 
-def test_a_slow_step_is_looked_into_even_for_a_request_that_was_queued(box):
-    record(box.dump_dir, burst(), "b4", stall_at=AT + 200 * MS)
+@pytest.mark.parametrize("stalls", [[2000 * MS], [200 * MS] * 10])
+def test_slow_steps_are_looked_into_even_for_a_request_that_was_queued(box, stalls):
+    record(box.dump_dir, burst(), "b4", stalls=stalls)
     answer = explain(box)
     assert [finding["cause"] for finding in answer["findings"]][:2] == ["blocked", "queue"]
     assert "in the engine core (pid 200): sleeping in compact" in first(answer)[1]

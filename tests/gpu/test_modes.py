@@ -37,7 +37,7 @@ def test_a_server_has_one_record_for_a_launch_of_a_graph(box):
         """
         from contprof._serving import recorder
         cuda, double = Cuda(), Double()
-        recorder.start_for_plugin()
+        recorder.start_for_plugin("vllm", "worker")
         cuda.init(0, 1), wait_until_on()
         double.use_real_iterator()
         with cuda.capture() as replay:

@@ -27,5 +27,5 @@ def test_every_program_has_a_label_that_can_fail():
     labels = [runner.label_of(program) for program in runner.PROGRAMS.glob("round*/*.py")]
     labels += [runner.label_of(program) for program in runner.PROGRAMS.glob("serving*/*.py")]
     labels += [runner.label_of(program) for program in runner.PROGRAMS.glob("memory*/case*.py")]
-    assert len(labels) == 114
+    assert len(labels) == 126
     assert all(label.get("cause") or label.get("mentions") for label in labels)

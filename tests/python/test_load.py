@@ -60,7 +60,7 @@ def test_every_table_is_as_in_sqlite_whichever_way_it_is_read(box, ranks, tables
     box.fr_dump(*ranks, "-o", "job.db")
     db = sqlite3.connect(box.folder / "job.db")
     folder = tables.to_parquet(box.folder / "new/folder")
-    assert len(tables) == 16
+    assert len(tables) == 17
     for name, table in tables.items():
         rows = [tuple(row) for row in table]
         assert len(rows) == len(table)

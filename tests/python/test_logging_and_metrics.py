@@ -120,7 +120,7 @@ def test_our_python_threads_leave_signals_to_the_program(box):
         import signal
         from contprof._serving import recorder
 
-        recorder.start({"on_dump": print})
+        recorder.start({"on_dump": print, "on_incident": print}, serves_requests=True)
         warm_up = recorder.WarmUp()
         warm_up.begin()
         warm_up.end_within(600)

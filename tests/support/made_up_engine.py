@@ -10,6 +10,7 @@ from support.made_up_recording import MS, event, save
 ENGINE = 200
 DECODE, PER_PROMPT_TOKEN = 20 * MS, MS
 OVERLAPPING = 2
+STALLS_FROM = 5200 * MS
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Request:
         return f"{self.id}-0123abcd"
 
 
-def run_engine(requests: list[Request], most: int, stall_at: int | None, lag: int) -> list:
+def run_engine(requests: list[Request], most: int, stalls: list[int], lag: int) -> list:
     """Its events. With a `lag` of 1, each step's time goes in the batch of the step before."""
     events, steps, waiting, running = [], [], [], []
     coming = sorted(requests, key=lambda request: request.arrives)
@@ -54,10 +55,20 @@ def run_engine(requests: list[Request], most: int, stall_at: int | None, lag: in
         if waiting:
             args |= {"limit": "sequences", "waiting": len(waiting), "running": most, "most": most}
         began, now = now, now + DECODE + prompts * PER_PROMPT_TOKEN
-        if stall_at is not None and began >= stall_at:
-            stall_at, now = None, now + 2000 * MS
+        if stalls and began >= STALLS_FROM:
+            now += stalls.pop()
             stack = (("step", "engine.py", 1), ("compact", "engine.py", 9))
-            events.append(event("sample", "nanosleep", began, now, ENGINE, 200, stack=stack))
+            events.append(
+                event(
+                    "sample",
+                    "nanosleep",
+                    began,
+                    now,
+                    ENGINE,
+                    (now - began) // (10 * MS),
+                    stack=stack,
+                )
+            )
         steps.append((began, now, args))
         for request in list(running):
             request.token_times.append(now)
@@ -82,13 +93,13 @@ def record(
     late: str,
     wait="ttft",
     most=4,
-    stall_at=None,
+    stalls=(),
     lag=0,
     blocked=0,
     incident="ab",
 ):
     """The longest `wait` of the request `late` triggers. The front end adds `blocked` to it."""
-    of_engine = run_engine(requests, most, stall_at, lag)
+    of_engine = run_engine(requests, most, list(stalls), lag)
     events = []
     for request in requests:
         ids = {"id": request.id, "engine_id": request.engine_id}

@@ -58,7 +58,7 @@ class PeerWatch {
   std::vector<Watched> watched_;
   ForkMeter forks_;
   std::uint32_t engine_steps_ = 0;
-  bool was_paused_ = false;  // this process's own engine
+  bool was_paused_ = false;   // this process's own engine
   mutable std::mutex mutex_;  // guards the two below
   std::vector<KilledHelper> killed_helpers_;
   std::vector<std::string> ended_rings_;

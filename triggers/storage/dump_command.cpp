@@ -148,7 +148,8 @@ std::vector<std::string> environment_for_children() {
   // An uploader in Python would be recorded too, and its dumps uploaded.
   std::vector<std::string> environment{"CONTPROF_DISABLE=1"};
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    if (!std::string_view(*entry).starts_with("CONTPROF_DISABLE=")) environment.emplace_back(*entry);
+    if (!std::string_view(*entry).starts_with("CONTPROF_DISABLE="))
+      environment.emplace_back(*entry);
   }
   return environment;
 }

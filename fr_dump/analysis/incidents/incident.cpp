@@ -15,10 +15,14 @@ namespace {
 Incident::Finding read_finding(const DataValue& value) {
   const auto text = [](const DataValue& one) { return std::string(one.text()); };
   const DataValue& where = value["where"];
-  Incident::Finding finding{text(value["cause"]),    text(value["summary"]),
-                            value["ms"].number().value_or(0), {},
-                            text(where["op"]),       value["rank"].integer(),
-                            text(value["evidence"]), text(value["advice"])};
+  Incident::Finding finding{text(value["cause"]),
+                            text(value["summary"]),
+                            value["ms"].number().value_or(0),
+                            {},
+                            text(where["op"]),
+                            value["rank"].integer(),
+                            text(value["evidence"]),
+                            text(value["advice"])};
   if (!where["function"].is_none()) {
     finding.where = {text(where["function"]), text(where["file"]),
                      static_cast<std::uint32_t>(where["line"].integer().value_or(0))};
@@ -30,7 +34,8 @@ Incident::Finding read_finding(const DataValue& value) {
 
 std::string Incident::headline() const {
   if (findings.empty() || findings.front().summary == summary) return summary;
-  return fmt::format("{}. {}: {}", summary, format_ms(findings.front().ms), findings.front().summary);
+  return fmt::format("{}. {}: {}", summary, format_ms(findings.front().ms),
+                     findings.front().summary);
 }
 
 std::string incident_json(std::span<Recording> processes) {
@@ -84,7 +89,8 @@ Incident read_incident(ReadBytes read, std::string path) {
 
 std::vector<Incident> explain_incidents(std::span<const Recording> processes) {
   std::map<std::string, std::vector<Recording>> by_id;
-  for (const Recording& process : processes) by_id[process.info().trigger.incident].push_back(process);
+  for (const Recording& process : processes)
+    by_id[process.info().trigger.incident].push_back(process);
   std::vector<Incident> incidents;
   for (auto& [id, own] : by_id) {
     std::stable_partition(own.begin(), own.end(), [](const Recording& one) {

@@ -46,7 +46,8 @@ void add_counts(std::string& text, std::string_view title, const Counts& counts)
 std::string listing_text(std::span<const Incident> incidents) {
   constexpr std::string_view kRow = "{:<19}  {:<16}  {:<16}  {:<9}  {:<11}  {}";
   std::string text =
-      fmt::format(kRow, "time (UTC)", "incident", "host", "trigger", "cause", "first finding") + "\n";
+      fmt::format(kRow, "time (UTC)", "incident", "host", "trigger", "cause", "first finding") +
+      "\n";
   for (const Incident& one : incidents) {
     const std::string& finding = one.findings.empty() ? one.summary : one.findings.front().summary;
     text += printable(fmt::format(kRow, format_utc(one.time_ns, "%Y-%m-%d %H:%M:%S"),
@@ -67,8 +68,13 @@ std::string listing_json(std::span<const Incident> incidents) {
   Json json(text);
   json.open('{').key("incidents").open('[');
   for (const Incident& one : incidents) {
-    json.open_line('{').field("incident", one.id).field("time_ns", one.time_ns).field("host", one.host);
-    json.field("trigger", one.trigger_kind).field("labels", one.labels).field("verdict", one.verdict);
+    json.open_line('{')
+        .field("incident", one.id)
+        .field("time_ns", one.time_ns)
+        .field("host", one.host);
+    json.field("trigger", one.trigger_kind)
+        .field("labels", one.labels)
+        .field("verdict", one.verdict);
     json.field("cause", one.cause()).field("line", line_of_incident(one));
     json.field("summary", one.headline()).field("path", one.path).close('}');
   }

@@ -174,8 +174,7 @@ class ColumnWriter final : public RowSink {
 
 }  // namespace
 
-void write_columns(std::span<Recording> processes, const ExportOptions& options,
-                   Output& output) {
+void write_columns(std::span<Recording> processes, const ExportOptions& options, Output& output) {
   ColumnWriter writer(output);
   read_rows(processes, options, TableSet().set(), writer);
   writer.finish();

@@ -65,6 +65,7 @@ std::vector<Index> all_indexes();
 std::string insert_into(const TableSpec& table);
 
 // Inserts the rows of these tables.
-void fill(Database& database, std::span<Recording> processes, const ExportOptions& options, TableSet wanted);
+void fill(Database& database, std::span<Recording> processes, const ExportOptions& options,
+          TableSet wanted);
 
 }  // namespace contprof::tables

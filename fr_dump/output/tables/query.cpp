@@ -128,7 +128,8 @@ void Query::find_what_it_reads() {
   }
 }
 
-void Query::run(std::span<Recording> processes, const ExportOptions& options, ResultStyle style, Output& output) {
+void Query::run(std::span<Recording> processes, const ExportOptions& options, ResultStyle style,
+                Output& output) {
   if (read_.any()) fill(*database_, processes, options, read_);
   for (const std::string& create : make_indexes_) database_->execute(create);
 

@@ -49,7 +49,8 @@ class Query {
   ~Query();
 
   // Once.
-  void run(std::span<Recording> processes, const ExportOptions& options, ResultStyle style, Output& output);
+  void run(std::span<Recording> processes, const ExportOptions& options, ResultStyle style,
+           Output& output);
 
  private:
   void find_what_it_reads();

@@ -60,7 +60,8 @@ class RowSink {
 
 // Gives the rows of the wanted tables, as the events come, with a job's ranks on one clock.
 // Returns whether a filter has left out the row of a gap that could hide a match.
-bool read_rows(std::span<Recording> processes, const ExportOptions& options, TableSet wanted, RowSink& sink);
+bool read_rows(std::span<Recording> processes, const ExportOptions& options, TableSet wanted,
+               RowSink& sink);
 
 enum class Quotes : std::uint8_t { kIfNeeded, kAlways };
 

@@ -113,7 +113,8 @@ void write_process_rows(const RecordingInfo& info, std::int64_t shift_ns, Row& r
   }
 }
 
-bool read_rows(std::span<Recording> processes, const ExportOptions& options, TableSet wanted, RowSink& sink) {
+bool read_rows(std::span<Recording> processes, const ExportOptions& options, TableSet wanted,
+               RowSink& sink) {
   const JobClock clock(processes);
   WantedOnly filtered(wanted, sink);
   EventRows rows(filtered, wanted);
@@ -126,7 +127,8 @@ bool read_rows(std::span<Recording> processes, const ExportOptions& options, Tab
     });
   }
   if (wanted[index_of(Table::kFindings)]) {
-    for (const auto& incident : options.incidents != nullptr ? *options.incidents : incidents_of(processes))
+    for (const auto& incident :
+         options.incidents != nullptr ? *options.incidents : incidents_of(processes))
       write_findings(incident, sink);
   }
   return rows.omits_gaps();

@@ -48,15 +48,15 @@ class Inserter final : public RowSink {
 
 }  // namespace
 
-void fill(Database& database, std::span<Recording> processes, const ExportOptions& options, TableSet wanted) {
+void fill(Database& database, std::span<Recording> processes, const ExportOptions& options,
+          TableSet wanted) {
   database.execute("BEGIN");
   Inserter inserter(database);
   read_rows(processes, options, wanted, inserter);
   database.execute("COMMIT");
 }
 
-void write_sqlite(std::span<Recording> processes, const ExportOptions& options,
-                  Output& output) {
+void write_sqlite(std::span<Recording> processes, const ExportOptions& options, Output& output) {
   Database database;
   database.execute(create_tables_and_views());
   fill(database, processes, options, TableSet().set());

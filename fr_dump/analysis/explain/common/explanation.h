@@ -38,10 +38,10 @@ enum class Cause : std::uint8_t {
 };
 
 inline constexpr std::array<std::string_view, 24> kCauseNames{
-    "gc",          "gil",         "blocked",    "python", "op",      "compile",
-    "cpu_starved", "data_loader", "event_loop", "queue",  "gpu",     "gpu_sync",
-    "collective",  "gpu_error",   "crash",      "killed", "stopped", "deadlock",
-    "memory",      "slowdown",    "nonfinite", "prefill", "preempted", "unknown"};
+    "gc",          "gil",         "blocked",    "python",  "op",        "compile",
+    "cpu_starved", "data_loader", "event_loop", "queue",   "gpu",       "gpu_sync",
+    "collective",  "gpu_error",   "crash",      "killed",  "stopped",   "deadlock",
+    "memory",      "slowdown",    "nonfinite",  "prefill", "preempted", "unknown"};
 
 // docs/explain.md lists these.
 enum class Verdict : std::uint8_t {
@@ -98,7 +98,7 @@ struct Finding {
 struct Comparison {
   Subject subject;
   std::string args;  // the subject's, as an Event has them
-  double ms = 0;  // its length, or the time of the GPU work that it launched if that is more
+  double ms = 0;     // its length, or the time of the GPU work that it launched if that is more
   std::size_t process = 0;  // an index into the question's recordings
   double usual_ms = 0;      // the baseline's median; 0 without one
   std::size_t baseline_count = 0;
@@ -190,7 +190,8 @@ std::optional<Explanation> explain_stuck_process(const Question& question);
 // This says where a range's time went, beyond that of healthy ones like it. It is the span with the
 // request's id, or else the one that triggered, or else the slowest. Throws NoSuchRequest.
 std::optional<Explanation> explain_slow_span(const Question& question);
-// This divides that range anew, if it is a request's wait in an inference server or an engine's step.
+// This divides that range anew, if it is a request's wait in an inference server or an engine's
+// step.
 std::optional<Explanation> explain_request(const Question& question);
 
 // This sets Explanation::usual, unless that is of a fault.

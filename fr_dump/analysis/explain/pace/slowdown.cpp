@@ -104,7 +104,7 @@ Explanation explain_change(std::span<Recording> recordings, Recording* process, 
   Comparison& comparison = answer.comparison.emplace();
   comparison = {{std::string(traits(subject.category).name), subject.name, "", typical.tid,
                  typical.time.begin_ns, typical.time.end_ns},
-{},
+                {},
                 ms,
                 static_cast<std::size_t>(process - recordings.data()),
                 subject.usual_ms,

@@ -109,7 +109,10 @@ std::string choose_usual(const ServedTime& served, const std::vector<Share>& sha
     comparison.usual_ms = served.judge.usual_decode_ms();
     comparison.baseline_count = steps;
   }
-  if (comparison.usual_ms >= comparison.ms) comparison.usual_ms = 0, comparison.baseline_count = 0;
+  if (comparison.usual_ms >= comparison.ms) {
+    comparison.usual_ms = 0;
+    comparison.baseline_count = 0;
+  }
   return comparison.baseline_count != 0 ? "; the usual is " + format_ms(comparison.usual_ms) : "";
 }
 

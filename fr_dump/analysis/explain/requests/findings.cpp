@@ -146,12 +146,8 @@ Finding phase_finding(const ServedTime& served, const Share& share) {
       return plain_finding(Cause::kBlocked, "waiting for its KV cache from another instance",
                            "look at the prefill instance and the KV connector");
     case Phase::kUnknown:
-      return plain_finding(
-          Cause::kUnknown, "sent, while the engine made steps without a record of it",
-          served.engine.changes.empty()
-              ? "add the dumps of the engine that served it, or raise buffer so that its marks are "
-                "kept"
-              : "look at the engine's input thread, which prepares each new request");
+      return plain_finding(Cause::kUnknown, "unknown: no engine's record of it covers this time",
+                           "add the dumps of the engine that served it, or raise buffer");
     case Phase::kPaused:
       return plain_finding(Cause::kQueue, "the engine was paused, as for a weight update");
     default:
@@ -229,8 +225,7 @@ Finding prefill_finding(const ServedTime& served, const Share& share) {
 
 Finding slow_step_finding(const ServedTime& served, const Share& share) {
   const Finding* cause = served.judge.cause_of(*share.step);
-  Finding finding =
-      cause != nullptr ? *cause : plain_finding(Cause::kUnknown, "which was not looked into");
+  Finding finding = cause != nullptr ? *cause : plain_finding(Cause::kUnknown, "with no one cause");
   finding.summary = share.step_count > 1
                         ? fmt::format("{} slow steps, {}", share.step_count, finding.summary)
                         : fmt::format("a slow step, {}", finding.summary);
@@ -251,7 +246,9 @@ Finding finding_for(const ServedTime& served, const Share& share) {
     case Share::Reason::kOthersPrefill:
       return prefill_finding(served, share);
     case Share::Reason::kQueued:
-      return queue_finding(served, *share.step);
+      return share.step != nullptr
+                 ? queue_finding(served, *share.step)
+                 : plain_finding(Cause::kQueue, "queued, during steps that are no longer held");
     case Share::Reason::kPreempted:
       return preemption_finding(served);
     case Share::Reason::kSlowStep:

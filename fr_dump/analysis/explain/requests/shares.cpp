@@ -54,7 +54,22 @@ class LifeDivider {
     const auto next = engine_.steps.after(time.begin_ns);
     if (time.ns() < kLongestTurnaroundNs && next != engine_.steps.items.end())
       return for_batch(time, 1, phase, *next);
-    add({Reason::kBetweenSteps, 0, ""}, time, 1, nullptr);
+    if (has_all_steps(time)) {
+      add({Reason::kBetweenSteps, 0, ""}, time, 1, nullptr);
+    } else if (phase == Phase::kQueued || phase == Phase::kPreempted) {
+      add({phase == Phase::kQueued ? Reason::kQueued : Reason::kPreempted, 0, ""}, time, 1,
+          nullptr);
+    } else {
+      add({Reason::kPhase, index_of(Phase::kUnknown), ""}, time, 1, nullptr).phase =
+          Phase::kUnknown;
+    }
+  }
+
+  // The short steps of a busy engine are in the detail lane, which may not reach back so far.
+  bool has_all_steps(Period time) const {
+    const Recording& process = *engine_.process;
+    return process.info().coverage.names_moved_to_detail == 0 ||
+           process.coverage().has_detail_for(time.shifted(served_.log.shifts.at(&process)));
   }
 
   // A step that is slow holds up every request, whatever else that one waits for.

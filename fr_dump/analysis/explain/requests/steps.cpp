@@ -65,10 +65,16 @@ StepJudge::StepJudge(std::span<Recording> processes, const ServerLog& log, const
   for (const EngineStep* step : inside) {
     std::optional<StepCause> cause = look_into(*step);
     // With no other prefill of its size, only what it did can tell whether it was slow.
-    const bool is_only_large = !usual_for(*step) && !step->is_unfinished &&
-                               (!cause || cause->is_model_work);
+    const bool is_only_large =
+        !usual_for(*step) && !step->is_unfinished && (!cause || cause->is_model_work);
     if (cause && !is_only_large) causes_[step] = std::move(cause->finding);
   }
+  const auto is_like_first = [this](const auto& entry) {
+    const Finding& first = causes_.begin()->second;
+    return entry.second.cause == first.cause && entry.second.where == first.where;
+  };
+  if (causes_.size() > 1 && std::ranges::all_of(causes_, is_like_first))
+    common_cause_ = &causes_.begin()->second;
 }
 
 StepJudge::Likeness StepJudge::likeness_of(const EngineStep& step) const {
@@ -90,6 +96,7 @@ double StepJudge::excess_ms(const EngineStep& step) const {
 }
 
 const Finding* StepJudge::cause_of(const EngineStep& step) const {
+  if (common_cause_ != nullptr) return common_cause_;
   const auto found = causes_.find(&step);
   return found != causes_.end() ? &found->second : nullptr;
 }
@@ -109,7 +116,7 @@ std::optional<StepJudge::StepCause> StepJudge::look_into(const EngineStep& step)
 }
 
 std::optional<StepJudge::StepCause> StepJudge::look_into(Recording& process,
-                                                     const EngineStep& step) const {
+                                                         const EngineStep& step) const {
   const Period time = step.time.shifted(log_.shifts.at(&process));
   const bool is_engine = &process == engine_.process;
   const SpanIndex index = index_spans(process, "");

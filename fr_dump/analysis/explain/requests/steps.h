@@ -22,7 +22,7 @@ class StepJudge {
   std::size_t decode_count() const { return decode_count_; }
   // How much of its time is beyond what its batch calls for.
   double excess_ms(const EngineStep& step) const;
-  // Null unless it is slow, and was looked into.
+  // Null unless it was looked into, or all the slow steps that were have one cause.
   const Finding* cause_of(const EngineStep& step) const;
 
  private:
@@ -44,6 +44,7 @@ class StepJudge {
   double usual_decode_ms_ = 0;
   std::size_t decode_count_ = 0;
   std::map<const EngineStep*, Finding> causes_;
+  const Finding* common_cause_ = nullptr;
 };
 
 }  // namespace contprof::explain

@@ -29,7 +29,8 @@ struct Pick {
 
   auto merit() const { return std::tuple(is_slow, why, subject.is_late_now(), subject.extra_ms()); }
   bool broke_rule() const {
-    return why == Why::kTrigger || subject.slow.broke_rule || (limit_ms > 0 && subject.slow.ms() > limit_ms);
+    return why == Why::kTrigger || subject.slow.broke_rule ||
+           (limit_ms > 0 && subject.slow.ms() > limit_ms);
   }
 };
 
@@ -47,8 +48,8 @@ void pick_in(Recording& process, const std::string& request, std::vector<Pick>& 
     if (!index.requested) return;
     const SlowSpan subject = with_baseline(*index.requested, limit_for(*index.requested));
     const double limit_ms = limit_for(*index.requested);
-    const bool is_slow =
-        subject.stands_out(kLeastOfRequestMs) || subject.slow.broke_rule || (limit_ms > 0 && subject.slow.ms() > limit_ms);
+    const bool is_slow = subject.stands_out(kLeastOfRequestMs) || subject.slow.broke_rule ||
+                         (limit_ms > 0 && subject.slow.ms() > limit_ms);
     picks.push_back({&process, subject, Pick::Why::kRequest, is_slow, limit_ms});
   } else if (index.triggering) {
     const SlowSpan subject = with_baseline(*index.triggering, limit_for(*index.triggering));

@@ -125,9 +125,8 @@ std::string_view advice_for(Cause cause) {
 
 bool blocks_event_loop(const SpanAnalysis& analysis, const Contribution& contribution) {
   const Blame& blame = contribution.blame;
-  const bool is_own_work =
-      blame.cause == Cause::kBlocked || blame.cause == Cause::kPython || blame.cause == Cause::kOp ||
-      blame.cause == Cause::kGpuSync;
+  const bool is_own_work = blame.cause == Cause::kBlocked || blame.cause == Cause::kPython ||
+                           blame.cause == Cause::kOp || blame.cause == Cause::kGpuSync;
   return is_own_work && analysis.subject.group.empty() && !blame.is_await && blame.at != nullptr &&
          blame.at->in_event_loop && blame.at->awaits != Awaits::kEvents;
 }

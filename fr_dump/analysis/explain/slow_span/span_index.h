@@ -22,7 +22,7 @@ struct Range {
   Flags flags = 0;
   bool broke_rule = false;  // it or another range of its request did
   float queue_ms = 0;
-  std::size_t request = 0;  // a hash of its id
+  std::size_t request = 0;                // a hash of its id
   std::array<float, kMostSizes> sizes{};  // see Series
 
   Period on_gpu{};  // from the first work that it launched to the last

@@ -60,6 +60,9 @@ endfunction()
 
 # What runs in the host.
 contprof_library(base FOLDERS base USES contprof_dependencies)
+# See base/static_guard.cpp.
+target_link_options(contprof_base INTERFACE
+                    LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)
 contprof_library(recorder FOLDERS recorder recorder/memory recorder/pace recorder/ring
                  recorder/sources/native_stacks USES contprof_base)
 file(GLOB source_folders CONFIGURE_DEPENDS recorder/sources/*)

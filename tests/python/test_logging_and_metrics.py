@@ -129,4 +129,4 @@ def test_our_python_threads_leave_signals_to_the_program(box):
         time.sleep(0.05)
         report(threads=len(sys._current_frames()), got=signal.sigwait([signal.SIGHUP]))
     """)
-    assert result.values == {"threads": 4, "got": signal.SIGHUP}
+    assert result.values == {"threads": 5, "got": signal.SIGHUP}

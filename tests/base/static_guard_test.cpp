@@ -1,9 +1,10 @@
-#include <doctest/doctest.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <thread>
+
+#include "tests/support/support.h"
 
 namespace contprof {
 namespace {

@@ -46,7 +46,7 @@ def report_incident(path: bytes) -> None:
 
 
 def _attributes(incident: dict[str, Any]) -> dict[str, Any]:
-    first = next(iter(incident["findings"]), {})
+    first: dict[str, Any] = next(iter(incident["findings"]), {})
     where = first.get("where") or {}
     attributes = {
         **{f"contprof.{key}": incident[key] for key in ("incident", "verdict", "summary", "files")},

@@ -20,7 +20,8 @@ struct Totals {
     for (const Incident& incident : incidents) {
       ++by_cause[incident.cause()];
       if (const std::optional<std::string> line = line_of_incident(incident)) ++by_line[*line];
-      for (const auto& [name, value] : incident.labels) ++by_label[name + "=" + value];
+      for (const auto& [name, value] : incident.labels)
+        ++by_label[fmt::format("{}={}", name, value)];
     }
   }
 

@@ -144,7 +144,7 @@ int report_incident(const std::string& path) {
   const Arguments whole;
   const std::vector<std::string> dumps = dumps_of_incident(folder, id);
   Recordings recordings(dumps, whole);
-  const std::string json = incidents::incident_json(recordings.processes());
+  const std::string json = incidents::incident_json(recordings.processes(), /*with_usual=*/true);
   AtomicFile file(path, static_cast<mode_t>(fs::status(dumps.front()).permissions()));
   file.write(json);
   file.finish();

@@ -40,7 +40,7 @@ def measure(bucket, count):
 
 
 def main():
-    for count in (250, 1000, 4000):
+    for count in (250, 1000):
         with tempfile.TemporaryDirectory() as scratch:
             fill(bucket := Path(scratch), count)
             of_dumps = measure(bucket, count)

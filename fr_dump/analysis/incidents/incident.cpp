@@ -38,11 +38,11 @@ std::string Incident::headline() const {
                      findings.front().summary);
 }
 
-std::string incident_json(std::span<Recording> processes) {
+std::string incident_json(std::span<Recording> processes, bool with_usual) {
   const RecordingInfo& first = processes.front().info();
   const RankSet ranks = ranks_among(processes);
   explain::Explanation explanation = explain::explain({ranks, processes, {}});
-  explain::add_usual(processes, explanation);
+  if (with_usual) explain::add_usual(processes, explanation);
   explanation.incident = first.trigger.incident;
   std::map<std::string, std::string> labels;
   std::vector<std::string> files;
@@ -96,7 +96,7 @@ std::vector<Incident> explain_incidents(std::span<const Recording> processes) {
     std::stable_partition(own.begin(), own.end(), [](const Recording& one) {
       return one.info().trigger.kind != TriggerKind::kPeer;
     });
-    const std::string json = incident_json(own);
+    const std::string json = incident_json(own, /*with_usual=*/false);
     incidents.push_back(read_incident(read_from(json), own.front().path()));
   }
   return incidents;

@@ -37,7 +37,7 @@ struct Incident {
 };
 
 // `processes` are the incident's recordings, with the triggering one first.
-std::string incident_json(std::span<Recording> processes);
+std::string incident_json(std::span<Recording> processes, bool with_usual);
 // Throws BadData.
 Incident read_incident(ReadBytes read, std::string path);
 // One for each incident that these recordings are of. Those with none count as one.

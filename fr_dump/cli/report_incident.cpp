@@ -49,8 +49,8 @@ std::vector<std::string> dumps_of_incident(const fs::path& folder, std::string_v
   }
   if (paths.empty()) {
     throw std::runtime_error("the dumps of incident " + std::string(id) +
-                             " were moved before they could be explained; move them with "
-                             "on_incident instead of on_dump");
+                             " were gone before they could be explained; if on_dump moves them, "
+                             "do that in on_incident");
   }
   return paths;
 }

@@ -28,6 +28,7 @@ struct Recorder {
   void start(Settings settings = {}) const {
     settings.insert({{"buffer", "1MiB"}, {"ring_dir", folder.path()}, {"dump_dir", folder.path()}});
     settings.insert({"counters", "off"});  // most tests count every event
+    settings.insert({"explain", "off"});   // its child would outlive the folder
     contprof::start(settings);
   }
   std::vector<std::string> dumps() const { return folder.files(".frd"); }

@@ -69,7 +69,9 @@ def test_every_table_is_as_in_sqlite_whichever_way_it_is_read(box, ranks, tables
         for arrow in (table.to_arrow(), pa.table(table), pq.read_table(folder / f"{name}.parquet")):
             assert [tuple(row.values()) for row in arrow.to_pylist()] == rows
         assert duckdb.read_parquet(str(folder / f"{name}.parquet")).fetchall() == rows
-        assert {(row.rank, row.dump) for row in table} <= {(0, str(ranks[0])), (1, str(ranks[1]))}
+        # A finding's rank is the one at fault, if there is one.
+        places = {(row.rank, row.dump) for row in table if name != "findings"}
+        assert places <= {(0, str(ranks[0])), (1, str(ranks[1]))}
         stored = db.execute(f"select {', '.join(table.columns[:-1])} from {name}").fetchall()
         assert set(stored) == {row[:-1] for row in rows}
     db.close()

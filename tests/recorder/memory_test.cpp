@@ -5,6 +5,7 @@
 #include <fstream>
 #include <thread>
 
+#include "fr_dump/analysis/explain/memory/diagnosis.h"
 #include "recorder/memory/growth.h"
 #include "recorder/ring/memory_area.h"
 #include "recorder/sources/heap/live_heap.h"
@@ -62,6 +63,22 @@ TEST_CASE("the history has every moment of three weeks once, and keeps the extre
     const double gap_s = static_cast<double>(rows[i].begin_ns - rows[i - 1].end_ns) / 1e9;
     CHECK(gap_s > 0);
     CHECK(gap_s < std::max(0.1, age_s / 150) + 0.01);
+  }
+}
+
+TEST_CASE("growth after the last step is a spike, however near the start-up is") {
+  for (const double filling_s : {4, 8, 15, 30, 60}) {
+    for (const double start_up_mib : {0, 10, 25, 40}) {
+      const auto curve = [&](double at) {
+        return 10 + start_up_mib * std::min(at, 1.0) + 600 * std::max(at - 3, 0.0) / filling_s;
+      };
+      MemoryReport report;
+      report.history = history_of(curve, 3 + filling_s);
+      for (Row& row : report.history)
+        row.steps = std::clamp<std::int64_t>((row.end_ns - kStartNs) / 50'000'000 - 20, 0, 40);
+      const explain::Diagnosis found = explain::diagnose(report, nullptr, {});
+      CHECK_MESSAGE(found.kind == explain::Diagnosis::Kind::kSpike, found.text);
+    }
   }
 }
 

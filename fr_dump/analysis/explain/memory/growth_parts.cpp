@@ -95,9 +95,9 @@ bool put_likeliest_first(std::vector<Part>& parts, double sampled, double came) 
 std::string opening(const memory::History& history, const memory::Growth& growth,
                     Diagnosis& diagnosis) {
   const std::string total = size_text(diagnosis.bytes);
-  const double steps_before = memory::Floor(history, &Row::steps).at(growth.begin_ns);
-  // Its beginning is not sharp, and the last steps before it may lie inside.
-  const std::int64_t under_way = growth.begin_ns + (growth.end_ns - growth.begin_ns) / 5;
+  // Its beginning is not sharp, so the steps that came before it may all lie inside.
+  const std::int64_t under_way = growth.begin_ns + (growth.end_ns - growth.begin_ns) / 3;
+  const double steps_before = memory::Floor(history, &Row::steps).at(under_way);
   if (steps_before >= 3 && rise_of(history, &Row::steps, {under_way, growth.end_ns}) < 1.5) {
     diagnosis.kind = Diagnosis::Kind::kSpike;
     return fmt::format("memory spiked by {} within one step, in {}", total,

@@ -122,6 +122,11 @@ std::string_view incident_in_name(std::string_view name) {
   return read_digits(name, number, 16) ? name : "";
 }
 
+bool is_incident_file_in(const std::string& folder, const std::string& path) {
+  const std::string name = std::filesystem::path(path).filename();
+  return path == folder + "/" + name && !incident_in_name(name).empty();
+}
+
 std::vector<DumpFile> list_dumps(const std::string& folder) {
   std::vector<DumpFile> dumps;
   std::error_code error;

@@ -27,6 +27,7 @@ bool is_given_name(std::string_view name, const RecordingInfo& info);
 std::string incident_file_name(const std::string& host, const std::string& incident);
 // The incident's id, or nothing if the name is not of that form.
 std::string_view incident_in_name(std::string_view name);
+bool is_incident_file_in(const std::string& folder, const std::string& path);
 // fr-dump ends with this if it has written that file, and no process has called on_incident.
 inline constexpr int kIncidentNotHandedOn = 3;
 

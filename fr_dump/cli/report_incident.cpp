@@ -99,8 +99,12 @@ bool hand_on(RingFiles& rings, std::uint32_t interest, IncidentNotice notice) {
   };
   std::vector<std::pair<std::uint32_t, RingFile*>> takers;
   for (const auto& ring : rings) {
-    if (ring->control_block().is_helper == 0 && (notice.to_report != 0 || interest_of(ring) != 0))
+    const ControlBlock& theirs = ring->control_block();
+    const std::string folder = theirs.destination.try_load().value_or(Destination{}).folder.str();
+    if (theirs.is_helper == 0 && is_incident_file_in(folder, notice.path.str()) &&
+        (notice.to_report != 0 || interest_of(ring) != 0)) {
       takers.emplace_back(interest_of(ring), ring.get());
+    }
   }
   std::ranges::stable_sort(takers, std::greater(), [](const auto& taker) { return taker.first; });
   return std::ranges::any_of(takers, [&notice](const auto& taker) {

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "dump/dump_folder.h"
 #include "recorder/ring/span.h"
 #include "tests/support/support.h"
 #include "triggers/job/peer_watch.h"
@@ -202,6 +203,24 @@ TEST_CASE("monitor: asks for stacks while a slow span is open, and reports it as
   monitor.finish();
   CHECK(dumper.finish_by(kNever));
   CHECK(folder.files(".frd").empty());
+}
+
+TEST_CASE("on_incident: a notice in the ring cannot name a file outside the dump folder") {
+  static std::vector<std::string> called;
+  incident_listener.store([](const std::string& path) { called.push_back(path); });
+  const TestRing ring;
+  ControlBlock& control_block = ring->view().control_block();
+  IncidentReports reports(/*explains=*/true, "", "job");
+  const std::string name = incident_file_name("host", id_text(1));
+  for (const std::string folder : {"/secrets/", "/dumps/../secrets/", "/dumps2/", "", "/dumps/"}) {
+    IncidentNotice notice{
+        .id = random_id(), .to_report = 0, .to_call = 1, .cause = {}, .line = {}, .path = {}};
+    notice.path = notice.path.of(folder + name);
+    REQUIRE(control_block.incident_notice.post(notice));
+    reports.poll(control_block, "/dumps");
+  }
+  incident_listener.store(nullptr);
+  CHECK(called == std::vector{"/dumps/" + name});
 }
 
 TEST_CASE("pause: nothing new is recorded, and a step that spans it is unfinished") {

@@ -47,6 +47,7 @@ class Archive {
         settings_(std::move(settings)) {}
 
   void configure(DumpSettings settings);
+  DumpSettings settings() const;
   // The dump's path. Empty if there is none, and then stderr has said why.
   std::string store(EventSource& source, const RecordingInfo& info, EventSink* observer = nullptr);
   // The same for another process's ring. If that is another program's, the dump goes to its
@@ -68,7 +69,6 @@ class Archive {
   IncidentCounts incident_counts() const { return reports_.counts(); }
 
  private:
-  DumpSettings settings() const;
   bool is_ours(const Destination& theirs, const std::string& job) const;
   void run_on_dump(const std::string& path);
   void report_failure(const std::string& folder, const std::exception& error);

@@ -88,26 +88,27 @@ void IncidentReports::reap() {
   });
 }
 
-void IncidentReports::pass_on(const IncidentNotice& notice) {
+void IncidentReports::pass_on(const IncidentNotice& notice, const std::string& folder) {
   const std::string path = notice.path.str();
+  // Whoever can write a ring must not get to choose what is read or uploaded.
+  if (!is_incident_file_in(folder, path)) return;
   if (notice.to_report != 0) {
     say(notice.line.str());
     if (const PathListener listener = report_listener.load()) listener(path);
     const std::lock_guard lock(mutex_);
     ++counts_.by_cause[notice.cause.str()];
   }
-  // Whoever can write a ring must not get to choose what is uploaded.
-  if (notice.to_call == 0 || incident_in_name(base_name(path)).empty()) return;
+  if (notice.to_call == 0) return;
   command_.run_for(path);
   if (const PathListener listener = incident_listener.load()) listener(path);
 }
 
-void IncidentReports::poll(ControlBlock& control_block) {
+void IncidentReports::poll(ControlBlock& control_block, const std::string& folder) {
   const bool has_on_incident = !command_.script().empty() || incident_listener.load() != nullptr;
   control_block.incident_interest.store(report_interest.load() |
                                         (has_on_incident ? kHasOnIncident : 0));
   const std::optional<IncidentNotice> notice = control_block.incident_notice.peek();
-  if (notice && control_block.incident_notice.take(notice->id)) pass_on(*notice);
+  if (notice && control_block.incident_notice.take(notice->id)) pass_on(*notice, folder);
   command_.poll();
   const std::lock_guard lock(mutex_);
   reap();

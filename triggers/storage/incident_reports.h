@@ -31,15 +31,15 @@ class IncidentReports {
   void set_explains(bool on) { explains_.store(on); }
   // `path` is for the incident's file. `room` is how much memory is left, if that is known.
   void explain(const std::string& path, std::optional<std::int64_t> room);
-  // Takes the notice that has come, and notes which children have ended.
-  void poll(ControlBlock& control_block);
+  // Takes the notice that has come for the dump folder, and notes which children have ended.
+  void poll(ControlBlock& control_block, const std::string& folder);
   IncidentCounts counts() const;
 
  private:
   // The reason for skipping an incident, or nothing.
   std::string_view admit(std::optional<std::int64_t> room);
   void reap();
-  void pass_on(const IncidentNotice& notice);
+  void pass_on(const IncidentNotice& notice, const std::string& folder);
 
   std::atomic<bool> explains_;
   DumpCommand command_;

@@ -11,7 +11,7 @@ namespace {
 
 void put_column(Packer& packer, const std::vector<std::uint64_t>& column) {
   const std::uint64_t all_bits =
-      std::accumulate(column.begin(), column.end(), std::uint64_t{0}, std::bit_or<>());
+      std::reduce(column.begin(), column.end(), std::uint64_t{0}, std::bit_or<>());
   const std::size_t planes = (std::bit_width(all_bits) + 7) / 8;
   packer.begin_array(planes);
   std::string plane(column.size(), '\0');

@@ -65,7 +65,7 @@ void Writer::section(Section section) {
   block_.section = section;
 }
 
-void Writer::event(const Event& event) {
+[[gnu::flatten]] void Writer::event(const Event& event) {
   add(event);
   if (block_.size() == kBlockEvents || state_.table_bytes > kMaxTableBytes) write_block();
 }
@@ -106,7 +106,7 @@ void Writer::add(const Event& event) {
   columns[kNumber].push_back(zigzag(event.number - state_.number));
   columns[kArgs].push_back(event.args.empty() ? 0
                                               : 1 + index_in(block_.args, state_.args, event.args));
-  columns[kStack].push_back(define_stack(event.stack));
+  columns[kStack].push_back(event.stack.empty() ? 0 : define_stack(event.stack));
   state_.end = end;
   state_.number = event.number;
 }
@@ -118,13 +118,15 @@ std::uint32_t Writer::kind_of(const Event& event) {
   if (hint && hint->first == event.category && block_.kinds[hint->second].name == event.name) {
     return hint->second;
   }
-  const std::uint32_t kind = find_or_make(state_.kinds[index_of(event.category)], event.name, [&] {
+  return hint.emplace(event.category, define_kind(event)).second;
+}
+
+std::uint32_t Writer::define_kind(const Event& event) {
+  return find_or_make(state_.kinds[index_of(event.category)], event.name, [&] {
     block_.kinds.push_back({std::string(traits(event.category).name), std::string(event.name)});
     state_.table_bytes += event.name.size() + kEntryOverhead;
     return static_cast<std::uint32_t>(block_.kinds.size() - 1);
   });
-  hint.emplace(event.category, kind);
-  return kind;
 }
 
 std::uint32_t Writer::index_in(std::vector<std::string>& table, StringMap<std::uint32_t>& known,

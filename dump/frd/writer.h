@@ -46,12 +46,14 @@ class Writer final : public EventSink {
     IndexEntry entry;
   };
 
-  std::uint32_t index_in(std::vector<std::string>& table, StringMap<std::uint32_t>& known,
-                         std::string_view text);
-  std::uint32_t define_stack(std::span<const Frame> stack);
+  // event() inlines all that it calls, but for these four, which few events need.
+  [[gnu::noinline]] std::uint32_t index_in(std::vector<std::string>& table,
+                                           StringMap<std::uint32_t>& known, std::string_view text);
+  [[gnu::noinline]] std::uint32_t define_stack(std::span<const Frame> stack);
+  [[gnu::noinline]] std::uint32_t define_kind(const Event& event);
+  [[gnu::noinline]] void write_block();
   void add(const Event& event);
   std::uint32_t kind_of(const Event& event);
-  void write_block();
   void clear_block();
   void write_frame(std::string_view content);
 

@@ -60,6 +60,16 @@ char* encode(char* out, const Record& record, std::size_t kept_frames, RecordCon
 }
 
 std::uint64_t RecordDecoder::varint() {
+  // Whether a time takes one byte or two is close to random, so this does not branch on it.
+  if (bytes_.size() >= 2) [[likely]] {
+    const unsigned first = static_cast<unsigned char>(bytes_[0]);
+    const unsigned more = first >> 7;
+    const unsigned second = static_cast<unsigned char>(bytes_[1]) * more;
+    if (second < 0x80) [[likely]] {
+      bytes_.remove_prefix(1 + more);
+      return (first & 0x7fU) | second << 7;
+    }
+  }
   std::uint64_t value = 0;
   for (int shift = 0; shift < 64 && !bytes_.empty(); shift += 7) {
     const auto byte = static_cast<unsigned char>(bytes_.front());
@@ -80,11 +90,16 @@ Name RecordDecoder::name() {
   return {0, text};
 }
 
-bool RecordDecoder::next(Record& record) {
+[[gnu::flatten]] bool RecordDecoder::next(Record& record) {
   for (RecordFrame skipped; next_frame(skipped);) {
   }
   if (bytes_.empty() || damaged_) return false;
-  record = {};
+  // Field by field, since clearing all of it at once takes a quarter of the time of decoding.
+  record.flags = 0;
+  record.number = 0;
+  record.name = record.args = {};
+  record.stack = {};
+  record.shared_frames = record.shared_in_chunk = 0;
   has_stack_ = false;
   const std::uint64_t code = varint();
   std::uint64_t fields = 0;

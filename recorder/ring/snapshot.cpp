@@ -143,7 +143,9 @@ void Snapshot::read(Lane lane, const Visitor& visit) {
   }
 }
 
-void Snapshot::read_chunk(std::string_view bytes, std::uint32_t events, const Visitor& visit) {
+// A dump spends most of its time here, and the compiler would inline little in so large a unit.
+[[gnu::flatten]] void Snapshot::read_chunk(std::string_view bytes, std::uint32_t events,
+                                           const Visitor& visit) {
   for (ChunkEvents chunk(view_, bytes); events > 0 && chunk.next(); --events) {
     Record& record = chunk.record();
     if (record.start > until_ || was_seen_open(chunk)) continue;

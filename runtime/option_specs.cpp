@@ -174,6 +174,12 @@ bool set_native_stacks(Options& options, Text value) {
   return word == "all" || word == "blocked" || parse_flag(word).has_value();
 }
 
+bool set_sample_hz(Options& options, Text value) {
+  options.sample_hz.reset();
+  return normalized(value) == "auto" ||
+         set_within(options.sample_hz, is_off(value) ? 0 : parse_number(value, "hz"), 0, 1000);
+}
+
 bool set_heap_sampling(Options& options, Text value) {
   const bool is_auto = normalized(value) == "auto";
   options.heap_sampling = is_auto         ? heap::Sampling::kWhileGrowing
@@ -213,10 +219,7 @@ constexpr std::array kSpecs{
     OptionSpec{"buffer", "a size from 1MiB to 64GiB, such as 64MiB", set_buffer},
     OptionSpec{"dump_dir", "a folder",
                [](Options& o, Text v) { return !v.empty() && set_path(o.dump_dir, v); }},
-    OptionSpec{"sample_hz", "a rate from 0 (off) to 1000",
-               [](Options& o, Text v) {
-                 return set_within(o.sample_hz, is_off(v) ? 0 : parse_number(v, "hz"), 0, 1000);
-               }},
+    OptionSpec{"sample_hz", "auto, or a rate from 0 (off) to 1000", set_sample_hz},
     OptionSpec{"dump_signal", "a spare signal such as SIGUSR1, SIGUSR2 or SIGRTMIN+1, or none",
                set_signal},
     OptionSpec{"ring_dir", "a folder",

@@ -69,7 +69,7 @@ struct Options {
   std::uint64_t stream_max = std::uint64_t{2} << 30;
   double stream_age_s = 7 * 86400;
   native_stacks::CaptureMode native_stacks = native_stacks::CaptureMode::kBlocked;
-  double sample_hz = 100;
+  std::optional<double> sample_hz;  // with none, it follows the work
   torch::TorchMode torch = torch::TorchMode::kAuto;
   bool shapes = false;
   bool memory_by_op = false;

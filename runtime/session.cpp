@@ -8,13 +8,13 @@
 #include "base/log.h"
 #include "dump/recording_info.h"
 #include "dump/ring_source.h"
-#include "recorder/budget/allowance.h"
 #include "recorder/budget/budget_source.h"
 #include "recorder/event_names.h"
 #include "recorder/ring/control_block.h"
 #include "recorder/ring/current.h"
 #include "recorder/ring/ring_search.h"
 #include "recorder/ring/thread_names.h"
+#include "recorder/sources/python/python_source.h"
 #include "runtime/sources.h"
 #include "triggers/signals/dump_signal.h"
 #include "triggers/signals/fatal_signals.h"
@@ -87,7 +87,7 @@ std::shared_ptr<Ring> make_ring(const Options& options, const std::string& progr
   return std::make_shared<Ring>(config);
 }
 
-void add_overhead(Json& json, const Options& options) {
+void add_overhead(Json& json) {
   const auto report = budget::BudgetSource::instance().report();
   if (!report) return static_cast<void>(json.raw("null"));
   json.open('{').field("budget_percent", report->budget_percent);
@@ -96,7 +96,7 @@ void add_overhead(Json& json, const Options& options) {
   json.field("op_error_ns", report->op_error_ns);
   json.field("recorded_share", report->recorded_share).field("in_gap", report->in_gap);
   json.field("gaps", report->gaps).field("gap_s", report->gap_s);
-  json.field("sample_hz", options.sample_hz / budget::sampler_stride.load());
+  json.field("sample_hz", PythonSource::instance().present_rate());
   json.field("ops_left_out", report->ops_left_out).key("unmeasured").open('[');
   for (const Source* source : all_sources()) {
     if (source->has_unmeasured_cost()) json.value(source->name());
@@ -294,7 +294,7 @@ std::string Session::stats() const {
     json.field("written", used.written).field("laps", used.laps).close('}');
   }
   json.close('}').field("sources", statuses_of(all_sources()));
-  add_overhead(json.key("overhead"), current);
+  add_overhead(json.key("overhead"));
   json.key("dumps").open('{');
   json.field("written", dumps.written)
       .field("failed", dumps.failed)

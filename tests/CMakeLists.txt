@@ -8,6 +8,7 @@ add_test(NAME cpp-tests COMMAND cpp-tests)
 
 add_library(empty_callback MODULE bench/empty_callback.cpp)
 target_link_libraries(empty_callback PRIVATE contprof_sources)
+add_library(waker MODULE bench/waker.cpp)
 
 # The tests compile these themselves. They are here for clang-tidy.
 file(GLOB compiled_by_tests CONFIGURE_DEPENDS gpu/nccl_*.cpp gpu/nvml_*.cpp gpu/nvtx_*.cpp)

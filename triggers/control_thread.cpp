@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/process.h"
+#include "base/wake_ups.h"
 #include "dump/foreign_ring.h"
 #include "recorder/ring/span.h"
 #include "triggers/job/peer_watch.h"
@@ -81,6 +82,7 @@ void ControlThread::run(Monitor& monitor, const CommandHandler& handle_command) 
   for (;;) {
     const std::uint32_t seen = control_block().doorbell.load();
     const bool is_last_round = stopping();
+    if (parts_.peer_watch.share_lateness()) monitor.poll_soon();
     if (control_block().captures_asked.exchange(0) != 0) {
       monitor.note_peer_breach();
       parts_.stack_capture.ask(now());
@@ -88,7 +90,7 @@ void ControlThread::run(Monitor& monitor, const CommandHandler& handle_command) 
     accept_dump_requests(monitor);
     accept_relayed_signal(relay);
     watch_peers();
-    parts_.archive.reports().poll(control_block());
+    parts_.archive.reports().poll(control_block(), parts_.archive.settings().folder);
     if (is_last_round) return;
     if (const bool is_paused = parts_.peer_watch.follow_engines();
         is_paused != std::exchange(engine_is_paused_, is_paused)) {
@@ -101,7 +103,8 @@ void ControlThread::run(Monitor& monitor, const CommandHandler& handle_command) 
     parts_.archive.command().poll();
     check_wall_clock();
     take_stranded_sigterm();
-    control_block().wait_for_doorbell(seen, kTicksPerSecond);
+    const Ticks time = now();
+    control_block().wait_for_doorbell(seen, next_wake_up(time, kTicksPerSecond) - time);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/log_queue.h"
+#include "base/wake_ups.h"
 #include "dump/events.h"
 #include "recorder/budget/budget_source.h"
 #include "recorder/ring/collective.h"
@@ -80,7 +81,7 @@ Ticks calm_period(const ShortestLimits& limits) {
   if (limits.duration != kNever) {
     period = std::min(period, std::clamp(limits.duration, kShortestPoll, kLongestNoticeWait));
   }
-  return limits.has_baselines ? std::min(period, kBaselinePoll) : period;
+  return std::min(period, limits.outlier);
 }
 
 Ticks alert_period(const ShortestLimits& limits) {
@@ -138,6 +139,9 @@ void Monitor::run() {
       const std::lock_guard lock(mutex_);
       observe();
       in_trouble = wants_stacks(now());
+      if (const std::optional<Ticks> since = incidents_.under_way_since())
+        ring_.sampling().boost(
+            {*since - incidents_.shortest_limit(), last_poll_ + SamplingState::kLateFor});
       if (auto hang = collectives_.observe(collective_status(last_poll_), incidents_.exempt())) {
         request = request_for_collective(std::move(*hang));
         in_trouble = true;
@@ -147,6 +151,8 @@ void Monitor::run() {
       if (!request) request = request_for_memory();
       if (!request) request = learning_.take_request(last_poll_, incidents_.exempt());
       keeps_ranks_waiting = learning_.keeps_ranks_waiting();
+      if (const Ticks until = learning_.slowdowns().suspected_until(); until > last_poll_)
+        ring_.sampling().boost({last_poll_, until});
       to_sample = learning_.slowdowns().take_wish();
       if (request) detail_until_ = last_poll_ + kTimeToFreeze;
       needs_detail = incidents_.due() != kNever || suspects_trouble_ || last_poll_ < detail_until_;
@@ -161,7 +167,7 @@ void Monitor::run() {
     if (time >= next_upkeep) {
       ring_.maintain();
       say_overdue_lines();
-      next_upkeep = time + kUpkeepPeriod;
+      next_upkeep = next_wake_up(time, kUpkeepPeriod);
     }
     dump_signal_bell().wait_until(wake_at);
   }
@@ -211,9 +217,11 @@ DumpRequest Monitor::request_for_collective(Incident incident) {
 
 std::optional<DumpRequest> Monitor::request_for_memory() {
   if (!memory_.has_rules() || last_poll_ < memory_due_) return std::nullopt;
-  memory_due_ = last_poll_ + MemoryWatch::kPeriod;
-  const Ticks dumped_at = last_peer_request(ring_.view(), TriggerKind::kMemory);
+  memory_due_ = next_wake_up(last_poll_, MemoryWatch::kPeriod);
   const MemoryArea area(ring_.view());
+  if (const auto latest = area.fixed().latest.try_load(); latest && memory_.can_wait(*latest))
+    return std::nullopt;
+  const Ticks dumped_at = last_peer_request(ring_.view(), TriggerKind::kMemory);
   std::optional<std::string> reason =
       memory_.observe(area.history(), area.state().limit_kind, dumped_at);
   if (!reason) return std::nullopt;
@@ -255,7 +263,9 @@ void Monitor::note_peer_breach() {
 ShortestLimits Monitor::limits() const {
   const Ticks of_collectives = watches_collectives() ? collectives_.rule()->timing().limit : kNever;
   return {incidents_.shortest_fixed_limit(), std::min(incidents_.stall_limit(), of_collectives),
-          incidents_.needs_baselines()};
+          !incidents_.needs_baselines()              ? kNever
+          : last_poll_ < ring_.sampling().late_until ? kBaselinePoll
+                                                     : kLongestNoticeWait};
 }
 
 Ticks Monitor::plan_next_poll(bool needs_detail) {
@@ -265,7 +275,8 @@ Ticks Monitor::plan_next_poll(bool needs_detail) {
   }
   const Ticks breach = std::min(next_breach_, collectives_.due());
   next_poll_ = std::min(next_poll_, std::max(breach, last_poll_ + kShortestPoll));
-  if (learning_.has_rules()) next_poll_ = std::min(next_poll_, last_poll_ + SlowdownWatch::kPeriod);
+  if (learning_.has_rules())
+    next_poll_ = std::min(next_poll_, next_wake_up(last_poll_, SlowdownWatch::kPeriod));
   if (memory_.has_rules()) next_poll_ = std::min(next_poll_, memory_due_);
   return std::min(next_poll_, incidents_.due());
 }
@@ -294,7 +305,7 @@ std::vector<Activity> Monitor::read_open(Ticks time, bool with_progress) {
     collectives_.note_freeze({next_poll_, time});
   }
   last_poll_ = time;
-  next_poll_ = time + calm_period(limits());
+  next_poll_ = next_wake_up(time, calm_period(limits()));
   // A range that cannot be late by the next poll matters only as a sign of its thread's progress.
   const Ticks began_by =
       with_progress ? time : std::min(time, next_poll_ - incidents_.shortest_limit());

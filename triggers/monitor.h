@@ -34,8 +34,8 @@ inline constexpr Ticks kLongestPoll = kTicksPerSecond;
 // The shortest limit of each kind, or kNever.
 struct ShortestLimits {
   Ticks duration = kNever;
-  Ticks quiet = kNever;  // of stalls and collectives
-  bool has_baselines = false;
+  Ticks quiet = kNever;    // of stalls and collectives
+  Ticks outlier = kNever;  // how soon one is to be seen
 };
 
 // Work that begins just after a poll cannot be late before the next, which can then tell when it

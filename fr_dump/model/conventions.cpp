@@ -29,6 +29,11 @@ std::uint32_t device_of(const Event& work) {
   return device;
 }
 
+double amount_in(const Event& event, std::string_view key) {
+  const double value = number_arg(event.args, key).value_or(0);
+  return value > 0 && value < 1e15 ? value : 0;
+}
+
 std::uint32_t stride_of(const Event& sample) {
   const double stride = number_arg(sample.args, "stride").value_or(1);
   return stride > 1 && stride < 1e9 ? static_cast<std::uint32_t>(stride) : 1;

@@ -44,7 +44,9 @@ inline constexpr std::uint32_t kNoStream = 0xffffffff;
 inline std::int64_t stream_of(const Event& work) {
   return work.tid == kNoStream ? -1 : std::int64_t{work.tid};
 }
-// Under max_overhead, only one sample in this many was taken.
+// An argument that counts something. It is 0 if that is missing or absurd.
+double amount_in(const Event& event, std::string_view key);
+// Below the full rate, only one sample in this many was taken.
 std::uint32_t stride_of(const Event& sample);
 
 inline bool is_op_gap(const Event& event) {

@@ -44,7 +44,7 @@ def start(
     window: Duration = default("5m"),
     buffer: str | int = default("128MiB"),
     dump_dir: Folder = default("contprof-dumps"),
-    sample_hz: float | str = default(100),
+    sample_hz: float | str = default("auto"),
     dump_signal: str | int | None = default("SIGUSR2"),
     ring_dir: Folder | None = default(None),
     shapes: bool = default(False),

@@ -87,7 +87,6 @@ std::uint32_t SampleStride::next() {
     const auto most = static_cast<double>(std::max<Ticks>(kLongestStride / period_, 1));
     stride = static_cast<std::uint32_t>(std::clamp(needed, 1.0, most));
   }
-  sampler_stride.store(stride, std::memory_order_relaxed);
   return stride;
 }
 

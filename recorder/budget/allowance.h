@@ -47,8 +47,6 @@ class Allowance {
 
 // The share of a core that the sampler may take, or 0 for any.
 inline std::atomic<double> sampler_allowance{0};
-// For stats(): in how many periods it samples once.
-inline std::atomic<std::uint32_t> sampler_stride{1};
 
 // Stacks stay on under a budget, but at the full rate they alone can exceed it. So the sampler
 // times itself, and leaves out rounds. For its thread only.
@@ -56,7 +54,7 @@ class SampleStride {
  public:
   explicit SampleStride(Ticks period) : period_(period) {}
 
-  // After a round: in how many periods the next is due.
+  // After a round: in how many periods the next is due at the earliest.
   std::uint32_t next();
 
  private:

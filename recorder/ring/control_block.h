@@ -185,6 +185,9 @@ struct ControlBlock {
   std::atomic<std::uint32_t> engine_steps;
   std::atomic<Ticks> peer_stepped_at;  // when a peer's engine_steps was last seen to change
 
+  // Written by others: how long a peer's late work has been open, which may be waiting for this.
+  std::atomic<Ticks> peer_is_late_by;
+
   void ring_doorbell();
   // Returns once the doorbell differs from `seen`, or after `patience`.
   void wait_for_doorbell(std::uint32_t seen, Ticks patience);

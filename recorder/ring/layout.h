@@ -4,8 +4,8 @@
 //   ChunkHeader[] | chunks
 //
 // Three invariants hold throughout:
-//  1. A writer never waits. It takes no lock, makes no system call and allocates nothing. One
-//     that stalls or dies keeps only its own chunks and entries from others.
+//  1. A writer never waits. It takes no lock and allocates nothing, and its only system call
+//     wakes the sampler. One that stalls or dies keeps only its own chunks and entries from others.
 //  2. A reader never writes. It copies, then checks that what it copied was not reused.
 //  3. A chunk can be decoded with nothing but the name tables, which only ever grow. Text
 //     that does not fit there is spelled out in the record.

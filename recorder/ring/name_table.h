@@ -28,6 +28,8 @@ std::string_view name_text(const RingView& view, Vocabulary vocabulary, std::uin
 
 class NameTable {
  public:
+  static constexpr int kPinIdBits = 16;
+
   NameTable(const RingView& view, Vocabulary vocabulary);
 
   Name intern(std::string_view text) { return find_or_add(text, /*may_add=*/true); }
@@ -50,7 +52,6 @@ class NameTable {
 
  private:
   static constexpr int kPlaceBits = 11;
-  static constexpr int kPinIdBits = 16;
   using Hint = std::atomic<std::uint64_t>;  // the text's offset << 32 | its id; 0 if unused
 
   static std::size_t place_of(const char* text) {
@@ -66,6 +67,28 @@ class NameTable {
   std::atomic<std::uint64_t> used_{0};                              // names << 32 | bytes
   std::array<std::array<Hint, 2>, 1 << kPlaceBits> hints_{};        // the newer first
   std::array<std::atomic<std::uint64_t>, 1 << kPlaceBits> pins_{};  // the address, then the id
+};
+
+// RecentPins is one thread's copy of the pins that it uses. The table's are spread over several
+// pages, and a program that runs ops evicts them between two uses.
+class RecentPins {
+ public:
+  // 0 if it is not pinned.
+  [[gnu::always_inline]] std::uint32_t id_of(const char* text, const NameTable& table) {
+    const auto address = reinterpret_cast<std::uintptr_t>(text);
+    std::uint64_t& pin = pins_[address * 0x9e3779b97f4a7c15U >> (64 - kBits)];
+    if (pin >> NameTable::kPinIdBits != address) [[unlikely]] {
+      const std::uint32_t id = table.pinned_id(text);
+      if (id == 0) return 0;
+      pin = address << NameTable::kPinIdBits | id;
+    }
+    return pin % (1 << NameTable::kPinIdBits);
+  }
+
+ private:
+  static constexpr int kBits = 7;
+
+  std::array<std::uint64_t, 1 << kBits> pins_{};
 };
 
 // One thread's memory of the ids of short names. Two words tell such a name from all others, so

@@ -14,6 +14,7 @@
 #include "recorder/ring/name_table.h"
 #include "recorder/ring/notice_queue.h"
 #include "recorder/ring/open_table.h"
+#include "recorder/ring/sampling_state.h"
 #include "recorder/ring/segment.h"
 
 namespace contprof {
@@ -40,6 +41,7 @@ class Ring {
   OpenTable& open() { return open_; }
   Governor& governor() { return governor_; }
   NoticeQueue& notices() { return notices_; }
+  SamplingState& sampling() { return sampling_; }
 
   void count(Loss loss, std::uint64_t amount = 1) {
     view_.header().lost[index_of(loss)].fetch_add(amount, std::memory_order_relaxed);
@@ -69,6 +71,7 @@ class Ring {
   std::atomic<std::uint32_t> slots_taken_{0};
   std::atomic<bool> has_explicit_steps_{false};
   std::atomic<Ticks> paused_until_{0};
+  SamplingState sampling_;
 };
 
 }  // namespace contprof

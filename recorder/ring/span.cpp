@@ -42,6 +42,7 @@ OpenSpan begin_span(std::string_view name, std::string_view args, Category categ
   Writer* writer = current_writer();
   if (writer == nullptr || (writer->ring().is_paused() && category != Category::kGap)) return {};
   const OpenRef ref = writer->begin(category, writer->intern(category, name), key, args, flags);
+  writer->ring().sampling().note_start();
   if (ref) return {attached_epoch(), ref};
   writer->ring().count(Loss::kHiddenWhileOpen);
   return {attached_epoch(), ref, now(), writer->tid()};

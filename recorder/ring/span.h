@@ -61,6 +61,7 @@ std::string_view finished(const ArgsBuilder& args);
     return false;
   }
   span = {epoch, writer->try_begin_span(name)};
+  writer->ring().sampling().note_start();
   return static_cast<bool>(span.ref);
 }
 

@@ -92,6 +92,7 @@ void Writer::begin_step() {
   step_ =
       begin(Category::kStep, intern(Category::kStep, "step"), 0, {}, kOverlapping, next_step_++);
   if (!step_) ring_.count(Loss::kTooManyOpen);
+  ring_.sampling().note_start();
   if (const auto listener = step_listener.load(kRelaxed)) listener();
 }
 

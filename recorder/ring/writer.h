@@ -1,5 +1,5 @@
 // A Writer is what sources write through. One thread at a time owns it. No method waits, allocates
-// or throws, and none but try_adopt() makes a system call.
+// or throws, and only try_adopt() and the start of a step can make a system call.
 #pragma once
 
 #include <array>
@@ -106,6 +106,10 @@ class alignas(64) Writer {
   [[gnu::always_inline]] bool try_begin_op(std::uint32_t name_id, std::uint64_t key) {
     OpenRef ref;
     return try_begin_plain(Category::kOp, name_id, key, ref);
+  }
+
+  [[gnu::always_inline]] std::uint32_t pinned_op_id(const char* text) {
+    return pins_.id_of(text, ring_.names(Vocabulary::kOps));
   }
 
   [[gnu::always_inline]] bool try_end_op(std::uint64_t key) {
@@ -248,6 +252,7 @@ class alignas(64) Writer {
   std::uint32_t tid_ = 0;
   std::uint8_t depth_ = 0;
   LaneWriter detail_;
+  RecentPins pins_;
   // This thread's open ranges that still nest. One that outlives a range below it leaves the
   // stack and is flagged kOverlapping, so exporters never have to search for overlaps.
   std::array<OpenRef, 128> nested_;

@@ -1,9 +1,10 @@
-"""Whether max_overhead holds on the op-bound decode, judged from outside the recorder.
+"""Whether max_overhead holds, judged from outside the recorder.
 
 A budget needs a second or so to show, and in that time a shared machine drifts by more than the
-budget. So two forks of one process decode at once, trading CPUs every 20 ms. One records, and then
+budget. So two forks of one process work at once, trading CPUs every 20 ms. One records, and then
 the other, in shuffled order. That cancels both the drift and whatever sets the two apart. Cost is
-the whole process's CPU time for a token, so the recorder's threads are in it.
+the CPU time of the whole process and its workers for a unit of work, so the recorder's threads are
+in it.
 """
 
 import argparse
@@ -15,22 +16,42 @@ import statistics
 import time
 
 import torch
-from bench.forks import CPUS, Fork
+from bench.forks import CPUS, START_UP_S, Fork, cpu_by_thread, family
+from bench.overhead import warm_up
 from bench.rounds import mean_of
-from bench.workloads import decode
+from bench.workloads import WORKLOADS
 
 import contprof
 
 TURN_S = 0.02
-WARM_UP_S = 0.1  # in which the ring is touched
 
 
-def run_until(deadline, work):
-    runs = 0
-    while time.monotonic() < deadline:
-        work()
-        runs += 1
-    return runs
+class _RoundOverError(Exception):
+    pass
+
+
+def clocks():
+    workers = sum(cpu_by_thread(family(os.getpid())[1:]).values())
+    return time.monotonic(), time.process_time() + workers, time.thread_time()
+
+
+def run_round(program, begin, end):
+    """The seconds on each of clocks() from `begin` to `end`, for a unit of work."""
+    first, units = None, 0
+
+    def pause():
+        nonlocal first, units
+        if first is None:
+            first = clocks() if time.monotonic() >= begin else None
+            return
+        units += 1
+        if time.monotonic() >= end:
+            raise _RoundOverError([(b - a) / units for a, b in zip(first, clocks(), strict=True)])
+
+    try:
+        program(pause)
+    except _RoundOverError as over:
+        return over.args[0]
 
 
 def trade_cpus_until(deadline, forks):
@@ -43,20 +64,17 @@ def trade_cpus_until(deadline, forks):
             os.sched_setaffinity(fork.pid, {cpu})  # its main thread alone
 
 
-def serve_rounds(link, work):
+def serve_rounds(link, program):
     while True:
         budget, begin, end = link.recv()
+        os.sched_setaffinity(0, CPUS)  # which the recorder's threads inherit
         if budget is not None:
-            os.sched_setaffinity(0, CPUS)  # which the recorder's threads inherit
             contprof.start(buffer="16MiB", window="1m", max_overhead=budget)
-        run_until(begin, work)
-        wall, process, thread = time.monotonic(), time.process_time(), time.thread_time()
-        runs = run_until(end, work)
-        process, thread = time.process_time() - process, time.thread_time() - thread
-        told = {"busy": thread / (time.monotonic() - wall), "background": process / thread - 1}
+        wall, cost, thread = run_round(program, begin, end)
+        told = {"busy": thread / wall}
         told |= contprof.stats().get("overhead") or {}
         contprof.stop()
-        link.send(told | {"cost": process / runs})
+        link.send(told | {"cost": cost})
 
 
 def measure_pair(forks, budget, seconds):
@@ -64,7 +82,7 @@ def measure_pair(forks, budget, seconds):
     ratios, told = [], []
     for recorder in random.sample([0, 1], 2):
         # Slices come at regular times from the start, and the round must not be in step with them.
-        begin = time.monotonic() + WARM_UP_S + random.uniform(0, 0.3)
+        begin = time.monotonic() + START_UP_S + random.uniform(0, 0.3)
         for side, fork in enumerate(forks):
             fork.tell((budget if side == recorder else None, begin, begin + seconds))
         trade_cpus_until(begin + seconds, forks)
@@ -83,8 +101,8 @@ def report(budget, pairs):
     # The mean, as the rounds with a slice more than others count too.
     added = mean_of([share for share, _ in pairs])
     print(
-        f"max_overhead={budget}: {added:.2%}, of which {usual('background'):.2%} in background;"
-        f" the decode had a CPU for {usual('busy'):.0%} of the time"
+        f"max_overhead={budget}: {added:.2%};"
+        f" the work had a CPU for {usual('busy'):.0%} of the time"
     )
     if "op_ns" in rounds[0]:
         print(
@@ -96,26 +114,21 @@ def report(budget, pairs):
 
 def main():
     parser = argparse.ArgumentParser("./dev bench budget", description=__doc__)
-    parser.add_argument("--pairs", type=int, default=50, help="of rounds, for each budget")
-    parser.add_argument("--seconds", type=float, default=1, help="of a round")
-    parser.add_argument("--budgets", nargs="+", default=["1", "2"], help="percentages, or off")
-    parser.add_argument("--steps", action="store_true", help="call step() every six tokens")
+    parser.add_argument("--pairs", type=int, default=16, help="of rounds, for each budget")
+    parser.add_argument("--seconds", type=float, default=4, help="of a round")
+    parser.add_argument("--budgets", nargs="+", default=["0.5", "2"], help="percentages, or off")
+    parser.add_argument("--workload", choices=WORKLOADS, default="decode")
     arguments = parser.parse_args()
     if len(CPUS) < 2 or arguments.pairs < 2:
         parser.error("this needs two CPUs, and at least two pairs")
     torch.set_num_threads(1)
-    generate = decode()
-
-    def work():
-        if arguments.steps:
-            contprof.step()
-        generate()
-
-    for _ in range(20):
-        work()
-    print(f"CPU time added to decode, mean of {arguments.pairs} pairs of rounds (95% interval)")
+    program = WORKLOADS[arguments.workload]()
+    warm_up(program)
+    print(
+        f"CPU time added to {arguments.workload}, in {arguments.pairs} pairs of rounds (95% interval)"
+    )
     for budget in arguments.budgets:
-        with Fork(serve_rounds, work) as first, Fork(serve_rounds, work) as second:
+        with Fork(serve_rounds, program) as first, Fork(serve_rounds, program) as second:
             pair = functools.partial(measure_pair, [first, second], budget, arguments.seconds)
             pair()  # spends the burst that a first start allows
             report(budget, [pair() for _ in range(arguments.pairs)])

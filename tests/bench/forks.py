@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 CPUS = sorted(os.sched_getaffinity(0))
+START_UP_S = 2.5
 
 
 @contextlib.contextmanager
@@ -138,3 +139,10 @@ def wait_until_touched(pid):
     """A fresh ring's pages are mapped once, in the background. That is no part of running."""
     while cpu_by_thread(family(pid), "contprof-touch"):
         time.sleep(0.01)
+
+
+def wait_until_steady(pid):
+    """Nor are a recording's first seconds, which are sampled at the full rate."""
+    wait_until_touched(pid)
+    youngest = max(psutil.Process(member).create_time() for member in family(pid))
+    time.sleep(max(youngest + START_UP_S - time.time(), 0))

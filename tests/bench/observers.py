@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import torch
-from bench.forks import Fork, family, share_of_a_core, wait_until_touched
+from bench.forks import Fork, family, share_of_a_core, wait_until_steady
 from viztracer import VizTracer
 
 import contprof
@@ -31,6 +31,7 @@ TITLES = {
 }
 # These are contprof with other options, each with its title. Only some benchmarks use them.
 VARIANTS = {
+    "auto": ("contprof with auto", {"auto": True}),
     "unmetered": ("without counters", {"counters": False, "heap_sampling": False}),
     "flat": ("with the memory rule", {"memory": 90}),
     "sampling": ("sampling the heap", {"memory": 90, "heap_sampling": True}),
@@ -101,13 +102,16 @@ class Observed(contextlib.ExitStack):
         greeting = self.fork.answer()
         pids = family(self.fork.pid)
         if self.name == "contprof" or self.name in VARIANTS:
-            wait_until_touched(self.fork.pid)
+            wait_until_steady(self.fork.pid)
             self._background = pids, "contprof-"
         elif self.name == "py-spy":
             options = [*spy_options, *["--subprocesses"] * (len(pids) > 1)]
             self._background = [self.enter_context(py_spy(pids[0], self.fork.folder, *options))], ""
         return greeting
 
-    def background_share(self, work):
+    def background_share(self, work, lead_in=lambda: None):
         """Of a core, that the observer's own threads take while `work` is called, if it has any."""
-        return share_of_a_core(work, *self._background) if self._background else 0.0
+        if not self._background:
+            return 0.0
+        lead_in()
+        return share_of_a_core(work, *self._background)

@@ -23,8 +23,8 @@ import contprof
 
 TURN_S = 0.003
 LEAD_IN_S = 0.002  # untimed, as small ops would feel the caches that the last turn left
-SESSION_S = 6
-UNBROKEN_S = 0.4  # a run that is long enough for background threads to keep their usual pace
+SESSION_S = 8
+UNBROKEN_S = 2  # for the sampler to learn the work's own pace, and then again to measure it
 SHARE_WITH_COSTLY = 0.35  # of a session
 
 
@@ -38,6 +38,7 @@ class Cost(NamedTuple):
 
     wall: float
     cpu: float  # of the program's own threads
+    total_cpu: float  # the same, with no turn left out
     background: float  # a share of a core
     base_s: float  # the unobserved CPU time of a unit
 
@@ -101,14 +102,17 @@ def run_session(program, pace, names, seconds, cpu):
             rounds += shuffled_rounds(asks, seconds=seconds * share)
             for name in leaving:
                 rival = rivals[name]
-                background[name] = rival.background_share(lambda r=rival: r.fork.ask(unbroken))
+                work = functools.partial(rival.fork.ask, unbroken)
+                background[name] = rival.background_share(work, lead_in=work)
                 rival.close()
                 del asks[name]
 
     def cost(name):
         pairs = [(one[name], baseline(one, name)) for one in rounds if name in one]
         wall, cpu = (typical_ratio([(a[clock], b[clock]) for a, b in pairs]) for clock in (0, 1))
-        return Cost(wall, cpu, background[name], trimmed_mean(b[1] for _, b in pairs) / turn[1])
+        total = sum(a[1] for a, _ in pairs) / sum(b[1] for _, b in pairs)
+        base_s = trimmed_mean(b[1] for _, b in pairs) / turn[1]
+        return Cost(wall, cpu, total, background[name], base_s)
 
     return {name: cost(name) for name in names}, len(rounds)
 
@@ -119,11 +123,11 @@ def baseline(turns, name):
     return [statistics.geometric_mean(times) for times in zip(*bare or [turns[name]], strict=True)]
 
 
-def plan(names, seconds, session_s):
+def plan(names, seconds, session_s, rivals_in_all=False):
     """The observers, the seconds and the CPU of each session."""
     count = max(3, round(seconds / session_s))
     cheap = [name for name in names if name not in COSTLY]
-    with_costly = random.sample(range(count), max(3, count // 3) if len(cheap) > 1 else count)
+    with_costly = random.sample(range(count), count if rivals_in_all or len(cheap) < 2 else 3)
     for number in range(count):
         present = names if number in with_costly else cheap
         yield random.sample(present, len(present)), seconds / count, CPUS[number % len(CPUS)]
@@ -142,21 +146,23 @@ def measure(workload, names, seconds):
     """Prints a table, and returns the observers' Costs in each session."""
     program = WORKLOADS[workload]()
     pace = warm_up(program)
-    results = [run_session(program, pace, *session) for session in plan(names, seconds, SESSION_S)]
+    # Only decode has targets against the costly rivals.
+    planned = plan(names, seconds, SESSION_S, rivals_in_all=workload == "decode")
+    results = [run_session(program, pace, *session) for session in planned]
     sessions = [session for session, _ in results]
     op_ns = 1e9 * statistics.fmean(one["nothing"].base_s for one in sessions) / pace.ops_per_unit
     print(
         f"\n{workload}: {1e9 / op_ns:,.0f} ops/s unobserved;"
         f" {sum(rounds for _, rounds in results):,} rounds in {len(sessions)} sessions"
     )
-    print(
-        f"  {'':24}{'wall time':25}{'CPU time':25}{'with background':25}{'ns an op':26}background"
-    )
+    columns = {"wall": "wall time", "cpu": "CPU time", "total_cpu": "its plain total"}
+    columns["all_cpu"] = "with background"
+    print(f"  {'':24}{''.join(f'{one:28}' for one in columns.values())}{'ns an op':26}background")
     for name in names[1:]:
         costs = [session[name] for session in sessions if name in session]
         line = f"  {TITLES.get(name) or VARIANTS[name][0]:24}"
-        for field in ("wall", "cpu", "all_cpu"):
-            line += f"{mean_of(getattr(cost, field) for cost in costs):.3f}".ljust(25)
+        for field in columns:
+            line += f"{mean_of(getattr(cost, field) for cost in costs):.4f}".ljust(28)
         line += f"{mean_of((cost.cpu - 1) * op_ns for cost in costs):.0f}".ljust(26)
         if any(shares := [cost.background for cost in costs]):
             line += f"{mean_of(shares):.2%} of a core"

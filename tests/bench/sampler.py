@@ -1,4 +1,4 @@
-"""The CPU time of sampling 32 threads of 50 frames at 100 Hz, by contprof and by py-spy.
+"""The CPU time of sampling 32 threads of 50 frames, by contprof and by py-spy at 100 Hz.
 
 Each watches a fork of its own, one at a time. The suite runs the case with one busy thread.
 """

@@ -22,7 +22,7 @@ import uvicorn
 from bench import observers
 from bench.forks import in_fork, keep_freed_memory
 from bench.observers import TITLES, Observed
-from bench.overhead import count_ops, phases, plan
+from bench.overhead import UNBROKEN_S, count_ops, phases, plan
 from bench.rounds import jackknife, mean_of, shuffled_rounds, typical_ratio
 from bench.workloads import repeating
 
@@ -86,6 +86,10 @@ def load(port, clients, tokens):
     return Turn(time.perf_counter() - began, latencies)
 
 
+def keep_loading(turn):
+    shuffled_rounds({"unbroken": turn}, seconds=UNBROKEN_S)
+
+
 def run_session(example, names, seconds, cpu):
     """The rounds, and the share of a core that each observer's own threads take."""
     rounds, background, tokens = [], {}, list(TOKENS)
@@ -103,7 +107,8 @@ def run_session(example, names, seconds, cpu):
                 random.shuffle(tokens)  # the same requests for all in a round
                 rounds += shuffled_rounds(loads, count=1)
             for name in leaving:
-                background[name] = rivals[name].background_share(loads.pop(name))
+                work = functools.partial(keep_loading, loads.pop(name))
+                background[name] = rivals[name].background_share(work, lead_in=work)
                 rivals[name].close()
     return rounds, background
 
@@ -120,6 +125,10 @@ def percentile_ratio(name, rank, sessions):
 
 def throughput_ratio(name, rounds):
     return typical_ratio([(one["nothing"].seconds, one[name].seconds) for one in rounds])
+
+
+def total_throughput_ratio(name, rounds):
+    return sum(one["nothing"].seconds for one in rounds) / sum(one[name].seconds for one in rounds)
 
 
 def measure(names, seconds):
@@ -141,12 +150,15 @@ def measure(names, seconds):
         f"\nserver: {speed * ops_per_token:,.0f} ops/s, {speed:.0f} tokens/s, p50 {p50:.0f} ms and"
         f" p99 {p99:.0f} ms unobserved; {len(rounds)} rounds in {len(sessions)} sessions"
     )
-    print(f"  {'':24}{'throughput':25}{'p50':25}{'p99':25}background")
+    print(f"  {'':24}{'throughput':25}{'its plain total':25}{'p50':25}{'p99':25}background")
     for name in names[1:]:
         own = [
             [one for one in session if name in one] for session in sessions if name in session[0]
         ]
-        estimates = [mean_of(throughput_ratio(name, session) for session in own)]
+        estimates = [
+            mean_of(ratio(name, session) for session in own)
+            for ratio in (throughput_ratio, total_throughput_ratio)
+        ]
         estimates += [
             jackknife(functools.partial(percentile_ratio, name, rank), own) for rank in (50, 99)
         ]

@@ -1,7 +1,7 @@
-"""contprof beside its rivals on five workloads, and then each target with its verdict.
+"""contprof beside its rivals on six workloads, and then each target with its verdict.
 
 Figures in brackets are 95% confidence intervals. A target is met or missed only if its whole
-interval is on one side. Run this on an idle machine.
+interval is on one side. What contprof adds includes its own threads. Run this on an idle machine.
 """
 
 import argparse
@@ -13,16 +13,18 @@ os.environ.setdefault("KINETO_LOG_LEVEL", "6")
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
 import torch
-from bench import dumps, observers, overhead, sampler, serve, spans, startup
+from bench import background, dumps, observers, overhead, sampler, serve, spans, startup
 from bench.forks import CPUS, in_fork
 from bench.rounds import mean_of, ratio_of
 
 # Seconds of measuring by default. Setting up comes on top.
 PARTS = {
     "add": 10,
-    "decode": 60,
-    "generation": 66,
-    "training": 66,
+    "custom-op": 10,
+    "decode": 80,
+    "generation": 120,
+    "training": 160,
+    "background": 54,
     "server": 72,
     "cpp-span": 4,
     "python-span": 2,
@@ -31,34 +33,55 @@ PARTS = {
     "pause": 20,
     "start": 10,
 }
+BEYOND_EMPTY = {"generation": 0.006, "training": 0.008}
 
 
 def measure_workload(part, names, seconds):
-    sessions = overhead.measure(part, names, seconds)
+    has_auto = part == "training" and "contprof" in names
+    sessions = overhead.measure(part, [*names, "auto"] if has_auto else names, seconds)
 
-    def added(name, field, beside="nothing"):
-        return [getattr(one[name], field) - 1 for one in sessions if beside in one]
+    def added(name, field="all_cpu"):
+        return [getattr(one[name], field) - 1 for one in sessions]
 
-    def against(row, rival, field, title, limit):
+    def beyond(name, other):
+        return mean_of(a - b for a, b in zip(added(name), added(other), strict=True))
+
+    def against(rival, title, limit):
         if rival in names:
-            ratio = ratio_of(added("contprof", field, rival), added(rival, "cpu", rival))
-            yield row, title, ratio, limit, ".3f"
+            yield 1, title, ratio_of(added("contprof"), added(rival, "cpu")), limit, ".3f"
 
     if "contprof" in names and part == "decode":
-        yield from against(1, "empty", "cpu", "Added to an op of decode / empty callback's", 1.4)
-        yield from against(1, "empty", "all_cpu", "the same with background threads", 1.4)
-        title = "Added to decode with background / torch.profiler's"
-        yield from against(2, "profiler", "all_cpu", title, 0.4)
-        yield from against(2, "stacks", "all_cpu", "the same / torch.profiler's with stacks", 0.1)
-    elif "contprof" in names and part in ("generation", "training"):
-        title = f"Added to {part}, with background threads"
-        yield 3, title, mean_of(added("contprof", "all_cpu")), 0.015, ".2%"
+        yield from against("empty", "Added to decode / empty callback's", 1.25)
+        yield from against("profiler", "the same / torch.profiler's", 0.38)
+        yield from against("stacks", "the same / torch.profiler's with stacks", 0.1)
+    elif {"contprof", "empty"} <= set(names) and part in BEYOND_EMPTY:
+        title = f"Added to {part}, beyond the empty callback"
+        yield 2, title, beyond("contprof", "empty"), BEYOND_EMPTY[part], ".2%"
+    if has_auto:
+        # No interval could show that it adds nothing.
+        yield (
+            3,
+            "Added to training by auto, give or take 0.3%",
+            beyond("auto", "contprof"),
+            0.003,
+            ".2%",
+        )
 
 
 def measure(part, names, seconds):
     """Prints the details, and yields a row's number, title, Estimate, limit and format."""
     if part == "server":
         serve.measure(names, seconds)
+    elif part == "background":
+        ratios = background.measure(seconds)
+        yield (
+            3,
+            "Threads of an idle process / a thread waking at 100 Hz",
+            ratios["idle"],
+            0.5,
+            ".2f",
+        )
+        yield 3, "the same beside healthy requests", ratios["requests"], 1.5, ".2f"
     elif part == "cpp-span":
         against_clock, two_threads = spans.measure_cpp(seconds)
         yield 4, "A C++ span / two clock reads", against_clock, 1.5, ".2f"
@@ -74,7 +97,7 @@ def measure(part, names, seconds):
         ring, file, speed = dumps.measure(max(1, round(seconds / 25)), "profiler" in names)
         yield 7, "Bytes an op in the ring", ring, 5, ".2f"
         yield 8, "Bytes an op in a dump", file, 4, ".2f"
-        yield 9, "2 M ops to a file / torch.profiler's stop and export", speed, 1 / 50, ".4f"
+        yield 9, "2 M ops to a file / torch.profiler's stop and export", speed, 1 / 100, ".4f"
     elif part == "pause":
         yield (
             10,

@@ -1,4 +1,4 @@
-"""What collections, counters, op options and custom ops cost: `./dev bench suspects [ROUNDS]`."""
+"""What collections and the options for ops cost: `./dev bench suspects [ROUNDS]`."""
 
 import functools
 import gc
@@ -7,7 +7,7 @@ import sys
 import time
 
 import torch
-from bench.forks import share_of_a_core, wait_until_touched
+from bench.forks import wait_until_touched
 from bench.rounds import median_of, shuffled_rounds
 
 import contprof
@@ -52,17 +52,6 @@ def without_callback():
     gc.callbacks.clear()
 
 
-def idle_share(seconds):
-    recording()()
-    time.sleep(0.5)
-    return share_of_a_core(lambda: time.sleep(seconds), [os.getpid()], "contprof-count")
-
-
-@torch.library.custom_op("bench::double", mutates_args=())
-def double(x: torch.Tensor) -> torch.Tensor:
-    return x.add(x)
-
-
 def main():
     rounds = int(sys.argv[1]) if len(sys.argv) > 1 else 60
     torch.set_num_threads(1)
@@ -75,10 +64,6 @@ def main():
         "with memory_by_op": recording(memory_by_op=True),
     }
     compare("x.add(x), one op and one allocation", lambda: x.add(x), settings, rounds)
-    # Torch has a fast path for these, which it may leave once there is an observer.
-    settings = {"unrecorded": contprof.stop, "recorded": recording()}
-    compare("the same inside a Python custom op", lambda: double(x), settings, rounds)
-    print(f"the counters' thread: {100 * idle_share(rounds / 6):.3f}% of a core")
 
 
 if __name__ == "__main__":

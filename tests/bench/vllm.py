@@ -21,9 +21,7 @@ from bench.rounds import mean_of, shuffled_rounds, typical_ratio
 from support import engines
 from support.sandbox import Sandbox
 
-# Every rule is in force, and none fires.
-LIMITS = {f"CONTPROF_{name}_MS": 60_000 for name in ("LATENCY", "TTFT", "ITL", "STEP")}
-ON = LIMITS | {"CONTPROF_STALL_S": 60, "CONTPROF_BUFFER": None}
+ON = {"CONTPROF_BUFFER": None}
 OFF = {"CONTPROF_DISABLE": 1}
 CLIENTS = 4
 TOKENS = 12
@@ -70,7 +68,7 @@ def main():
     parser.add_argument("--pairs", type=int, default=4, help="of servers")
     arguments = parser.parse_args()
     ratios = [measure_pair(arguments.seconds / arguments.pairs) for _ in range(arguments.pairs)]
-    print(f"Throughput with the plugin (95% interval): {mean_of(ratios):.3f}; the aim is 0.98")
+    print(f"Throughput with the plugin (95% interval): {mean_of(ratios):.3f}; the aim is 0.985")
 
 
 if __name__ == "__main__":

@@ -29,6 +29,21 @@ def add_loop():
     return run
 
 
+def custom_op_loop():
+    """Gives a function that runs a hundred of an op that is written in Python."""
+    x = torch.ones(4, 4)
+
+    @torch.library.custom_op("bench::double", mutates_args=())
+    def double(x: torch.Tensor) -> torch.Tensor:
+        return x.add(x)
+
+    def run():
+        for _ in range(100):
+            double(x)
+
+    return run
+
+
 def decode():
     """Gives a function that has a 4-layer, 64-wide GPT-2 generate six tokens."""
     config = GPT2Config(
@@ -172,6 +187,7 @@ def run_units(program, count):
 
 WORKLOADS = {
     "add": lambda: repeating(add_loop()),
+    "custom-op": lambda: repeating(custom_op_loop()),
     "decode": decoding,
     "generation": generation,
     "training": training,

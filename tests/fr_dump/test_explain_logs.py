@@ -188,7 +188,8 @@ def test_a_peer_logs_for_a_rank_that_is_stopped_and_for_one_that_is_killed(box):
     ranks[1].popen.send_signal(signal.SIGSTOP)
     ranks[2].kill()
     ranks[0].popen.send_signal(signal.SIGUSR2)
-    wait_for(lambda: ranks[0].so_far().stderr.count("wrote a dump") == 3)
+    # The death may be noticed first, and be an incident of its own.
+    wait_for(lambda: ranks[0].so_far().stderr.count("wrote a dump") >= 3)
     lines = [json.loads(line[10:]) for line in ranks[0].so_far().said if "_digest" in line]
     lives = {line["rank"]: (line["life"], line["stuck"]["function"]) for line in lines}
     assert lives == {

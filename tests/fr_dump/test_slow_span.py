@@ -208,7 +208,7 @@ def test_without_samples_the_time_is_unknown_and_the_setting_is_named(box):
     service.sources["python"] = "off: sample_hz is 0"
     explanation = explain(box, service)
     assert blamed(explanation) == [("unknown", 300, None)]
-    assert "sample_hz=100" in explanation["findings"][0]["evidence"]
+    assert "sample_hz=auto" in explanation["findings"][0]["evidence"]
     assert '"lookup"' in explanation["findings"][0]["evidence"]
 
 

@@ -24,12 +24,11 @@ def kills(count=200):
 def memory(minutes=30):
     values = run("memory", minutes)
     readings = values.pop("readings_mib")
-    # Dumps grow until the window of 5 minutes is full, and so does the memory that writes them.
-    settled = readings[24:] or readings
+    moved = max(readings) - min(readings)
     print(values)
-    print(f"RSS moved by {max(readings) - min(readings):.2f} MiB from the first minute on,")
-    print(f"and by {max(settled) - min(settled):.2f} MiB from the fifth; the target is 2")
-    return max(settled) - min(settled) < 2
+    print("RSS by minute, in MiB:", *(f"{reading:.1f}" for reading in readings[::6]))
+    print(f"RSS moved by {moved:.2f} MiB from the first minute on; the target is 2")
+    return moved < 2
 
 
 PARTS = {"kills": kills, "memory": memory}

@@ -283,7 +283,9 @@ def test_a_stepped_clock_stretches_nothing_and_deletes_nothing(box, folder, faul
     """
     result = box.run(HELPERS + program, env=faults)
     sides = box.summary(folder)["processes"]
-    assert [side["events"]["mark"] for side in sides] == [1, 1] and result.said == []
+    # The recorder adds a mark and a line of its own, if it sees the step before the exit.
+    marks = [side["events"]["mark"] for side in sides]
+    assert marks in ([1, 1], [1, 2], [2, 1]) and len(result.said) == sum(marks) - 2
     assert all(span["max_ms"] < 600e3 for side in sides for span in side["top_spans"])
     last = json.loads(box.fr_dump(folder, "--last", "10m", "--json").stdout)
     assert "processes" not in last and abs(last["end_ns"] - result.values["now"]) < 600e9

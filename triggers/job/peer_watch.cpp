@@ -227,6 +227,22 @@ bool PeerWatch::follow_engines() {
   return is_paused;
 }
 
+bool PeerWatch::share_lateness() {
+  ControlBlock& mine = ring_.view().control_block();
+  const Ticks time = now();
+  if (const Ticks age = within_reach(mine.peer_is_late_by.exchange(0)); age > 0)
+    ring_.sampling().boost({time - age, time + SamplingState::kLateFor});
+  const Ticks since = ring_.sampling().late_since.exchange(0);
+  if (since == 0) return false;
+  for (const Watched& watched : watched_) {
+    // A helper waits for nothing that its parent is slow at, but for work.
+    if (watched.ended_at != 0 || mine.is_helper.load() != 0) continue;
+    watched.ring->control_block().peer_is_late_by.store(time - since);
+    watched.ring->control_block().ring_doorbell();
+  }
+  return true;
+}
+
 void PeerWatch::close() {
   const std::lock_guard lock(mutex_);
   ended_rings_.clear();

@@ -18,7 +18,7 @@ class PeerWatch {
   PeerWatch(Ring& ring, std::string ring_folder)
       : ring_(ring), ring_folder_(std::move(ring_folder)) {}
 
-  // These four are for one thread, which has the rings' descriptors.
+  // These five are for one thread, which has the rings' descriptors.
   void announce();
   // It leaves a mark for each process that has ended. If one of them was killed, and is no
   // helper or the OOM killer's victim, it gives the reason for a dump. With `for_dump`, it also
@@ -26,6 +26,8 @@ class PeerWatch {
   std::optional<std::string> check(bool for_dump);
   // Notes whether another process's engine has made a step. True while an engine is paused.
   bool follow_engines();
+  // Passes word of late work to and from the sampler. True if there is some in this process.
+  bool share_lateness();
   void close();
 
   // Any thread can open by these paths the nameless rings of processes that have just ended.

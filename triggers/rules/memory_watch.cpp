@@ -12,6 +12,7 @@ namespace {
 // A model that is being loaded, or a cache that is being filled, looks the same for a while.
 constexpr double kShortestOminousGrowthS = 8;
 constexpr Ticks kLongestEpisodeGap = 600 * kTicksPerSecond;
+constexpr std::int64_t kLongestWaitFarFromLimitNs = 4 * memory::kSecond;
 constexpr Ticks kSameMemoryIncident = 5 * kTicksPerSecond;
 
 }  // namespace
@@ -22,6 +23,14 @@ void MemoryWatch::set_rule(RuleId id, std::shared_ptr<const Rule> rule_or_null) 
   rules_.erase(id);
   if (auto rule = std::static_pointer_cast<const NearLimitRule>(std::move(rule_or_null)))
     rules_.emplace(id, ActiveRule{rule, rule->share()});
+}
+
+bool MemoryWatch::can_wait(const memory::Row& latest) const {
+  // Growth heads for the limit only once it has taken two thirds.
+  double share = 0.6;
+  for (const auto& [id, active] : rules_) share = std::min(share, active.rule->share());
+  return latest.end_ns - observed_ns_ < kLongestWaitFarFromLimitNs &&
+         static_cast<double>(latest.used_high) < share * static_cast<double>(latest.limit);
 }
 
 std::optional<std::string> MemoryWatch::observe(const memory::History& history,

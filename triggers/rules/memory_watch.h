@@ -30,6 +30,8 @@ class MemoryWatch {
 
   void set_rule(RuleId id, std::shared_ptr<const Rule> rule_or_null);
   bool has_rules() const { return !rules_.empty(); }
+  // Whether memory is so far from the limit that observe(), which is costly, can be left out.
+  bool can_wait(const memory::Row& latest) const;
 
   // Gives the reason for a dump, if one is due. `dumped_at` is when another process of the job last
   // asked for such a dump, which stands for one of ours.

@@ -10,6 +10,7 @@ namespace pacing {
 
 constexpr double kRangesInBlock = 16;
 constexpr Ticks kShortestBlock = ticks_from_ms(800);
+constexpr Ticks kLongSample = 8 * kTicksPerSecond;
 constexpr std::size_t kBlocksToLast = 4;
 constexpr std::uint64_t kFewestUsual = 3;
 // After this many blocks, the usual can only fall.
@@ -193,22 +194,46 @@ std::optional<Pace::Change> Pace::change(double share) const {
   return std::nullopt;
 }
 
+bool Pace::is_slowing(double share) const {
+  const Tier& tier = tiers_[0];
+  if (tier.aged < pacing::kFewestUsual) return false;
+  const auto is_slow = [&](double level) { return level >= tier.usual * (1 + share); };
+  return std::all_of(tier.recent.end() - 2, tier.recent.end(), is_slow) &&
+         !std::ranges::all_of(tier.recent, is_slow);
+}
+
+Interval Pace::steady_time() const {
+  const Tier& tier = tiers_[0];
+  const double level = tier.level();
+  auto first = levels_.end() - std::ssize(tier.recent);
+  while (first != levels_.begin() && block_.end - first->begin < pacing::kLongSample &&
+         std::abs(std::prev(first)->value / level - 1) < 0.05) {
+    --first;
+  }
+  return {first->begin, block_.end};
+}
+
 std::optional<Interval> Pace::time_to_sample() const {
   const Tier& tier = tiers_[0];
   const auto misfit = [&tier](double level) { return std::abs(level / tier.usual - 1); };
   if (sampled_level_ == 0) {
     if (blocks_ < pacing::kFewestUsual) return std::nullopt;
   } else {
+    if (tier.aged < pacing::kFewestUsual) return std::nullopt;
     const double worst = misfit(std::ranges::max(tier.recent));
     const bool is_nearer =
         misfit(tier.level()) < misfit(sampled_level_) - 0.03 && worst < misfit(sampled_level_);
     const bool has_new_sizes = unsampled_blocks_ >= pacing::kBlocksToLast && worst < 0.05;
-    if (tier.aged < pacing::kFewestUsual || !(is_nearer || has_new_sizes)) return std::nullopt;
+    // Healthy work has few stacks sampled, so a longer time is worth having.
+    const bool is_longer = sampled_length_ < pacing::kLongSample && worst < 0.05 &&
+                           steady_time().length() >= pacing::kLongSample;
+    if (!(is_nearer || has_new_sizes || is_longer)) return std::nullopt;
   }
-  return Interval{levels_[levels_.size() - tier.recent.size()].begin, block_.end};
+  return steady_time();
 }
 
 void Pace::note_sample() {
+  sampled_length_ = steady_time().length();
   sampled_level_ = tiers_[0].level();
   unsampled_blocks_ = 0;
   for (auto& [kind, sizes] : classes_)

@@ -25,6 +25,8 @@ class Pace {
   bool add(const TimedRange& range);
   // Nothing unless they are slower by at least this share, and by more than chance would make them.
   std::optional<Change> change(double share) const;
+  // Whether the latest blocks are that much slower, and too few as yet to be a change.
+  bool is_slowing(double share) const;
 
   // The time of the latest blocks, if they show the usual better than the last sample does.
   std::optional<Interval> time_to_sample() const;
@@ -71,6 +73,8 @@ class Pace {
   std::optional<double> expected_time(const pace::Size& size, double time);
   void begin_class(SizeClass& sizes, const pace::Size& size) const;
   void end_block();
+  // The recent blocks, and those before them that are like them.
+  Interval steady_time() const;
 
   std::map<std::uint32_t, SizeClass> classes_;
   Block block_;
@@ -82,6 +86,7 @@ class Pace {
   std::uint64_t blocks_ = 0;
   std::vector<pace::Level> levels_;  // the whole past, ever coarser with age
   double sampled_level_ = 0;
+  Ticks sampled_length_ = 0;
   std::size_t unsampled_blocks_ = 0;  // in a row, that are mostly of sizes which the sample lacks
 };
 

@@ -12,6 +12,7 @@ namespace slowing {
 
 constexpr std::size_t kMostSeries = 32;
 constexpr std::size_t kMostSamples = 4;
+constexpr Ticks kSuspicion = 2 * kTicksPerSecond;
 constexpr Ticks kForgottenAfter = 3600 * kTicksPerSecond;
 constexpr Ticks kLongestBackoff = 24 * 3600 * kTicksPerSecond;
 
@@ -74,6 +75,7 @@ std::optional<std::string> SlowdownWatch::observe(std::span<const TimedRange> ra
     series->change = rule != nullptr ? series->pace.change(rule->share()) : std::nullopt;
     if (rule == nullptr) continue;
     plan_sample(*series);
+    if (series->pace.is_slowing(rule->share())) suspected_until_ = range.end + slowing::kSuspicion;
     if (std::optional<std::string> found = judge(*series, *rule)) reason = std::move(found);
   }
   return reason;

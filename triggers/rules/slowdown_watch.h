@@ -44,6 +44,8 @@ class SlowdownWatch {
   std::optional<std::string> observe(std::span<const TimedRange> ranges, const Describe& describe,
                                      Ticks dumped_at);
 
+  // Until then a change may be under way, whose explanation will need stacks.
+  Ticks suspected_until() const { return suspected_until_; }
   // The time of which a sample is wanted, which the caller then gives to keep_sample().
   std::optional<Interval> take_wish() { return std::exchange(wish_, std::nullopt); }
   void keep_sample(Interval time, std::string dump);
@@ -74,6 +76,7 @@ class SlowdownWatch {
   std::map<Key, Series> series_;
   std::optional<Interval> wish_;
   Ticks dumped_at_ = -kNever;
+  Ticks suspected_until_ = 0;
   int dumps_ = 0;
 };
 

@@ -12,6 +12,7 @@ namespace {
 constexpr Ticks kShortestRound = kTicksPerSecond / 4;
 constexpr Ticks kLongestRound = kTicksPerSecond;
 constexpr Ticks kBetweenLooks = kTicksPerSecond / 2;
+constexpr Ticks kAfterMoving = 2 * kTicksPerSecond;
 constexpr Ticks kTimeToUnhook = kTicksPerSecond;
 constexpr Ticks kTimeToPublish = ticks_from_ms(200);
 
@@ -68,6 +69,14 @@ void HeapSource::follow_growth(const MemoryArea& area, Ticks time) {
   const std::lock_guard lock(mutex_);
   if (!follows_growth_ || time - followed_at_ < kBetweenLooks) return;
   followed_at_ = time;
+  // Reading the history costs more than all else that is done for a healthy program's memory.
+  const memory::Row latest = area.fixed().latest.try_load().value_or(memory::Row{});
+  if (const std::int64_t level = latest.own_low + latest.mapped;
+      std::abs(level - level_) > memory::kMiB) {
+    level_ = level;
+    moved_at_ = time;
+  }
+  if (time - moved_at_ > kAfterMoving && grown_ == 0) return;
   want(is_news(area.history(), area.state().limit_kind));
 }
 

@@ -56,6 +56,8 @@ class HeapSource final : public Source {
   Worker* worker_ = nullptr;  // never destroyed, since flush() may be using it
   bool follows_growth_ = false;
   Ticks followed_at_ = 0;
+  Ticks moved_at_ = 0;  // when memory last changed, and to what
+  std::int64_t level_ = 0;
   // These two are of the growth that is under way.
   double grown_ = 0;
   std::int64_t peak_ = 0;

@@ -15,8 +15,12 @@ struct Round {
   Ticks time = 0;
   Ticks period = 0;
   Gil gil;
-  // Under a budget, rounds are left out. `period` is then longer, and this one counts for several.
+  // Below the full rate, `period` is longer, and this round counts for several of the full rate's.
   std::uint32_t weight = 1;
+  // The round before stands for the time until then too, which is so many periods more.
+  Ticks held_until = 0;
+  std::uint32_t held_periods = 0;
+  std::uint32_t missed = 0;  // periods in which the sampler could not run
 
   bool is_long_after(Ticks earlier) const {
     return time - earlier > std::max(period * 5 / 2, ticks_from_ms(50));

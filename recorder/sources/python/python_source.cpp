@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <optional>
 #include <system_error>
 
@@ -10,9 +9,11 @@
 #include "recorder/budget/allowance.h"
 #include "recorder/ring/current.h"
 #include "recorder/sources/python/lock_holders.h"
+#include "recorder/sources/python/schedule.h"
 #include "recorder/sources/python/stack_writer.h"
 #include "recorder/sources/python/task_watcher.h"
 #include "recorder/sources/python/thread_list.h"
+#include "recorder/sources/python/trouble_watch.h"
 
 namespace contprof {
 
@@ -35,8 +36,8 @@ void PythonSource::start() {
     reader_ = std::move(reader);
   }
   try {
-    thread_.start("contprof-sample",
-                  [this, period = ticks_from_seconds(1 / hz_)](auto&) { run(period); });
+    rate_hz_.store(hz_.value_or(SampleSchedule::kFullRateHz), kRelaxed);
+    thread_.start("contprof-sample", [this, hz = hz_](auto&) { run(hz); });
   } catch (const std::system_error& error) {
     return status_.set(std::string("off: its thread did not start: ") + error.what());
   }
@@ -46,39 +47,40 @@ void PythonSource::start() {
   status_.set("on");
 }
 
-void PythonSource::run(Ticks period) {
+void PythonSource::run(std::optional<double> hz) {
+  const Ticks period = ticks_from_seconds(1 / hz.value_or(SampleSchedule::kFullRateHz));
+  SampleSchedule schedule(period, now());
+  budget::SampleStride strides(period);
+  std::optional<TroubleWatch> trouble;
+  if (Ring* ring = current_ring(); ring != nullptr && !hz) trouble.emplace(*ring, thread_);
   std::optional<ThreadList> threads;  // once there is a slot to write in
   std::optional<TaskWatcher> tasks;
-  Ticks previous = now();
-  budget::SampleStride strides(period);
-  Ticks stride = 1;
   const auto sample = [&](bool flush) {
-    Writer* writer = current_writer();
-    if (writer == nullptr) return;
     const std::lock_guard lock(reader_mutex_);
-    if (!threads) threads.emplace(*reader_, *writer);
-    if (!tasks) tasks.emplace(*reader_, *threads, writer->ring());
-    Round round{std::max(now(), previous + 1), stride * period, reader_->gil()};
-    round.weight = std::clamp<Ticks>((round.time - previous + period / 2) / period, 1, stride);
-    if (round.is_long_after(previous)) {
-      writer->ring().count(Loss::kSampleLate, (round.time - previous) / period - stride);
+    const bool is_due = schedule.is_due(now());
+    Round round = schedule.take_round(now());
+    if (Writer* writer = current_writer()) {
+      if (!threads) threads.emplace(*reader_, *writer);
+      if (!tasks) tasks.emplace(*reader_, *threads, writer->ring());
+      if (round.missed != 0) writer->ring().count(Loss::kSampleLate, round.missed);
+      round.gil = reader_->gil();
+      threads->sample(round, /*sample_all=*/flush);
+      if (flush) threads->flush();
+      tasks->sample(round, /*for_dump=*/flush && dump_is_near_.exchange(false));
     }
-    previous = round.time;
-    threads->sample(round, /*sample_all=*/flush);
-    if (flush) threads->flush();
-    tasks->sample(round, /*for_dump=*/flush && dump_is_near_.exchange(false));
+    if (!is_due) return;
+    schedule.plan(round.time, strides.next(), threads ? threads->take_cpu() : 0);
+    rate_hz_.store(1 / to_seconds(schedule.interval()), kRelaxed);
   };
-  for (Ticks due = previous + period; !thread_.stopping();) {
-    thread_.sleep_until(due);
+  while (!thread_.stopping()) {
+    thread_.sleep_until(schedule.next_wake(now()));
+    if (trouble) trouble->check(schedule);
     flush_request_.serve([&] { sample(/*flush=*/true); });
-    const Ticks time = now();
-    if (time < due) continue;
-    if (previous < due) sample(/*flush=*/false);
-    stride = strides.next();
-    due += ((time - due) / period + stride) * period;
+    if (schedule.is_due(now())) sample(/*flush=*/false);
   }
   dump_is_near_.store(true);
   sample(/*flush=*/true);  // for the stream's last round
+  rate_hz_.store(0, kRelaxed);
 }
 
 std::unique_lock<std::mutex> PythonSource::try_to_lock_reader() {

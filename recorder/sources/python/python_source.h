@@ -8,6 +8,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "base/background.h"
@@ -24,7 +25,9 @@ class PythonSource final : public Source {
 
   void use(std::shared_ptr<const InterpreterReader> reader) { checked_ = std::move(reader); }
   void refuse(std::string reason) { refusal_ = std::move(reason); }
-  void set_rate(double hz) { hz_ = hz; }
+  // With none, the rate follows the work.
+  void set_rate(std::optional<double> hz) { hz_ = hz; }
+  double present_rate() const { return rate_hz_.load(kRelaxed); }
 
   // For the thread that is about to fork, with the GIL.
   void before_fork();
@@ -44,13 +47,14 @@ class PythonSource final : public Source {
   std::unique_ptr<InterpreterReader> spare_reader();
   std::unique_lock<std::mutex> try_to_lock_reader();
   PythonStack read_own_stack(std::uint32_t tid);
-  void run(Ticks period);
+  void run(std::optional<double> hz);
 
   std::mutex reader_mutex_;  // the sampler holds it for a round; the program's threads only try
   std::unique_ptr<InterpreterReader> reader_;
   std::shared_ptr<const InterpreterReader> checked_;  // each start works with a copy
   std::string refusal_;
-  double hz_ = 0;
+  std::optional<double> hz_ = 0;
+  std::atomic<double> rate_hz_{0};
   std::atomic<bool> running_{false};
   std::atomic<bool> dump_is_near_{false};
   BackgroundThread thread_;

@@ -120,6 +120,7 @@ void FollowedStack::accept() {
 }
 
 void SampledThread::rest_until(Ticks time, std::uint64_t rounds) {
+  if (time <= seen_until_) return;
   const Ticks before = std::exchange(seen_until_, time);
   if (stack_.stack().frames.empty()) return;
   if (run_samples_ == 0) run_start_ = before;
@@ -148,7 +149,9 @@ void SampledThread::sample(const Round& round, const KernelThread& kernel,
   gil_switches_ = round.gil.switches;
   if (stack_.stack().frames.empty()) return;
 
-  if (start != run_end_) flush(output);
+  // A reader takes a run's longest stride for all of it, so the full rate begins a new one.
+  const bool has_sped_up = may_have_changed && round.weight == 1 && run_stride_ > 2;
+  if (start != run_end_ || has_sped_up) flush(output);
   if (run_samples_ == 0) run_start_ = start;
   run_samples_ += round.weight;
   run_stride_ = std::max(run_stride_, round.weight);
@@ -219,6 +222,11 @@ void SampledThread::flag_late_start(const Round& round, const CpuProgress& progr
   run_samples_ = samples;
   flags_ = kWaitsForCpu;
   classifier_.count_queueing(end - run_start_);
+}
+
+void SampledThread::forget_stack(SampleOutput output) {
+  flush(output);
+  stack_ = {};
 }
 
 void SampledThread::flush(SampleOutput output) {

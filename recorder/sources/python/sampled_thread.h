@@ -90,11 +90,13 @@ class SampledThread {
   // has run.
   bool is_at_rest() const { return flags_ == 0 && !must_read_; }
 
-  // For rounds, up to `time`, in which a thread at rest was passed over.
+  // Its last sample stands for so many more periods, up to `time`.
   void rest_until(Ticks time, std::uint64_t rounds);
   void sample(const Round& round, const KernelThread& kernel, const CpuProgress& progress,
               InterpreterReader& reader, SampleOutput output);
   void flush(SampleOutput output);
+  // For a thread that has gone, whose last sample must not be held.
+  void forget_stack(SampleOutput output);
 
  private:
   bool take_sample(const Round& round, Ticks before, Ticks start, const KernelThread& kernel,

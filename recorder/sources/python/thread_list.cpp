@@ -12,17 +12,20 @@ ThreadList::ThreadList(InterpreterReader& reader, Writer& writer)
 
 // Walking the interpreter's list costs system calls for each thread, so it is done only while
 // threads come and go, and now and then.
-bool ThreadList::is_refresh_due() {
-  constexpr int kMostRoundsToStart = 50;
-  constexpr int kRoundsBetweenChecks = 25;
-  constexpr int kRoundsBetweenWalks = 500;
+bool ThreadList::is_refresh_due(Ticks time) {
+  constexpr Ticks kTimeToStart = kTicksPerSecond / 2;
+  constexpr Ticks kBetweenChecks = kTicksPerSecond / 4;
+  constexpr Ticks kBetweenWalks = 5 * kTicksPerSecond;
   // In every round: a native thread's new state can come and go with no trace in the GIL.
   const std::uint64_t newest = reader_.newest_serial();
-  const std::uint64_t rounds = rounds_since_newest_ =
-      newest == std::exchange(newest_serial_, newest) ? rounds_since_newest_ + 1 : 0;
-  if (rounds % kRoundsBetweenWalks == 0 || (is_unsettled_ && rounds < kMostRoundsToStart))
+  if (newest != std::exchange(newest_serial_, newest)) changed_at_ = time;
+  if (changed_at_ == time || time - walked_at_ >= kBetweenWalks ||
+      (is_unsettled_ && time - changed_at_ < kTimeToStart)) {
     return true;
-  return rounds % kRoundsBetweenChecks == 0 && (is_unsettled_ || recording_threads() != recording_);
+  }
+  if (time - checked_at_ < kBetweenChecks) return false;
+  checked_at_ = time;
+  return is_unsettled_ || recording_threads() != recording_;
 }
 
 std::vector<std::uint32_t> ThreadList::recording_threads() const {
@@ -32,11 +35,12 @@ std::vector<std::uint32_t> ThreadList::recording_threads() const {
   return tids;
 }
 
-void ThreadList::refresh() {
+void ThreadList::refresh(Ticks time) {
+  walked_at_ = time;
   const auto found = reader_.threads();
   is_unsettled_ = !found;
   if (!found) {
-    rounds_since_newest_ = 0;
+    changed_at_ = time;
     return;
   }
   std::map<std::uint32_t, std::vector<PythonThread>> current;
@@ -81,7 +85,8 @@ void ThreadList::match_states(Followed& thread, const std::vector<PythonThread>&
 
 void ThreadList::sample(Round& round, bool sample_all) {
   constexpr Ticks kLongestOversight = ticks_from_ms(50);
-  if (is_refresh_due()) refresh();
+  if (round.held_periods != 0) hold(round);
+  if (is_refresh_due(round.time)) refresh(round.time);
   usage_bytes_.grow(round.time - last_round_.time);
   UsageOutput usage{writer_, usage_bytes_};
   if (usage_bytes_.is_spent()) {
@@ -104,10 +109,19 @@ void ThreadList::sample(Round& round, bool sample_all) {
       continue;
     }
     if (const Ticks time = now(); time - round.time > round.period / 2) {
-      round = {time, round.period, reader_.gil(), round.weight};
+      round.time = time;
+      round.gil = reader_.gil();
     }
     catch_up(turn, before.time);
     sample(round, turn, usage);
+  }
+}
+
+void ThreadList::hold(const Round& round) {
+  for (ThreadTurn& turn : turns_) {
+    catch_up(turn, last_round_.time);
+    for (SampledThread& state : turn.thread->states)
+      state.rest_until(round.held_until, round.held_periods);
   }
 }
 
@@ -125,9 +139,11 @@ void ThreadList::sample(const Round& round, ThreadTurn& turn, UsageOutput& usage
   turn.rests = false;
   if (!progress) {
     is_unsettled_ = true;
+    for (SampledThread& state : thread.states) state.forget_stack({writer_, thread.stacks});
     return flush(thread);
   }
   if (progress->has_run) thread.ran_at = round.time;
+  cpu_ += progress->cpu;
   turn.rests = round.time - thread.ran_at > kLongRest && thread.states.size() <= 1;
   for (SampledThread& state : thread.states) {
     state.sample(round, thread.kernel, *progress, reader_, {writer_, thread.stacks});

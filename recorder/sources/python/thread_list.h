@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "recorder/sources/python/sampled_thread.h"
@@ -20,6 +21,8 @@ class ThreadList {
   void flush();
   // The last round that found that the thread had run, or kNever if it is not followed.
   Ticks last_ran(std::uint32_t tid) const;
+  // What the threads have used since the last call.
+  Ticks take_cpu() { return std::exchange(cpu_, 0); }
 
  private:
   struct Followed {
@@ -42,10 +45,11 @@ class ThreadList {
     std::uint32_t passed_over = 0;
   };
 
-  bool is_refresh_due();
-  void refresh();
+  bool is_refresh_due(Ticks time);
+  void refresh(Ticks time);
   void match_states(Followed& thread, const std::vector<PythonThread>& states);
   std::vector<std::uint32_t> recording_threads() const;
+  void hold(const Round& round);
   void catch_up(ThreadTurn& turn, Ticks time);
   void sample(const Round& round, ThreadTurn& turn, UsageOutput& usage);
   void flush(Followed& thread);
@@ -60,7 +64,11 @@ class ThreadList {
   Round last_round_;
   Ticks all_seen_at_ = 0;
   std::uint64_t newest_serial_ = 0;
-  std::uint64_t rounds_since_newest_ = 0;
+  // These three are of the interpreter's list.
+  Ticks changed_at_ = 0;
+  Ticks checked_at_ = 0;
+  Ticks walked_at_ = -kNever;
+  Ticks cpu_ = 0;
 };
 
 }  // namespace contprof

@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "base/process.h"
+#include "base/wake_ups.h"
 #include "recorder/args.h"
 #include "recorder/denormals.h"
 #include "recorder/event_names.h"
@@ -64,7 +65,11 @@ void Gauge::write(Writer& writer, const Reading& reading) {
 
 namespace counting {
 
-constexpr Ticks kPeriod = ticks_from_ms(100);
+constexpr Ticks kPeriod = 4 * kGridStep;
+constexpr Ticks kThrottlingLasts = 60 * kTicksPerSecond;
+constexpr long kFewestFaults = 256;
+constexpr std::int64_t kSuddenRise = 16 << 20;
+constexpr Ticks kBetweenCalmScans = 10 * kTicksPerSecond;
 constexpr Ticks kBetweenCgroupScans = kTicksPerSecond;
 constexpr Ticks kTimeToStop = kTicksPerSecond;
 constexpr Ticks kTimeToFlush = ticks_from_ms(100);
@@ -107,19 +112,19 @@ class Meters {
         throttled_("cgroup_throttled_ms", 0.5, 4 * kShare, ring),
         denormals_(std::string(kDenormalsName), 1, kShare, ring) {}
 
-  // False if throttling cannot be seen.
-  bool read(Writer& writer, bool at_once) {
+  bool sees_throttling() const { return throttled_ms_.has_value(); }
+
+  // Files cost ten times as much as the kernel's counts of faults, which tell when memory has
+  // moved.
+  void read(Writer& writer, bool at_once) {
     const Ticks time = now();
     const auto note = [&](Gauge& gauge, auto value) {
       gauge.note(writer, time, static_cast<double>(value), at_once);
     };
-    const std::optional<double> throttled_ms = throttle_.throttled_ms();
-    if (throttled_ms) note(throttled_, *throttled_ms);
     rusage usage{};
-    if (getrusage(RUSAGE_SELF, &usage) == 0) {
-      note(minor_faults_, usage.ru_minflt);
-      note(major_faults_, usage.ru_majflt);
-    }
+    getrusage(RUSAGE_SELF, &usage);
+    note(minor_faults_, usage.ru_minflt);
+    note(major_faults_, usage.ru_majflt);
     if (const std::uint64_t count = ranges_with_denormals.load(kRelaxed)) note(denormals_, count);
     std::int64_t gpu_bytes = 0;
     for (const torch::GpuMemory& gpu : torch::read_gpu_allocator()) {
@@ -131,7 +136,31 @@ class Meters {
       note(gauges.reserved, gpu.reserved_bytes);
       if (gpu.retries) note(gauges.retries, *gpu.retries);
     }
-    if (const auto reading = memory_.read(time, usage.ru_maxrss * 1024, gpu_bytes, at_once)) {
+
+    SamplingState& sampling = writer.ring().sampling();
+    const std::int64_t peak_rise = (usage.ru_maxrss - read_with_.ru_maxrss) * 1024;
+    // The process may be killed for it, and only samples tell which line took the memory.
+    if (peak_rise > kSuddenRise) sampling.boost({read_at_, time + SamplingState::kLateFor});
+    const bool is_calm = sampling.is_calm() && !at_once;
+    const bool is_due = !is_calm || time >= next_wake_up(read_at_, kTicksPerSecond);
+    if (is_due || time - throttled_at_ < kThrottlingLasts) {
+      if (const std::optional<double> before =
+              std::exchange(throttled_ms_, throttle_.throttled_ms());
+          before && before != throttled_ms_) {
+        throttled_at_ = time;
+      }
+      if (throttled_ms_) note(throttled_, *throttled_ms_);
+    }
+    if (is_due && time - scanned_at_ >= (is_calm ? kBetweenCalmScans : kBetweenCgroupScans)) {
+      throttle_.rescan();
+      scanned_at_ = time;
+    }
+    if (!is_due && usage.ru_minflt - read_with_.ru_minflt < kFewestFaults &&
+        peak_rise < memory::kMiB)
+      return;
+    read_at_ = time;
+    read_with_ = usage;
+    if (const auto reading = memory_.read(time, usage, gpu_bytes, at_once)) {
       note(rss_, reading->resident);
       for (const auto& [name, field, step] : kMemoryCounters) {
         if (reading->row.*field == 0 && !memory_gauges_.contains(name)) continue;
@@ -140,17 +169,17 @@ class Meters {
       }
     }
     heap::HeapSource::instance().follow_growth(MemoryArea(writer.ring().view()), time);
-    if (time - scanned_at_ >= kBetweenCgroupScans) {
-      throttle_.rescan();
-      scanned_at_ = time;
-    }
-    return throttled_ms.has_value();
   }
 
  private:
   MemoryMeter memory_;
   ThrottleMeter throttle_;
   Ticks scanned_at_ = now();
+  std::optional<double> throttled_ms_;
+  Ticks throttled_at_ = -kNever;
+  // These two are of the last reading of memory.
+  Ticks read_at_ = 0;
+  rusage read_with_{};
   Gauge rss_;
   Gauge minor_faults_;
   Gauge major_faults_;
@@ -193,17 +222,20 @@ void CounterSource::start() {
 void CounterSource::run(Worker& worker) {
   std::optional<counting::Meters> meters;  // once there is a slot to write in
   bool saw_throttling = true;
+  Ticks period = counting::kPeriod;
   const auto read = [&](bool at_once) {
     Writer* writer = current_writer();
     if (writer == nullptr) return;
     if (!meters) meters.emplace(writer->ring());
-    const bool sees = meters->read(*writer, at_once);
+    meters->read(*writer, at_once);
+    period = std::max(counting::kPeriod, writer->ring().sampling().period.load(kRelaxed));
+    const bool sees = meters->sees_throttling();
     if (sees == std::exchange(saw_throttling, sees) || worker.thread.stopping()) return;
     status_.set(sees ? "on" : "on, without CPU throttling; mount the cgroup file system");
   };
   while (!worker.thread.stopping()) {
     read(/*at_once=*/false);
-    worker.thread.sleep_until(now() + counting::kPeriod);
+    worker.thread.sleep_until(next_wake_up(now(), period));
     worker.flushes.serve([&] { read(/*at_once=*/true); });
   }
 }

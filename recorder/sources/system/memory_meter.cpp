@@ -7,12 +7,17 @@
 
 #include "base/own_cpu.h"
 #include "base/process.h"
+#include "base/wake_ups.h"
 #include "recorder/ring/control_block.h"
 #include "recorder/ring/ring_search.h"
 
 namespace contprof {
 namespace {
 namespace metering {
+
+constexpr std::int64_t kSmallChange = 4 * memory::kMiB;
+constexpr Ticks kWhileSettled = 3 * kTicksPerSecond;  // more between full readings
+constexpr Ticks kBetweenIdleWalks = 30 * kTicksPerSecond;
 
 std::int64_t shared_bytes_of(const Segment& ring) {
   struct statfs where {};
@@ -41,7 +46,7 @@ MemoryMeter::MemoryMeter(Ring& ring)
       is_helper_(ring.view().control_block().is_helper.load() != 0),
       inherited_due_(process_status(getpid()).value_or(ProcessStatus{}).is_fork ? 0 : kNever) {}
 
-std::optional<MemoryMeter::Reading> MemoryMeter::read(Ticks time, std::int64_t peak,
+std::optional<MemoryMeter::Reading> MemoryMeter::read(Ticks time, const rusage& usage,
                                                       std::int64_t gpu_bytes, bool in_full) {
   // SIZE RESIDENT SHARED TEXT 0 DATA_AND_STACK 0, in pages
   const std::vector<std::string_view> fields = split(sizes_file_.read(), ' ');
@@ -54,9 +59,19 @@ std::optional<MemoryMeter::Reading> MemoryMeter::read(Ticks time, std::int64_t p
 
   const std::int64_t moved =
       std::abs(sizes.anonymous - sizes_.anonymous) + std::abs(sizes.backed - sizes_.backed);
-  if (in_full || time >= full_due_ || moved > std::max(shared_limit_.left() / 8, 4 * memory::kMiB))
+  const Ticks due = is_settled_ && moved < metering::kSmallChange
+                        ? full_due_ + metering::kWhileSettled
+                        : full_due_;
+  if (in_full || time >= due || moved > std::max(shared_limit_.left() / 8, metering::kSmallChange))
     read_in_full(time, sizes);
-  if (time >= inherited_due_) read_inherited(time, sizes.anonymous);
+  // A page that this process copies is a fault. One that its parent copies can wait.
+  const bool may_have_copied =
+      usage.ru_minflt - faults_at_walk_ >= metering::kSmallChange / getpagesize();
+  if (time >= inherited_due_ +
+                  (may_have_copied || inherited_period_ == 0 ? 0 : metering::kBetweenIdleWalks)) {
+    faults_at_walk_ = usage.ru_minflt;
+    read_inherited(time, sizes.anonymous);
+  }
 
   MemoryLimit limit{shared_limit_.kind, shared_limit_.size,
                     shared_limit_.used + sizes.anonymous - sizes_.anonymous};
@@ -77,6 +92,8 @@ std::optional<MemoryMeter::Reading> MemoryMeter::read(Ticks time, std::int64_t p
   row.own_low = row.own_high =
       std::max<std::int64_t>(sizes.anonymous + swapped_ - inherited_, 0) + own_shared_;
   row.used_low = row.used_high = std::max<std::int64_t>(limit.used, 0);
+  // The most that has ever been resident shows a spike between two readings.
+  const std::int64_t peak = usage.ru_maxrss * 1024;
   if (const std::int64_t before = std::exchange(peak_, peak); before != 0 && peak > before)
     row.own_high += std::max<std::int64_t>(peak - resident, 0);
   row.limit = limit.size;
@@ -98,7 +115,9 @@ std::optional<MemoryMeter::Reading> MemoryMeter::read(Ticks time, std::int64_t p
 
 void MemoryMeter::read_in_full(Ticks time, const Sizes& sizes) {
   sizes_ = sizes;
-  shared_limit_ = limits_.read_shared();
+  const std::int64_t used_before = std::exchange(shared_limit_, limits_.read_shared()).used;
+  is_settled_ = shared_limit_.left() > shared_limit_.size / 4 &&
+                std::abs(shared_limit_.used - used_before) < shared_limit_.left() / 64;
   const std::string status = read_small_file("/proc/self/status");
   swapped_ = field_of(status, "VmSwap:");
   stack_ = field_of(status, "VmStk:");
@@ -109,8 +128,9 @@ void MemoryMeter::read_in_full(Ticks time, const Sizes& sizes) {
   own_shared_ = std::min(row_.shared, limits_.host_shared() - least_host_shared_);
   // Imports are followed closely, so that they are not taken for a leak.
   const std::int64_t code = field_of(status, "VmLib:");
-  full_due_ =
-      time + (std::exchange(row_.code, code) != code ? kTicksPerSecond / 5 : kTicksPerSecond);
+  const bool is_importing = std::exchange(row_.code, code) != code;
+  is_settled_ &= !is_importing;
+  full_due_ = next_wake_up(time, is_importing ? kTicksPerSecond / 4 : kTicksPerSecond);
   row_.oom_kills = field_of(read_small_file(limits_.oom_file()), "oom_kill");
   row_.pressure_ms = limits_.read_pressure_ms();
   if (struct statfs space{}; statfs("/dev/shm", &space) == 0) {
@@ -150,7 +170,7 @@ void MemoryMeter::read_inherited(Ticks time, std::int64_t anonymous) {
   inherited_ = inherited;
   most_inherited_ = std::max(most_inherited_, inherited);
   inherited_period_ =
-      has_changed ? shortest : std::clamp(inherited_period_ * 5 / 4, shortest, 16 * shortest);
+      has_changed ? shortest : std::clamp(inherited_period_ * 2, shortest, 16 * shortest);
   inherited_due_ = inherited < 4 * memory::kMiB ? kNever : time + inherited_period_;
 }
 

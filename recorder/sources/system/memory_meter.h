@@ -1,6 +1,8 @@
-// A MemoryMeter reads the process's memory ten times a second, and keeps the history in the ring.
-// Most readings take one small file, and carry the rest forward from the last full one.
+// A MemoryMeter reads the process's memory, and keeps the history in the ring. Most readings take
+// one small file, and carry the rest forward from the last full one.
 #pragma once
+
+#include <sys/resource.h>
 
 #include "base/own_files.h"
 #include "recorder/ring/memory_area.h"
@@ -18,8 +20,8 @@ class MemoryMeter {
 
   explicit MemoryMeter(Ring& ring);
 
-  // `peak` is the most that has ever been resident, which shows a spike between two readings.
-  std::optional<Reading> read(Ticks time, std::int64_t peak, std::int64_t gpu_bytes, bool in_full);
+  std::optional<Reading> read(Ticks time, const rusage& usage, std::int64_t gpu_bytes,
+                              bool in_full);
 
  private:
   struct Sizes {
@@ -44,6 +46,7 @@ class MemoryMeter {
 
   // These are of the last full reading.
   Ticks full_due_ = 0;
+  bool is_settled_ = false;  // far from the limit, and not moving towards it
   Sizes sizes_;
   memory::Row row_{};
   MemoryLimit shared_limit_;
@@ -57,6 +60,7 @@ class MemoryMeter {
   // These are of the pages that a forked process still shares.
   Ticks inherited_due_;
   Ticks inherited_period_ = 0;
+  long faults_at_walk_ = 0;
   std::int64_t inherited_ = 0;
   std::int64_t most_inherited_ = 0;
 

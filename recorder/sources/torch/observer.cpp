@@ -83,10 +83,10 @@ bool has_lasting_name(const RecordFunction& function, const char* text) {
   return &contexts[begin_range(writer, Category::kOp, function)];
 }
 
-[[gnu::hot]] ContextPointer begin_op(const RecordFunction& function) noexcept {
+[[gnu::hot, gnu::flatten]] ContextPointer begin_op(const RecordFunction& function) noexcept {
   const char* text = name_of(&function);
   if (Writer* writer = ready_writer()) [[likely]] {
-    const std::uint32_t id = writer->ring().names(Vocabulary::kOps).pinned_id(text);
+    const std::uint32_t id = writer->pinned_op_id(text);
     if (id != 0 && writer->try_begin_op(id, key_of(function))) [[likely]] {
       return {};
     }
@@ -94,7 +94,8 @@ bool has_lasting_name(const RecordFunction& function, const char* text) {
   return ContextPointer(begin_unusual_op(function, text));
 }
 
-[[gnu::hot]] void end_op(const RecordFunction& function, ObserverContext* context) noexcept {
+[[gnu::hot, gnu::flatten]] void end_op(const RecordFunction& function,
+                                       ObserverContext* context) noexcept {
   Writer* writer = ready_writer();
   if (writer == nullptr || context != nullptr || !writer->try_end_op(key_of(function)))
       [[unlikely]] {

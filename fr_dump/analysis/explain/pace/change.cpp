@@ -15,7 +15,6 @@ namespace contprof::explain {
 namespace {
 namespace changing {
 
-constexpr double kReadMs = 8000;
 constexpr std::size_t kFewestRanges = 3;
 
 // It gives a kept dump's events in place of what the recording has left of that time.
@@ -87,7 +86,7 @@ std::optional<PaceChange> change_in(Recording& process, const DataValue& entry,
   if (named == index.series.end()) return std::nullopt;
   const Series& series = named->second;
   const std::vector<Range> before =
-      last_few(on_host(ranges_within(series, healthy.widened(kMsNs))), kReadMs);
+      last_few(on_host(ranges_within(series, healthy.widened(kMsNs))));
   std::vector<Range> since =
       on_host(ranges_within(series, {std::max(since_ns, healthy.end_ns), INT64_MAX}));
   if (before.size() < kFewestRanges || since.size() < kFewestRanges) return std::nullopt;
@@ -97,7 +96,7 @@ std::optional<PaceChange> change_in(Recording& process, const DataValue& entry,
   change.slow_count = static_cast<double>(since.size());
   // The rule dates a change only to a block, so the first ones may be from before it.
   since.erase(since.begin(), since.begin() + std::ssize(since) / (change.is_drift ? 2 : 4));
-  change.subject = group_with_baseline(series, last_few(std::move(since), kReadMs), before);
+  change.subject = group_with_baseline(series, last_few(std::move(since)), before);
   const std::int64_t lasted_ns = process.info().end_ns - since_ns;
   const Period around{std::max(since_ns - lasted_ns / 2, healthy.begin_ns), process.info().end_ns};
   const double ms = mean_ms(change.subject.group);
@@ -165,9 +164,8 @@ std::optional<PaceChange> find_change(Recording& process) {
       std::clamp<std::size_t>(ranges.size() / 6, kFewestOnEachSide, 256));
   const auto first = ranges.begin() + kWarmUp;
   PaceChange change{process,
-                    group_with_baseline(
-                        *series, last_few({ranges.end() - count, ranges.end()}, changing::kReadMs),
-                        last_few({first, first + count}, changing::kReadMs))};
+                    group_with_baseline(*series, last_few({ranges.end() - count, ranges.end()}),
+                                        last_few({first, first + count}))};
   const SlowSpan& found = change.subject;
   const double ms = mean_ms(found.group);
   // Nobody asked about less, which comes and goes on a busy machine.

@@ -47,7 +47,8 @@ std::vector<Range> ranges_within(const Series& series, Period time) {
   return ranges;
 }
 
-std::vector<Range> last_few(std::vector<Range> ranges, double ms) {
+std::vector<Range> last_few(std::vector<Range> ranges) {
+  double ms = 8000;
   constexpr std::ptrdiff_t kFewest = 8;
   constexpr std::ptrdiff_t kMost = 1024;
   auto first = ranges.end();

@@ -10,8 +10,8 @@ const Series* main_series(const SpanIndex& index);
 
 // Those that have ended within this time, in order, without the rare pauses.
 std::vector<Range> ranges_within(const Series& series, Period time);
-// Enough of the last ones for some hundreds of samples.
-std::vector<Range> last_few(std::vector<Range> ranges, double ms);
+// Enough of the last ones for a hundred samples of healthy work.
+std::vector<Range> last_few(std::vector<Range> ranges);
 double mean_ms(std::span<const Range> ranges);
 
 // Each range of the group is set against those of `before` that are nearest in size. `group` must

@@ -7,8 +7,6 @@
 namespace contprof::explain {
 namespace {
 
-constexpr double kUsualReadMs = 3000;
-
 std::vector<Finding> usual_parts(std::span<Recording> recordings, Recording& process,
                                  const SlowSpan& subject) {
   constexpr std::size_t kMostParts = 10;
@@ -72,8 +70,7 @@ void add_usual(std::span<Recording> recordings, Explanation& explanation) {
   if (ranges.size() > 2 && info.coverage.before_window == 0)
     ranges.erase(ranges.begin());  // it warms up
   if (!ranges.empty()) {
-    const SlowSpan subject =
-        group_with_baseline(*series, last_few(std::move(ranges), kUsualReadMs), {});
+    const SlowSpan subject = group_with_baseline(*series, last_few(std::move(ranges)), {});
     usual.name = short_text(series->name);
     usual.ms = mean_ms(subject.group);
     usual.count = subject.group.size();

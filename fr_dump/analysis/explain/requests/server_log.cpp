@@ -15,24 +15,19 @@ constexpr std::size_t kMostWorks = 4096;
 // This much of the detail before the time of interest is read, for the usual step.
 constexpr std::int64_t kLeadInNs = 2 * kSecondNs;
 
-double count_in(const Event& event, std::string_view key) {
-  const double value = number_arg(event.args, key).value_or(0);
-  return value > 0 && value < 1e15 ? value : 0;
-}
-
 Batch batch_of(const Event& step) {
   constexpr std::array<std::string_view, 4> kLimitNames{"", "sequences", "tokens", "kv_cache"};
   const auto* limit = std::ranges::find(kLimitNames, text_arg(step.args, "limit"));
-  return {count_in(step, "batch_size"),
-          count_in(step, "tokens"),
-          count_in(step, "prefills"),
-          count_in(step, "prefill_length"),
+  return {amount_in(step, "batch_size"),
+          amount_in(step, "tokens"),
+          amount_in(step, "prefills"),
+          amount_in(step, "prefill_length"),
           std::string(text_arg(step.args, "prefill_id")),
           static_cast<Limit>(limit - kLimitNames.begin()),
-          count_in(step, "waiting"),
-          count_in(step, "running"),
-          count_in(step, "most"),
-          count_in(step, "kv")};
+          amount_in(step, "waiting"),
+          amount_in(step, "running"),
+          amount_in(step, "most"),
+          amount_in(step, "kv")};
 }
 
 class ServerReader {
@@ -57,7 +52,7 @@ class ServerReader {
     if (event.category == Category::kMark && event.name == kRequestPhaseName)
       return add_change(event, time.end_ns);
     if (event.category == Category::kCounter && event.name == kEnginePausedName)
-      pause_changes_[time.end_ns] = count_in(event, "value") != 0;
+      pause_changes_[time.end_ns] = amount_in(event, "value") != 0;
     if (event.category != Category::kSpan) return;
     runs_model_ = runs_model_ || event.name == "execute_model";
     if (event.name == kEngineStepName) return add_step(event, time);
@@ -92,8 +87,8 @@ class ServerReader {
   void add_step(const Event& event, Period time) {
     const std::size_t most = kMostEngineSteps * (time.meets(time_) ? 2 : 1);
     if (engine_.steps.items.size() >= most) return;
-    const std::int64_t launched = std::llround(count_in(event, "step"));
-    const std::int64_t awaited = std::llround(count_in(event, "awaits"));
+    const std::int64_t launched = std::llround(amount_in(event, "step"));
+    const std::int64_t awaited = std::llround(amount_in(event, "awaits"));
     engine_.steps.items.push_back({time, event.tid, (event.flags & kUnfinished) != 0, launched,
                                    awaited != 0 ? awaited : launched});
     if (launched != 0) engine_.batches[launched] = batch_of(event);

@@ -12,13 +12,6 @@ namespace {
 constexpr std::size_t kMostStepsLookedInto = 4;
 constexpr std::size_t kMostWorkersLookedInto = 8;
 
-double lower_median(std::vector<double>& values) {
-  if (values.empty()) return 0;
-  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
-  std::nth_element(values.begin(), middle, values.end());
-  return *middle;
-}
-
 bool is_well_beyond(double ms, double usual_ms) { return ms > 2 * usual_ms + 10; }
 
 // More tokens mean more of these. Ranks also wait in them for the one that is late.
@@ -53,8 +46,8 @@ StepJudge::StepJudge(std::span<Recording> processes, const ServerLog& log, const
     if (!is_inside) alike[likeness_of(step)].push_back(step.time.ms());
   }
   decode_count_ = decodes.size();
-  usual_decode_ms_ = lower_median(decodes);
-  for (auto& [likeness, ms] : alike) usual_ms_[likeness] = lower_median(ms);
+  usual_decode_ms_ = quantile(decodes, 0.5);
+  for (const auto& [likeness, ms] : alike) usual_ms_[likeness] = quantile(ms, 0.5);
 
   std::erase_if(inside, [this](const EngineStep* step) {
     return !is_well_beyond(step->time.ms(), usual_for(*step).value_or(usual_decode_ms_));

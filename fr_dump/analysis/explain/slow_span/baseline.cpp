@@ -13,14 +13,6 @@ namespace {
 constexpr std::size_t kEnoughAlike = 3;
 constexpr std::size_t kMostRead = 256;
 
-double quantile(std::vector<double> values, double share) {
-  if (values.empty()) return 0;
-  const auto at =
-      values.begin() + std::lround(std::floor(share * static_cast<double>(values.size() - 1)));
-  std::nth_element(values.begin(), at, values.end());
-  return *at;
-}
-
 std::vector<double> durations(std::span<const Range> ranges) {
   std::vector<double> ms;
   ms.reserve(ranges.size());
@@ -179,6 +171,14 @@ auto rank_of(const SlowSpan& one, bool is_slow) {
 }
 
 }  // namespace
+
+double quantile(std::vector<double> values, double share) {
+  if (values.empty()) return 0;
+  const auto at =
+      values.begin() + std::lround(std::floor(share * static_cast<double>(values.size() - 1)));
+  std::nth_element(values.begin(), at, values.end());
+  return *at;
+}
 
 double size_distance(const Series& series, const Range& a, const Range& b) {
   double most = 1;

@@ -35,6 +35,9 @@ struct SlowSpan {
   bool stands_out(double least_ms) const;
 };
 
+// It rounds down to one of the values, and is 0 for none.
+double quantile(std::vector<double> values, double share);
+
 // The largest ratio between the two ranges' sizes.
 double size_distance(const Series& series, const Range& a, const Range& b);
 

@@ -56,10 +56,10 @@ void add_starvation_evidence(const SpanAnalysis& analysis, const Contribution& c
 std::string setting_for_unknown(const WindowData& window) {
   const auto python = window.info.sources.find("python");
   if (python == window.info.sources.end())
-    return "this recording has no sampled stacks; contprof's sample_hz=100 would record them";
+    return "this recording has no sampled stacks; contprof's sample_hz=auto would record them";
   if (!window.is_on("python"))
     return "Python stacks were " + python->second +
-           "; sample_hz=100 would record them, as would more spans";
+           "; sample_hz=auto would record them, as would more spans";
   if (!window.sampled.empty())
     return "the thread was not running Python, or recording was paused; spans inside it would "
            "divide this time";

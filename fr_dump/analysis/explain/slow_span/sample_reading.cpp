@@ -128,12 +128,14 @@ double CpuWaits::share_of(const Usage& usage, const Sample* sample) {
                     0.0, 1.0);
 }
 
-IntervalMap<Turn> long_turns(const Thread& loop, Period time, std::int64_t period_ns) {
+IntervalMap<Turn> long_turns(const WindowData& window, std::uint32_t tid, Period time) {
   // A busy loop is met in some callback by any one sample, and often by two.
-  const std::int64_t least_ns = std::max(kLongTurnNs, period_ns * 5 / 2);
+  constexpr double kFewestSamples = 2.5;
+  const std::int64_t reach_ns = std::max<std::int64_t>(
+      kLongTurnNs, std::llround(kFewestSamples * window.sample_period_ms(tid, time) * 1e6));
   IntervalMap<Turn> turns;
   const Sample* last = nullptr;
-  loop.samples.each(time.widened(least_ns), [&](Period part, const Sample& sample) {
+  window.thread(tid).samples.each(time.widened(reach_ns), [&](Period part, const Sample& sample) {
     const bool waits_for_gil = sample.has(kWaitsForGil);
     if (!waits_for_gil && sample.stack != nullptr && sample.stack->awaits == Awaits::kEvents) {
       last = nullptr;
@@ -147,10 +149,11 @@ IntervalMap<Turn> long_turns(const Thread& loop, Period time, std::int64_t perio
     } else {
       turns.items.push_back({part, waits_for_gil});
     }
+    turns.items.back().samples += part.ms() / window.period_of(sample);
     last = &sample;
   });
-  std::erase_if(turns.items, [least_ns](const Turn& turn) {
-    return turn.time.end_ns - turn.time.begin_ns < least_ns;
+  std::erase_if(turns.items, [](const Turn& turn) {
+    return turn.time.ns() < kLongTurnNs || turn.samples < kFewestSamples;
   });
   return turns;
 }

@@ -38,10 +38,10 @@ class CpuWaits {
 struct Turn {
   Period time;
   bool waits_for_gil = false;
+  double samples = 0;  // that were really taken
 };
 
-// `look_ns` is the time between two samples.
-IntervalMap<Turn> long_turns(const Thread& loop, Period time, std::int64_t period_ns);
+IntervalMap<Turn> long_turns(const WindowData& window, std::uint32_t tid, Period time);
 
 // Where ops were not recorded, the samples have to tell them from Python: an op gives up the GIL.
 // One sample says little, so each line is judged once, by all that the window has of it.

@@ -45,7 +45,7 @@ void absorb_into_calls(SpanAnalysis& analysis) {
   }
 }
 
-// Enough for a few hundred samples.
+// Enough for dozens of samples, whose error then counts for only one usual range.
 constexpr double kBaselineMs = 3000;
 constexpr std::size_t kFewestRead = 5;
 constexpr std::size_t kFewestWhole = 3;

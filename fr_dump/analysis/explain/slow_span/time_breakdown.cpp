@@ -22,8 +22,7 @@ class Attributor {
         weight_(weight),
         breakdown_(breakdown),
         cpu_waits_(thread_),
-        guess_(window, range),
-        period_ns_(std::llround(window.sample_period_ms(range.tid, range.time) * 1e6)) {
+        guess_(window, range) {
     for (const auto& [tid, other] : window.threads) {
       if (other.runs_backward && tid != range.tid &&
           other.samples.ms_within(range.time) < range.ms() / 2)
@@ -32,7 +31,7 @@ class Attributor {
     const auto task = window.tasks.find(range.number);
     if (range.number != 0 && task != window.tasks.end() && task->second.meets(range.time))
       task_ = &task->second;
-    if (task_ != nullptr) turns_ = long_turns(thread_, range.time, period_ns_);
+    if (task_ != nullptr) turns_ = long_turns(window, range.tid, range.time);
   }
 
   void attribute_all() {
@@ -260,7 +259,9 @@ class Attributor {
     while (std::next(last) != thread_.samples.items.end() && std::next(last)->stack == sample.stack)
       ++last;
     const Period* call = window_.in_calls.at(last->time.end_ns - 15 * kMsNs);
-    return call != nullptr && call->end_ns < last->time.end_ns + period_ns_ + 20 * kMsNs;
+    const std::int64_t slack_ns =
+        std::llround((window_.sample_period_ms(range_.tid, range_.time) + 20) * 1e6);
+    return call != nullptr && call->end_ns < last->time.end_ns + slack_ns;
   }
 
   const WindowData& window_;
@@ -270,7 +271,6 @@ class Attributor {
   TimeBreakdown& breakdown_;
   CpuWaits cpu_waits_;
   OpGuess guess_;
-  std::int64_t period_ns_;
   const Thread* autograd_ = nullptr;
   const IntervalMap<Sample>* task_ = nullptr;
   IntervalMap<Turn> turns_;

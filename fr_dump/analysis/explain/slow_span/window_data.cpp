@@ -68,11 +68,6 @@ class WindowReader final : public EventSink {
                 .first->second;
   }
 
-  static double amount(const Event& event, std::string_view key) {
-    const double value = number_arg(event.args, key).value_or(0);
-    return value > 0 && value < 1e15 ? value : 0;
-  }
-
   Sample sample_of(const Event& event, Period time) {
     return {time,
             window_.stacks.keep(event.stack),
@@ -93,12 +88,12 @@ class WindowReader final : public EventSink {
         return window_.tasks[event.number].items.push_back(sample_of(event, time));
       case Category::kUsage:
         return thread.usage.items.push_back(
-            {time, amount(event, "cpu_us") / 1e3, amount(event, "run_queue_us") / 1e3});
+            {time, amount_in(event, "cpu_us") / 1e3, amount_in(event, "run_queue_us") / 1e3});
       case Category::kGc:
         return thread.collections.items.push_back({time, label(event.name)});
       case Category::kCompile: {
         const Frame code{text_arg(event.args, "function"), text_arg(event.args, "file"),
-                         static_cast<std::uint32_t>(std::min(amount(event, "line"), 1e9))};
+                         static_cast<std::uint32_t>(std::min(amount_in(event, "line"), 1e9))};
         return thread.compilations.items.push_back(
             {time, label(event.name, text_arg(event.args, "reason"), code)});
       }
@@ -149,7 +144,7 @@ class WindowReader final : public EventSink {
     };
     const auto frame = std::find_if_not(event.stack.rbegin(), event.stack.rend(), is_libc);
     thread.captures.push_back(
-        {event.end_ns, ThreadWait::from(event.args), amount(event, "cpus"),
+        {event.end_ns, ThreadWait::from(event.args), amount_in(event, "cpus"),
          window_.stacks.keep(frame != event.stack.rend() ? base_name(frame->file) : "")});
   }
 
@@ -168,7 +163,7 @@ class WindowReader final : public EventSink {
     window_.calls.push_back({time, window_.stacks.keep(text_arg(event.args, "group")),
                              window_.stacks.keep(event.name), event.number,
                              peer >= 0 && peer < 1e9 ? std::llround(peer) : -1, event.tid,
-                             amount(event, "bytes")});
+                             amount_in(event, "bytes")});
     window_.in_calls.add(time);
   }
 
@@ -191,7 +186,7 @@ class WindowReader final : public EventSink {
     const auto is_near = [this](const Reading& one) {
       return times_.meets(Period{one.time_ns, one.time_ns}.widened(10 * kMarginNs));
     };
-    const Reading reading{event.end_ns, amount(event, "value")};
+    const Reading reading{event.end_ns, amount_in(event, "value")};
     if (!readings.empty() && !is_near(readings.back()) && !is_near(reading)) readings.pop_back();
     if (readings.size() < kMostReadings) readings.push_back(reading);
   }
@@ -257,13 +252,16 @@ bool WindowData::is_on(const std::string& source) const {
   return found != info.sources.end() && contprof::is_on(found->second);
 }
 
+double WindowData::period_of(const Sample& sample) const {
+  const double one_ms =
+      sample.time.ms() / static_cast<double>(std::max<std::uint64_t>(sample.count, 1));
+  return std::max(period_ms, std::min(one_ms, period_ms) * sample.stride);
+}
+
 double WindowData::sample_period_ms(std::uint32_t tid, Period time) const {
   double ms = period_ms;
-  thread(tid).samples.each(time, [&](Period, const Sample& sample) {
-    const double one_ms =
-        sample.time.ms() / static_cast<double>(std::max<std::uint64_t>(sample.count, 1));
-    ms = std::max(ms, std::min(one_ms, period_ms) * sample.stride);
-  });
+  thread(tid).samples.each(
+      time, [&](Period, const Sample& sample) { ms = std::max(ms, period_of(sample)); });
   return ms;
 }
 

@@ -41,7 +41,7 @@ struct Sample {
   std::uint32_t tid = 0;
   Flags flags = 0;
   std::uint64_t count = 1;
-  std::uint32_t stride = 1;  // under a budget, only one sample in this many was made
+  std::uint32_t stride = 1;  // below the full rate, only one sample in this many was made
 
   bool has(Flags any) const { return (flags & any) != 0; }
   bool is_blocked() const { return !has(kOnCpu | kWaitsForCpu | kWaitsForGil); }
@@ -139,6 +139,7 @@ struct WindowData {
   bool is_on(const std::string& source) const;
   // The longest time between two of the thread's samples in that period.
   double sample_period_ms(std::uint32_t tid, Period time) const;
+  double period_of(const Sample& sample) const;
 };
 
 std::unique_ptr<WindowData> read_window(Recording& process, const IntervalSet& times,

@@ -36,12 +36,13 @@ def begin_session():
         Path("/proc/self/autogroup").write_text(str(os.nice(0)))
 
 
-def run_program(program, seed, folder, budget):
+def run_program(program, seed, folder, options):
     """Returns its exit status."""
     box = Sandbox(folder)
     env = box.environment | {"FAULT_SEED": str(seed), "FAULT_TRUTH": str(folder / "truth.json")}
-    if budget:
-        env["CONTPROF_MAX_OVERHEAD"] = budget
+    env["FAULT_LONGER"] = str(options.longer)
+    if options.max_overhead:
+        env["CONTPROF_MAX_OVERHEAD"] = options.max_overhead
     if env.pop("PYTHONDONTWRITEBYTECODE", None):  # or each run compiles torch anew, for 10 s
         env["PYTHONPYCACHEPREFIX"] = str(PROGRAMS.parents[1] / "build" / "pycache")
     with (folder / "logs" / "output.txt").open("wb") as log:
@@ -66,7 +67,7 @@ def record(program, seed, folder, options):
     for _ in range(options.tries):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        if status := run_program(program, seed, folder, options.max_overhead):
+        if status := run_program(program, seed, folder, options):
             output = (folder / "logs" / "output.txt").read_text(errors="replace")
             (folder / "error.txt").write_text(f"{output}exit status {status}")
             return
@@ -134,6 +135,8 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--tries", type=int, choices=range(1, 10), default=3, metavar="N")
     parser.add_argument("--max-overhead", metavar="PERCENT", help="record under that budget")
+    longer = "run N times as many rounds; from 8 on, the sampler has slowed down before the fault"
+    parser.add_argument("--longer", type=int, default=1, metavar="N", help=longer)
     parser.add_argument("-v", "--verbose", action="store_true", help="print passes too")
     kept = parser.add_mutually_exclusive_group()
     kept.add_argument("--keep", type=Path, metavar="DIR", help="keep dumps and truths there")

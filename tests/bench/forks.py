@@ -112,6 +112,19 @@ def kill_family(pid):
             os.kill(member, signal.SIGKILL)
 
 
+@contextlib.contextmanager
+def stopped(pids):
+    """A fork that only waited for so long would be late, and break a rule."""
+    members = [member for pid in pids for member in family(pid)]
+    for member in members:
+        os.kill(member, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for member in members:
+            os.kill(member, signal.SIGCONT)
+
+
 def scheduled_s(task):
     return int(Path(task, "schedstat").read_text().split()[0]) / 1e9
 

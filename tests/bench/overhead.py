@@ -14,7 +14,7 @@ import time
 from typing import NamedTuple
 
 from bench import observers
-from bench.forks import CPUS, family, in_fork, keep_freed_memory, pinned, scheduled_s
+from bench.forks import CPUS, family, in_fork, keep_freed_memory, pinned, scheduled_s, stopped
 from bench.observers import COSTLY, TITLES, VARIANTS, Observed
 from bench.rounds import mean_of, shuffled_rounds, trimmed_mean, typical_ratio
 from bench.workloads import WORKLOADS, run_units
@@ -103,7 +103,8 @@ def run_session(program, pace, names, seconds, cpu):
             for name in leaving:
                 rival = rivals[name]
                 work = functools.partial(rival.fork.ask, unbroken)
-                background[name] = rival.background_share(work, lead_in=work)
+                with stopped(rivals[other].fork.pid for other in asks if other != name):
+                    background[name] = rival.background_share(work, lead_in=work)
                 rival.close()
                 del asks[name]
 

@@ -1,7 +1,8 @@
 """What a program with an injected fault should be blamed for, and what the fault really cost.
 
 The costs come from the program's own clocks, never from the recorder. The runner is
-tests/bench/explain.py, which sets FAULT_SEED and reads the file that FAULT_TRUTH names.
+tests/bench/explain.py, which sets FAULT_SEED and FAULT_LONGER, and reads the file that FAULT_TRUTH
+names.
 """
 
 import contextlib
@@ -57,6 +58,7 @@ class Case:
     def __init__(self, *faults, rounds=50):
         seed = int(os.environ.get("FAULT_SEED", 0))
         self.random = random.Random(f"{seed} {faults}")
+        rounds *= int(os.environ.get("FAULT_LONGER", 1))
         self.rounds = range(rounds)
         self.bad = int(rounds * self.random.uniform(0.6, 0.9))
         self.ms = self.random.uniform(230, 450)

@@ -1,25 +1,57 @@
 #include "recorder/sources/python/kernel_thread.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
 #include <string>
 #include <utility>
 
 #include "base/background.h"
 #include "base/file.h"
 #include "base/own_cpu.h"
+#include "base/own_files.h"
 #include "base/process.h"
 
 namespace contprof {
 namespace {
 
-// No file is kept open, since a process can have more threads than descriptors.
+constinit thread_local int task_files_kept = 0;
+
+std::string own_task_path(std::uint32_t tid, const char* name) {
+  return "/proc/self/task/" + std::to_string(tid) + "/" + name;
+}
+
 std::string read_own_task_file(std::uint32_t tid, const char* name) {
-  return read_small_file("/proc/self/task/" + std::to_string(tid) + "/" + name);
+  return read_small_file(own_task_path(tid, name));
 }
 
 }  // namespace
 
+std::string TaskFile::read() {
+  constexpr unsigned kReadsBeforeKeeping = 8;
+  constexpr int kMostKept = 32;
+  if (!kept_ && ++reads_ > kReadsBeforeKeeping && task_files_kept < kMostKept && has_own_files()) {
+    kept_ = above_standard(open(own_task_path(tid_, name_).c_str(), O_RDONLY | O_CLOEXEC));
+    if (kept_) ++task_files_kept;
+  }
+  if (kept_) {
+    std::array<char, 256> line;  // NOLINT(*-member-init)
+    const ssize_t size = pread(kept_.get(), line.data(), line.size(), 0);
+    if (size > 0) return {line.data(), static_cast<std::size_t>(size)};
+    close();  // another thread may have the id by now
+  }
+  return read_own_task_file(tid_, name_);
+}
+
+void TaskFile::close() {
+  if (kept_) --task_files_kept;
+  kept_ = {};
+  reads_ = 0;
+}
+
 std::optional<Ticks> KernelThread::read_queued() const {
-  const std::string text = read_own_task_file(tid_, "schedstat");
+  const std::string text = schedstat_.read();
   const auto ns = number_after(text, " ");
   // A kernel that has the file and does not count gives zeros.
   if (!ns || text.starts_with("0 0 0")) return std::nullopt;
@@ -60,7 +92,7 @@ KernelState KernelThread::state(const Gil& gil) const {
   if (is_running()) return {ThreadState::kRunning};
 
   // "running", or a call's number and arguments. A futex's first argument is its address.
-  const std::string call = read_own_task_file(tid_, "syscall");
+  const std::string call = syscall_.read();
   if (call.starts_with("running")) return {ThreadState::kRunnable};
   if (const auto argument = number_after(call, " 0x", 16)) {
     if (gil.contains(*argument)) return {ThreadState::kAsleepOnGil};

@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "recorder/sources/python/interpreter_reader.h"
 
 namespace contprof {
@@ -31,9 +33,32 @@ struct KernelState {
   long call = -1;  // with kAsleepElsewhere, the number of the system call, if it is in one
 };
 
+// A TaskFile is one of a thread's files in /proc. To open it costs more than to read it, so those
+// that are read again and again stay open. A process can have more threads than descriptors, so
+// only a few do, and only on a thread with files of its own.
+class TaskFile {
+ public:
+  TaskFile(std::uint32_t tid, const char* name) : tid_(tid), name_(name) {}
+  TaskFile(const TaskFile&) = delete;
+  TaskFile& operator=(const TaskFile&) = delete;
+  ~TaskFile() { close(); }
+
+  // Its first line, or nothing.
+  std::string read();
+
+ private:
+  void close();
+
+  std::uint32_t tid_;
+  const char* name_;
+  unsigned reads_ = 0;
+  FileDescriptor kept_;
+};
+
 class KernelThread {
  public:
-  explicit KernelThread(std::uint32_t tid) : tid_(tid) {}
+  explicit KernelThread(std::uint32_t tid)
+      : tid_(tid), schedstat_(tid, "schedstat"), syscall_(tid, "syscall") {}
 
   // Nothing if the thread has gone. The first sample only takes the starting values.
   std::optional<CpuProgress> sample(Ticks time);
@@ -47,6 +72,8 @@ class KernelThread {
   std::optional<Ticks> read_queued() const;
 
   std::uint32_t tid_;
+  mutable TaskFile schedstat_;
+  mutable TaskFile syscall_;
   Ticks sampled_at_ = 0;
   std::int64_t cpu_ns_ = 0;
   std::optional<Ticks> queued_;

@@ -67,7 +67,7 @@ namespace counting {
 
 constexpr Ticks kPeriod = 4 * kGridStep;
 constexpr Ticks kThrottlingLasts = 60 * kTicksPerSecond;
-constexpr long kFewestFaults = 256;
+constexpr long kFewestFaults = 4096;
 constexpr std::int64_t kSuddenRise = 16 << 20;
 constexpr Ticks kBetweenCalmScans = 10 * kTicksPerSecond;
 constexpr Ticks kBetweenCgroupScans = kTicksPerSecond;

@@ -170,7 +170,7 @@ void MemoryMeter::read_inherited(Ticks time, std::int64_t anonymous) {
   inherited_ = inherited;
   most_inherited_ = std::max(most_inherited_, inherited);
   inherited_period_ =
-      has_changed ? shortest : std::clamp(inherited_period_ * 2, shortest, 16 * shortest);
+      has_changed ? shortest : std::clamp(inherited_period_ * 4, shortest, 16 * shortest);
   inherited_due_ = inherited < 4 * memory::kMiB ? kNever : time + inherited_period_;
 }
 

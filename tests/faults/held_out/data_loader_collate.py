@@ -24,7 +24,9 @@ lengths = torch.rand(100_000)
 case = Case(Fault("data_loader", "sort_by_length"), rounds=80)
 repeats = case.size(sort_by_length, 3)
 contprof.trigger_on(step_ms=LIMIT_MS, after_s=0.05)
-for n, batch in enumerate(DataLoader(range(800), 4, num_workers=1, collate_fn=pad_batch)):
+for n, batch in enumerate(
+    DataLoader(range(10 * len(case.rounds)), 4, num_workers=1, collate_fn=pad_batch)
+):
     learn(model, optimizer, batch)
     case.lap(n)
 case.finish()

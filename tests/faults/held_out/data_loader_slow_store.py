@@ -11,11 +11,11 @@ from faults.training import learn, random_batch, warm_model
 
 class Objects(Dataset):
     def __len__(self):
-        return 40
+        return EPOCH
 
     def __getitem__(self, index):
         self.reads = getattr(self, "reads", 0) + 1
-        self.get_object(is_paused=self.reads > 20 and index // 2 == (case.bad - 40) // 2)
+        self.get_object(is_paused=self.reads > EPOCH // 2 and index // 2 == (case.bad - EPOCH) // 2)
         return random_batch()
 
     def get_object(self, is_paused):
@@ -25,10 +25,11 @@ class Objects(Dataset):
 model, optimizer = warm_model()
 case = Case(Fault("data_loader", "get_object"), rounds=80)
 case.bad -= case.bad % 2
+EPOCH = len(case.rounds) // 2
 loader = DataLoader(Objects(), batch_size=None, num_workers=2, persistent_workers=True)
 contprof.start()
 for epoch in range(2):
-    for n, batch in enumerate(loader, 40 * epoch):
+    for n, batch in enumerate(loader, EPOCH * epoch):
         learn(model, optimizer, batch)
         case.lap(n)
 contprof.dump()

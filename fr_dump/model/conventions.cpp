@@ -34,6 +34,11 @@ double amount_in(const Event& event, std::string_view key) {
   return value > 0 && value < 1e15 ? value : 0;
 }
 
+std::int64_t last_taken_ns(const Event& sample) {
+  const auto held_ns = static_cast<std::int64_t>(amount_in(sample, "held_us") * 1e3);
+  return sample.end_ns - std::min(held_ns + 1, sample.end_ns - sample.start_ns);
+}
+
 std::uint32_t stride_of(const Event& sample) {
   const double stride = number_arg(sample.args, "stride").value_or(1);
   return stride > 1 && stride < 1e9 ? static_cast<std::uint32_t>(stride) : 1;

@@ -48,6 +48,8 @@ inline std::int64_t stream_of(const Event& work) {
 double amount_in(const Event& event, std::string_view key);
 // Below the full rate, only one sample in this many was taken.
 std::uint32_t stride_of(const Event& sample);
+// When the last sample of a run was taken. It is a time within the run.
+std::int64_t last_taken_ns(const Event& sample);
 
 inline bool is_op_gap(const Event& event) {
   return event.category == Category::kGap && event.name == kOpGapName;

@@ -114,7 +114,7 @@ def report(budget, pairs):
 
 def main():
     parser = argparse.ArgumentParser("./dev bench budget", description=__doc__)
-    parser.add_argument("--pairs", type=int, default=16, help="of rounds, for each budget")
+    parser.add_argument("--pairs", type=int, default=12, help="of rounds, for each budget")
     parser.add_argument("--seconds", type=float, default=4, help="of a round")
     parser.add_argument("--budgets", nargs="+", default=["0.5", "2"], help="percentages, or off")
     parser.add_argument("--workload", choices=WORKLOADS, default="decode")

@@ -21,9 +21,9 @@ from bench.rounds import mean_of, ratio_of
 PARTS = {
     "add": 10,
     "custom-op": 10,
-    "decode": 80,
-    "generation": 120,
-    "training": 160,
+    "decode": 64,
+    "generation": 112,
+    "training": 128,
     "background": 54,
     "server": 72,
     "cpp-span": 4,

@@ -39,6 +39,23 @@ PROGRAMS = {
         contprof.start(); wait_until_calm(request); time.sleep(2)
         request("slow", 0.15), time.sleep(0.5), contprof.dump()
     """,
+    "steps": """
+        import torch
+        def multiply():
+            x @ x
+        def draw():
+            torch.randn(1 << 21)
+        torch.set_num_threads(1); x = torch.ones(640, 640); contprof.start()
+        def step():
+            with contprof.span("work"):
+                multiply(), draw()
+            with contprof.span("pause"):
+                stall(0.02)
+            contprof.step()
+        for _ in range(3):
+            wait_until_calm(step)
+        contprof.dump()
+    """,
     "worker": """
         import concurrent.futures, glob, multiprocessing
         def serve(stall_s):
@@ -104,6 +121,25 @@ def test_a_short_stall_among_shorter_requests_is_traced_to_its_line(finished):
 def test_a_slow_request_wakes_the_sampler_of_an_idle_server(finished):
     box, _ = finished["lone"]
     assert "in stall" in json.dumps(explain(box, "slow"))
+
+
+def test_sparse_samples_give_each_op_and_each_wait_its_own_line(finished):
+    box, _ = finished["steps"]
+    usual = json.loads(box.fr_dump(box.dump_dir, "--explain", "--json").stdout)["usual"]
+    for word, function in ("matmul", "multiply"), ("randn", "draw"), ("sleeping", "stall"):
+        parts = [one for one in usual if word in one["summary"] and one["where"]]
+        right = sum(one["ms"] for one in parts if one["where"]["function"] == function)
+        assert right > 0.7 * sum(one["ms"] for one in parts), usual
+
+
+def test_sparse_samples_stay_under_their_own_span_in_a_profile(finished):
+    box, _ = finished["steps"]
+    folded = box.fr_dump(box.dump_dir, "--to", "folded", "-o", "-").stdout.splitlines()
+
+    def ns(*words):
+        return sum(int(line.split()[-1]) for line in folded if all(w in line for w in words))
+
+    assert ns(";pause;", ";stall ") > 0.75 * ns(";stall ") > 0
 
 
 def test_a_helper_is_sampled_at_the_full_rate_once_its_parent_waits(finished):

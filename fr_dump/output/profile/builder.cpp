@@ -100,7 +100,9 @@ void ProfileBuilder::add_sample(const Event& sample) {
                (sample.flags & kOnCpu) != 0,
                stack,
                stacks_.stack_id(std::span(frames).first(shared), stack),
-               time_of(sample).ns() / count});
+               time_of(sample).ns() / count,
+               stride_of(sample),
+               last_taken_ns(sample)});
 }
 
 }  // namespace contprof::profile

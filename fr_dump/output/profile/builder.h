@@ -36,6 +36,9 @@ class ProfileBuilder final : public EventSink {
     // For a sample, the frames that the one before had too, and so the time between them.
     StackTable::Id steady = 0;
     std::int64_t amount = 0;
+    // These two are of a sample below the full rate.
+    std::uint32_t stride = 1;
+    std::int64_t taken_ns = 0;
 
     // A sample or a usage record holds from its start, for all else that begins then.
     auto key() const {

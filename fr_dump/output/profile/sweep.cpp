@@ -30,6 +30,7 @@ class ProfileBuilder::ThreadSweep {
     ProfileValues own;
   };
 
+  std::int64_t weight_from(std::int64_t ns) const;
   void spend(Period time);
   void charge_sampled();
   // The outermost `depth` ranges, with a Python stack among them.
@@ -95,16 +96,29 @@ void ProfileBuilder::ThreadSweep::elapse(Period time) {
   }
 }
 
+// A sparse sample shows only its own instant, so all of its time goes to the ranges that were open
+// then. This gives the time that the run's samples from `ns` on stand for.
+std::int64_t ProfileBuilder::ThreadSweep::weight_from(std::int64_t ns) const {
+  if (ns <= sample_.time.begin_ns) return sample_.time.ns();
+  if (ns > sample_.taken_ns || sample_.amount == 0) return 0;
+  const std::int64_t later = (sample_.taken_ns - ns) / sample_.amount;
+  return std::min(later * sample_.amount, sample_.time.ns() - sample_.amount) + sample_.amount;
+}
+
 void ProfileBuilder::ThreadSweep::spend(Period time) {
   if (!open_.empty()) open_.back().own.traced_ns += time.ns();
   if (time.begin_ns < sample_.time.end_ns) {
     // A sample cannot tell which line ran a range that is shorter than the time between samples.
-    const auto is_long = [this](const OpenRange& range) { return range.ns >= sample_.amount; };
+    const auto is_long = [this](const OpenRange& range) {
+      return range.ns >= sample_.amount / sample_.stride;
+    };
     const std::size_t depth = std::ranges::partition_point(open_, is_long) - open_.begin();
     if (depth != sampled_depth_) charge_sampled();
     sampled_depth_ = depth;
-    sampled_.wall_ns += time.ns();
-    if (sample_.on_cpu) sampled_.cpu_ns += time.ns();
+    const std::int64_t ns =
+        sample_.stride == 1 ? time.ns() : weight_from(time.begin_ns) - weight_from(time.end_ns);
+    sampled_.wall_ns += ns;
+    if (sample_.on_cpu) sampled_.cpu_ns += ns;
     return;
   }
   if (!open_.empty()) open_.back().own.wall_ns += time.ns();

@@ -24,7 +24,7 @@ void TraceSamples::add_sample(const Event& sample) {
   if (has_arg(sample, kClippedStart)) clipped_starts_[sample.tid] = sample.start_ns;
   if (has_arg(sample, kClippedEnd)) clipped_ends_[sample.tid] = sample.end_ns;
   flames_.add(sample);
-  const State state{sample, stride_of(sample)};
+  const State state{sample, stride_of(sample), std::llround(amount_in(sample, "held_us"))};
   const auto [last, is_first] = last_samples_.try_emplace(sample.tid, state);
   if (!is_first) write_state(std::exchange(last->second, state));
 }
@@ -84,6 +84,7 @@ void TraceSamples::write_state(const State& state) {
   const Event& sample = state.sample;
   args_.of({}).add("samples", static_cast<std::int64_t>(sample.number));
   if (state.stride > 1) args_.add("stride", std::int64_t{state.stride});
+  if (state.held_us > 0) args_.add("held_us", state.held_us);
   args_.add("gil", (sample.flags & kHoldsGil) != 0).add("on_cpu", (sample.flags & kOnCpu) != 0);
   args_.mark("waits_for_gil", (sample.flags & kWaitsForGil) != 0);
   args_.mark("waits_for_cpu", (sample.flags & kWaitsForCpu) != 0);

@@ -35,6 +35,7 @@ class TraceSamples {
   struct State {
     Event sample;  // its views are stale, and not used
     std::uint32_t stride;
+    std::int64_t held_us;
   };
 
   void write_frame(const FrameSlice& frame);

@@ -119,13 +119,20 @@ void FollowedStack::accept() {
   samples_ = (samples_ + 1) % kSamplesInSeries;
 }
 
-void SampledThread::rest_until(Ticks time, std::uint64_t rounds) {
+void SampledThread::rest_until(Ticks time, std::uint64_t periods) {
   if (time <= seen_until_) return;
   const Ticks before = std::exchange(seen_until_, time);
   if (stack_.stack().frames.empty()) return;
   if (run_samples_ == 0) run_start_ = before;
-  run_samples_ += rounds;
+  run_samples_ += periods;
   run_end_ = time;
+}
+
+void SampledThread::hold_until(Ticks time, std::uint32_t periods) {
+  if (time <= seen_until_ || stack_.stack().frames.empty()) return;
+  run_held_ = time - seen_until_;
+  run_stride_ = std::max(run_stride_, periods);
+  rest_until(time, periods);
 }
 
 void SampledThread::sample(const Round& round, const KernelThread& kernel,
@@ -156,6 +163,7 @@ void SampledThread::sample(const Round& round, const KernelThread& kernel,
   run_samples_ += round.weight;
   run_stride_ = std::max(run_stride_, round.weight);
   run_end_ = round.time;
+  run_held_ = 0;
   if (run_end_ - run_start_ < longest_run_) return;
   // Since when a woken thread has waited for a CPU is known only once it has got one.
   if (flags_ == 0 && !may_have_changed && kernel.state(round.gil).state == ThreadState::kRunnable &&
@@ -235,6 +243,7 @@ void SampledThread::flush(SampleOutput output) {
   const std::string call = is_blocked ? native_stacks::syscall_name(call_) : "";
   ArgsBuilder args;
   if (run_stride_ > 1) args.add("stride", std::int64_t{std::exchange(run_stride_, 1)});
+  if (run_held_ > 0) args.add("held_us", std::exchange(run_held_, 0) * kTickNs / 1000);
   output.stacks.add(output.writer,
                     {.category = Category::kSample,
                      .flags = flags_,

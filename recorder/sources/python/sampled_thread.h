@@ -90,8 +90,10 @@ class SampledThread {
   // has run.
   bool is_at_rest() const { return flags_ == 0 && !must_read_; }
 
-  // Its last sample stands for so many more periods, up to `time`.
-  void rest_until(Ticks time, std::uint64_t rounds);
+  // For periods, up to `time`, in which a thread at rest was passed over.
+  void rest_until(Ticks time, std::uint64_t periods);
+  // The same for one that may have moved on, whose last sample has to stand for those too.
+  void hold_until(Ticks time, std::uint32_t periods);
   void sample(const Round& round, const KernelThread& kernel, const CpuProgress& progress,
               InterpreterReader& reader, SampleOutput output);
   void flush(SampleOutput output);
@@ -116,6 +118,7 @@ class SampledThread {
   Ticks run_end_ = 0;
   std::uint64_t run_samples_ = 0;
   std::uint32_t run_stride_ = 1;  // the most samples that one reading of it counts for
+  Ticks run_held_ = 0;            // since that reading
   Ticks longest_run_ = 0;
 };
 

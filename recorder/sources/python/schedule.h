@@ -21,8 +21,8 @@ class SampleSchedule {
 
   // Signs are what the sampler knows of the work when it wakes.
   struct Signs {
-    OpenWork open;
-    SamplingState::Boost boost;
+    OpenWork open{};
+    SamplingState::Boost boost{};
     bool has_new_span = false;  // or step
     Ticks rule_limit = kNever;  // the shortest
     bool is_helper = false;

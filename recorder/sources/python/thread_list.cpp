@@ -121,7 +121,7 @@ void ThreadList::hold(const Round& round) {
   for (ThreadTurn& turn : turns_) {
     catch_up(turn, last_round_.time);
     for (SampledThread& state : turn.thread->states)
-      state.rest_until(round.held_until, round.held_periods);
+      state.hold_until(round.held_until, round.held_periods);
   }
 }
 

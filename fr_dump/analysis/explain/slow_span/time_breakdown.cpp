@@ -10,9 +10,6 @@
 namespace contprof::explain {
 namespace {
 
-// The Python between two ops that are closer than this is part of what they cost.
-constexpr std::int64_t kDispatchNs = 100'000;
-
 class Attributor {
  public:
   Attributor(const WindowData& window, const Range& range, double weight, TimeBreakdown& breakdown)
@@ -133,11 +130,21 @@ class Attributor {
 
   void by_samples(Period time) {
     thread_.samples.split(
-        time, [this](Period part, const Sample& sample) { by_state(part, &sample); },
+        time,
+        [this](Period part, const Sample& sample) {
+          sample.is_sparse() ? by_matching_samples(part, sample) : by_state(part, &sample);
+        },
         [this](Period hole) {
           is_stop(window_, thread_, hole) ? add_stop(hole)
                                           : by_state(hole, sample_for(thread_, hole));
         });
+  }
+
+  void by_matching_samples(Period time, const Sample& own) {
+    const auto match = [&](Period part, auto&&...) {
+      by_state(part, &thread_.matcher.at(part.begin_ns, own));
+    };
+    thread_.loads.split(time, match, [&](Period rest) { thread_.ops.split(rest, match, match); });
   }
 
   void by_state(Period time, const Sample* sample) {
@@ -202,11 +209,7 @@ class Attributor {
       add(part, blame, share_);
     };
     const auto outside_ops = [&](Period part) {
-      const auto next = thread.ops.after(part.begin_ns);
-      if (next != thread.ops.items.begin() && next != thread.ops.items.end() &&
-          next->time.begin_ns - std::prev(next)->time.end_ns <= kDispatchNs) {
-        return in_op(part, *next);
-      }
+      if (const Named* next = thread.op_at(part.begin_ns)) return in_op(part, *next);
       const bool waits_for_autograd = stack == nullptr || stack->awaits == Awaits::kBackward;
       if (autograd_ != nullptr && &thread != autograd_ && waits_for_autograd)
         return by_ops(*autograd_, part, sample);

@@ -75,7 +75,8 @@ class WindowReader final : public EventSink {
             event.tid,
             event.flags,
             event.number,
-            std::min(stride_of(event), 1000U)};
+            std::min(stride_of(event), 1000U),
+            last_taken_ns(event)};
   }
 
   void add(const Event& event, Period time, Thread& thread) {
@@ -198,7 +199,7 @@ class WindowReader final : public EventSink {
   std::size_t overview_kept_ = 0;
 };
 
-void put_in_order(WindowData& window) {
+void put_in_order(WindowData& window, IntervalSet times) {
   window.period_ms = sampling_period_ms(window);
   for (auto& [tid, thread] : window.threads) {
     if (thread.samples.empty()) add_samples_from_calls(window.stacks, tid, thread);
@@ -222,6 +223,8 @@ void put_in_order(WindowData& window) {
   window.op_gaps.normalize();
   window.gpu_gaps.normalize();
   window.gpu_busy.normalize();
+  times.normalize();
+  for (auto& [tid, thread] : window.threads) thread.matcher.index(thread, times, window.op_gaps);
   if (!window.has_detail || !window.op_gaps.empty()) window.like_ops = stacks_like_ops(window);
 }
 
@@ -245,6 +248,15 @@ const Thread& WindowData::thread(std::uint32_t tid) const {
 std::string WindowData::thread_name(std::uint32_t tid) const {
   const auto found = info.threads.find(tid);
   return found != info.threads.end() ? '"' + short_text(found->second) + '"' : std::to_string(tid);
+}
+
+const Named* Thread::op_at(std::int64_t ns) const {
+  constexpr std::int64_t kDispatchNs = 100'000;
+  const auto next = ops.after(ns);
+  if (next == ops.items.end()) return nullptr;
+  const bool follows_closely = next != ops.items.begin() &&
+                               next->time.begin_ns - std::prev(next)->time.end_ns <= kDispatchNs;
+  return next->time.begin_ns <= ns || follows_closely ? &*next : nullptr;
 }
 
 bool WindowData::is_on(const std::string& source) const {
@@ -273,7 +285,7 @@ std::unique_ptr<WindowData> read_window(Recording& process, const IntervalSet& t
     WindowReader reader(*window, times);
     process.with_source([&reader](StoredSource& source) { source.read(reader); });
     if (reader.overflowed()) continue;
-    put_in_order(*window);
+    put_in_order(*window, times);
     return window;
   }
 }

@@ -9,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include "fr_dump/analysis/explain/slow_span/sample_matching.h"
 #include "fr_dump/analysis/explain/slow_span/stacks.h"
 #include "fr_dump/model/conventions.h"
 #include "fr_dump/model/interval_set.h"
@@ -41,8 +42,10 @@ struct Sample {
   std::uint32_t tid = 0;
   Flags flags = 0;
   std::uint64_t count = 1;
-  std::uint32_t stride = 1;  // below the full rate, only one sample in this many was made
+  std::uint32_t stride = 1;   // below the full rate, only one sample in this many was made
+  std::int64_t taken_ns = 0;  // the last of them
 
+  bool is_sparse() const { return stride > 1; }
   bool has(Flags any) const { return (flags & any) != 0; }
   bool is_blocked() const { return !has(kOnCpu | kWaitsForCpu | kWaitsForGil); }
 };
@@ -93,15 +96,18 @@ struct Thread {
   std::vector<Named> python_calls;
   std::vector<Capture> captures;
   bool runs_backward = false;
+  SampleMatcher matcher;
 
+  // The Python between two ops that are close together is part of what the second costs.
+  const Named* op_at(std::int64_t ns) const;
   // The last one in these times, or null.
   const Capture* capture_in(const IntervalSet& times) const;
 
   // For an exact event, whose last sample may be from after its end.
   const Stack* stack_during(const Named& event) const {
-    const Sample* sample =
-        samples.at(event.time.begin_ns + (event.time.end_ns - event.time.begin_ns) / 2);
-    return sample != nullptr ? sample->stack : nullptr;
+    const std::int64_t middle_ns = event.time.begin_ns + event.time.ns() / 2;
+    const Sample* sample = samples.at(middle_ns);
+    return sample != nullptr ? matcher.at(middle_ns, *sample).stack : nullptr;
   }
 };
 
@@ -114,7 +120,7 @@ struct WindowData {
   RecordingInfo info;
   bool has_detail = false;  // else it has only the long ops and GPU work
   bool has_samples = false;
-  double period_ms = 0;  // of the sampler, before a budget has slowed it
+  double period_ms = 0;  // of the sampler, at its full rate
   std::map<std::uint32_t, Thread> threads;
   std::map<std::uint64_t, IntervalMap<Sample>> tasks;
   IntervalMap<Sample> gil_holders;

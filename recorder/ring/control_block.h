@@ -187,6 +187,7 @@ struct ControlBlock {
 
   // Written by others: how long a peer's late work has been open, which may be waiting for this.
   std::atomic<Ticks> peer_is_late_by;
+  std::atomic<std::uint32_t> peer_was_late_at_ms;  // on the monotonic clock
 
   void ring_doorbell();
   // Returns once the doorbell differs from `seen`, or after `patience`.

@@ -25,8 +25,9 @@ class SamplingState {
   // Any thread may call these two.
   void boost(Boost asked) {
     since_.store(asked.since);
-    const Ticks before = until_.load();
-    if (asked.until > before) until_.store(asked.until);
+    Ticks before = until_.load();
+    while (asked.until > before && !until_.compare_exchange_weak(before, asked.until)) {
+    }
     if (before <= now()) wake_sampler();
   }
   // A span or a step has begun. That makes a system call at most twice a second.

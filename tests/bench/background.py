@@ -10,7 +10,7 @@ import functools
 import time
 from pathlib import Path
 
-from bench.forks import Fork, cpu_by_thread, wait_until_steady
+from bench.forks import START_UP_S, Fork, cpu_by_thread, wait_until_touched
 from bench.rounds import mean_of, ratio_of, shuffled_rounds
 
 import contprof
@@ -62,7 +62,8 @@ def rates(case, seconds):
     """usage(), for each second."""
     with Fork(run, *CASES[case]) as fork:
         fork.answer()
-        wait_until_steady(fork.pid)
+        wait_until_touched(fork.pid)
+        time.sleep(START_UP_S)
         began, before = time.monotonic(), usage(fork.pid)
         time.sleep(seconds)
         after, elapsed = usage(fork.pid), time.monotonic() - began

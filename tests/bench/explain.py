@@ -135,7 +135,7 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--tries", type=int, choices=range(1, 10), default=3, metavar="N")
     parser.add_argument("--max-overhead", metavar="PERCENT", help="record under that budget")
-    longer = "run N times as many rounds; from 8 on, the sampler has slowed down before the fault"
+    longer = "run N times as many rounds; at 16, the sampler slows down before most faults"
     parser.add_argument("--longer", type=int, default=1, metavar="N", help=longer)
     parser.add_argument("-v", "--verbose", action="store_true", help="print passes too")
     kept = parser.add_mutually_exclusive_group()

@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 CPUS = sorted(os.sched_getaffinity(0))
-START_UP_S = 2.5
+START_UP_S = 2.5  # a recording is sampled at the full rate for most of this
 
 
 @contextlib.contextmanager
@@ -112,19 +112,6 @@ def kill_family(pid):
             os.kill(member, signal.SIGKILL)
 
 
-@contextlib.contextmanager
-def stopped(pids):
-    """A fork that only waited for so long would be late, and break a rule."""
-    members = [member for pid in pids for member in family(pid)]
-    for member in members:
-        os.kill(member, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        for member in members:
-            os.kill(member, signal.SIGCONT)
-
-
 def scheduled_s(task):
     return int(Path(task, "schedstat").read_text().split()[0]) / 1e9
 
@@ -152,10 +139,3 @@ def wait_until_touched(pid):
     """A fresh ring's pages are mapped once, in the background. That is no part of running."""
     while cpu_by_thread(family(pid), "contprof-touch"):
         time.sleep(0.01)
-
-
-def wait_until_steady(pid):
-    """Nor are a recording's first seconds, which are sampled at the full rate."""
-    wait_until_touched(pid)
-    youngest = max(psutil.Process(member).create_time() for member in family(pid))
-    time.sleep(max(youngest + START_UP_S - time.time(), 0))

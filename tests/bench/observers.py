@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import torch
-from bench.forks import Fork, family, share_of_a_core, wait_until_steady
+from bench.forks import Fork, family, share_of_a_core, wait_until_touched
 from viztracer import VizTracer
 
 import contprof
@@ -98,11 +98,11 @@ class Observed(contextlib.ExitStack):
         self.fork = self.enter_context(Fork(main, name, *arguments))
         self._background = None
 
-    def wait_until_steady(self, *spy_options):
+    def wait_until_ready(self, *spy_options):
         greeting = self.fork.answer()
         pids = family(self.fork.pid)
         if self.name == "contprof" or self.name in VARIANTS:
-            wait_until_steady(self.fork.pid)
+            wait_until_touched(self.fork.pid)
             self._background = pids, "contprof-"
         elif self.name == "py-spy":
             options = [*spy_options, *["--subprocesses"] * (len(pids) > 1)]

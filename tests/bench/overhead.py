@@ -14,7 +14,7 @@ import time
 from typing import NamedTuple
 
 from bench import observers
-from bench.forks import CPUS, family, in_fork, keep_freed_memory, pinned, scheduled_s, stopped
+from bench.forks import CPUS, family, in_fork, keep_freed_memory, pinned, scheduled_s
 from bench.observers import COSTLY, TITLES, VARIANTS, Observed
 from bench.rounds import mean_of, shuffled_rounds, trimmed_mean, typical_ratio
 from bench.workloads import WORKLOADS, run_units
@@ -24,6 +24,8 @@ import contprof
 TURN_S = 0.003
 LEAD_IN_S = 0.002  # untimed, as small ops would feel the caches that the last turn left
 SESSION_S = 8
+# The forks first copy the pages that they write to. That is growth, so their heaps are sampled.
+SETTLING_S = 6
 UNBROKEN_S = 2  # for the sampler to learn the work's own pace, and then again to measure it
 SHARE_WITH_COSTLY = 0.35  # of a session
 
@@ -93,18 +95,17 @@ def run_session(program, pace, names, seconds, cpu):
     with contextlib.ExitStack() as stack:
         rivals = {n: stack.enter_context(Observed(n, take_turns, program, cpu)) for n in names}
         for rival in rivals.values():
-            rival.wait_until_steady()
+            rival.wait_until_ready()
         stack.enter_context(pinned(cpu))
         asks = {name: functools.partial(rival.fork.ask, turn) for name, rival in rivals.items()}
-        # In these the forks copy the pages that they write to.
-        shuffled_rounds(asks, count=max(2, round(0.01 / pace.unit_s)))
+        shuffled_rounds(asks, seconds=SETTLING_S)
         for leaving, share in phases(names):
             rounds += shuffled_rounds(asks, seconds=seconds * share)
-            for name in leaving:
+            # A long wait for the others would break its rules.
+            for name in sorted(leaving, key="auto".__ne__):
                 rival = rivals[name]
                 work = functools.partial(rival.fork.ask, unbroken)
-                with stopped(rivals[other].fork.pid for other in asks if other != name):
-                    background[name] = rival.background_share(work, lead_in=work)
+                background[name] = rival.background_share(work, lead_in=work)
                 rival.close()
                 del asks[name]
 
@@ -131,6 +132,8 @@ def plan(names, seconds, session_s, rivals_in_all=False):
     with_costly = random.sample(range(count), count if rivals_in_all or len(cheap) < 2 else 3)
     for number in range(count):
         present = names if number in with_costly else cheap
+        if "py-spy" in present:  # for whose unbroken run it would have to wait
+            present = [name for name in present if name != "auto"]
         yield random.sample(present, len(present)), seconds / count, CPUS[number % len(CPUS)]
 
 

@@ -10,7 +10,7 @@ import threading
 import time
 
 from bench import observers
-from bench.forks import share_of_a_core
+from bench.forks import START_UP_S, share_of_a_core
 from bench.observers import Observed
 from bench.rounds import mean_of, ratio_of, shuffled_rounds
 
@@ -78,8 +78,8 @@ def shares(name, case, seconds):
     """Of a core: all of the observer's threads, and contprof's sampler among them."""
     with Observed(name, run_threads, case) as rival:
         # Like contprof, it then has the stacks of waiting threads, and stops none.
-        rival.wait_until_steady("--idle", "--nonblocking")
-        time.sleep(0.5)  # in which new threads and code are met
+        rival.wait_until_ready("--idle", "--nonblocking")
+        time.sleep(START_UP_S)
         sampler = []
         wait = functools.partial(time.sleep, seconds)
         everything = rival.background_share(

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import uvicorn
 from bench import observers
-from bench.forks import in_fork, keep_freed_memory
+from bench.forks import START_UP_S, in_fork, keep_freed_memory
 from bench.observers import TITLES, Observed
 from bench.overhead import UNBROKEN_S, count_ops, phases, plan
 from bench.rounds import jackknife, mean_of, shuffled_rounds, typical_ratio
@@ -97,10 +97,10 @@ def run_session(example, names, seconds, cpu):
         rivals = {name: stack.enter_context(Observed(name, serve, example, cpu)) for name in names}
         clients = stack.enter_context(ThreadPoolExecutor(len(TOKENS)))
         loads = {
-            name: functools.partial(load, rival.wait_until_steady(), clients, tokens)
+            name: functools.partial(load, rival.wait_until_ready(), clients, tokens)
             for name, rival in rivals.items()
         }
-        shuffled_rounds(loads, count=1)
+        shuffled_rounds(loads, seconds=START_UP_S)
         for leaving, share in phases(names):
             deadline = time.monotonic() + seconds * share
             while time.monotonic() < deadline:

@@ -37,14 +37,14 @@ BEYOND_EMPTY = {"generation": 0.006, "training": 0.008}
 
 
 def measure_workload(part, names, seconds):
-    has_auto = part == "training" and "contprof" in names
+    has_auto = part == "training" and "contprof" in names and seconds > 4 * overhead.SESSION_S
     sessions = overhead.measure(part, [*names, "auto"] if has_auto else names, seconds)
 
     def added(name, field="all_cpu"):
         return [getattr(one[name], field) - 1 for one in sessions]
 
     def beyond(name, other):
-        return mean_of(a - b for a, b in zip(added(name), added(other), strict=True))
+        return mean_of(one[name].all_cpu - one[other].all_cpu for one in sessions if name in one)
 
     def against(rival, title, limit):
         if rival in names:

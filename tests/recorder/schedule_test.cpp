@@ -163,6 +163,15 @@ TEST_CASE_FIXTURE(OpenSpans, "late work: each name has its own usual age, and a 
   CHECK(forgotten.late_since + forgotten.long_since == 0);
 }
 
+TEST_CASE_FIXTURE(OpenSpans,
+                  "late work: names that never repeat share a usual age, and displace none") {
+  for (int i = 0; i < 20; ++i) check("step", ms(400));
+  for (int i = 0; i < 600; ++i) check("request " + std::to_string(i), ms(100));
+  CHECK(check("request 600", ms(110)).late_since == 0);
+  CHECK(check("request 601", ms(150)).late_since != 0);
+  CHECK(check("step", ms(450)).late_since == 0);
+}
+
 TEST_CASE_FIXTURE(OpenSpans, "late work: a new task's span is seen among thousands of old ones") {
   std::vector<OpenSpan> idle;
   const std::uint32_t count = ring->view().geometry().shared_open_count / 2;

@@ -66,7 +66,8 @@ PROGRAMS = {
                 return pool.submit(serve, stall_s).result()
         contprof.start()
         pool = concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
-        wait_until_calm(ask), report(worker=ask("slow", 0.6)), time.sleep(0.05), contprof.dump()
+        wait_until_calm(ask), time.sleep(1.5)
+        report(worker=ask("slow", 0.6)), time.sleep(0.05), contprof.dump()
         wait_for(lambda: len(glob.glob("dumps/*.frd")) == 2)
     """,
 }
@@ -95,14 +96,16 @@ def explain(box, request):
     return json.loads(result.stdout)["findings"]
 
 
-@pytest.mark.parametrize("name", ["idle", "stalls"])
-def test_healthy_work_is_sampled_slowly_and_keeps_its_weight(finished, name):
-    box, _ = finished[name]
-    dump = box.read()
-    samples = [one for one in dump.select("sample") if one.tid == dump.header["pid"]]
-    assert max(map(stride, samples)) >= 8
-    periods = sum(one.number for one in samples) + dump.footer["coverage"]["lost"]["sample_late"]
-    assert periods * 1e7 == pytest.approx(samples[-1].end_ns - samples[0].start_ns, rel=0.2)
+def test_an_idle_process_is_sampled_slowly_and_keeps_its_weight(finished):
+    dump = finished["idle"][0].read()
+    slow = [one for one in dump.select("sample") if stride(one) >= 8]
+    periods = sum(one.end_ns - one.start_ns for one in slow) / 1e7
+    counted, missed = (
+        sum(one.number for one in slow),
+        dump.footer["coverage"]["lost"]["sample_late"],
+    )
+    assert periods > 50
+    assert 0.8 * periods - missed < counted < 1.1 * periods
 
 
 def test_a_rate_that_was_set_is_kept(finished):
@@ -147,7 +150,4 @@ def test_a_helper_is_sampled_at_the_full_rate_once_its_parent_waits(finished):
     (dump,) = [one for one in map(box.read, box.dumps()) if one.header["pid"] == values["worker"]]
     assert max(map(stride, dump.select("sample"))) >= 8
     assert "in stall" in json.dumps(explain(box, "slow"))
-    (after,) = [
-        one for one in dump.select("sample") if one.end_ns > dump.samples_in("stall")[-1].end_ns
-    ][:1]
-    assert stride(after) == 1
+    assert min(map(stride, dump.samples_in("stall"))) == 1

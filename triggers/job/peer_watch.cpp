@@ -234,11 +234,18 @@ bool PeerWatch::share_lateness() {
     ring_.sampling().boost({time - age, time + SamplingState::kLateFor});
   const Ticks since = ring_.sampling().late_since.exchange(0);
   if (since == 0) return false;
+  // A helper waits for its parent only when it has no work.
+  if (mine.is_helper.load() != 0) return true;
+  constexpr std::uint32_t kBetweenWordsMs = 100;
+  const auto now_ms = static_cast<std::uint32_t>(monotonic_ns() / 1'000'000);
   for (const Watched& watched : watched_) {
-    // A helper waits for nothing that its parent is slow at, but for work.
-    if (watched.ended_at != 0 || mine.is_helper.load() != 0) continue;
-    watched.ring->control_block().peer_is_late_by.store(time - since);
-    watched.ring->control_block().ring_doorbell();
+    // When all ranks are late, each need hear it from only one.
+    ControlBlock& theirs = watched.ring->control_block();
+    if (watched.ended_at != 0 || now_ms - theirs.peer_was_late_at_ms.load() < kBetweenWordsMs)
+      continue;
+    theirs.peer_was_late_at_ms.store(now_ms);
+    theirs.peer_is_late_by.store(time - since);
+    theirs.ring_doorbell();
   }
   return true;
 }

@@ -45,10 +45,9 @@ class TaskFile {
 
   // Its first line, or nothing.
   std::string read();
-
- private:
   void close();
 
+ private:
   std::uint32_t tid_;
   const char* name_;
   unsigned reads_ = 0;
@@ -65,6 +64,11 @@ class KernelThread {
   // Call it right after sample().
   KernelState state(const Gil& gil) const;
 
+  // For a thread at rest, which leaves room for a busy one's.
+  void close_files() {
+    schedstat_.close();
+    syscall_.close();
+  }
   bool knows_run_queue() const { return queued_.has_value(); }
   bool is_the_recorders_own() const;
 

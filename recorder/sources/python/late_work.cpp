@@ -13,20 +13,20 @@ constexpr Ticks kYoungestSpan = ticks_from_ms(10);
 constexpr Ticks kYoungestOp = ticks_from_ms(30);
 constexpr std::size_t kFewestAges = 8;
 constexpr std::size_t kMostNames = 512;
-// Of thousands of tasks' spans, only the latest are checked.
+// Of thousands of tasks' spans, only the latest are checked, and those that were late.
 constexpr std::uint32_t kMostShared = 64;
 constexpr std::uint32_t kFurthestShared = 512;
 
 }  // namespace lateness
 }  // namespace
 
-void LateWork::Ages::add(Ticks age) {
+void LateWork::Ages::add(Ticks age, std::size_t one_in) {
   ages_[count_++ % ages_.size()] = static_cast<float>(age);
   // Sorting costs more than a check does, and a full history moves slowly.
   if (count_ < lateness::kFewestAges || (count_ > ages_.size() && count_ % 16 != 0)) return;
   auto sorted = ages_;
   const std::size_t size = std::min(count_, sorted.size());
-  const std::size_t high = size - 1 - size / 8;
+  const std::size_t high = size - 1 - size / one_in;
   std::nth_element(sorted.begin(), sorted.begin() + high, sorted.begin() + size);
   limit_ = static_cast<Ticks>(1.25F * sorted[high]) + ticks_from_ms(5);
 }
@@ -39,7 +39,9 @@ bool LateWork::read(std::uint32_t index, Ticks time) {
                   time - within_reach(entry.start.load(kRelaxed))};
   // A brief op can neither be late nor say what is.
   const bool matters = seen.is_span() || seen.age > lateness::kYoungestOp / 8;
-  if (matters && seen.age >= 0 && seen.category != Category::kGap) open_.push_back(seen);
+  if (matters && seen.age >= 0 && seen.category != Category::kGap &&
+      index_of(seen.category) < kCategories.size())
+    open_.push_back(seen);
   return true;
 }
 
@@ -55,16 +57,37 @@ void LateWork::read_all(Ticks time) {
        ++back) {
     if (read(view_.geometry().first_shared_open() + (cursor + count - back) % count, time)) --unmet;
   }
-  std::ranges::sort(open_, {}, &Seen::index);
+  std::uint32_t room = lateness::kMostShared;
+  for (const Seen& before : open_before_) {
+    if (!before.is_late || before.index < own || room == 0) continue;
+    --room;
+    if (std::ranges::find(open_, before.index, &Seen::index) == open_.end())
+      read(before.index, time);
+  }
 }
 
 void LateWork::learn(const Seen& ended) {
-  if (by_name_.size() == lateness::kMostNames && !by_name_.contains(ended.name())) by_name_.clear();
-  Ages& ages = by_name_[ended.name()];
+  if (by_name_.size() == lateness::kMostNames) {
+    std::erase_if(by_name_, [](const auto& named) { return named.second.limit() == 0; });
+    if (by_name_.size() > lateness::kMostNames / 2) by_name_.clear();
+  }
+  Ages& named = by_name_[ended.name()];
+  const bool is_rare = named.limit() == 0;
   // Checks meet every long span and few short ones, so a short one stands for several.
   const Ticks copies =
       ended.is_span() ? std::clamp<Ticks>(kGridStep / (2 * ended.age + 1), 1, 4) : 1;
-  for (Ticks copy = 0; copy < copies; ++copy) ages.add(ended.age);
+  // An op that is large in every step is not late, however many small ones share its name.
+  const std::size_t one_in = ended.is_span() ? 8 : 64;
+  for (Ticks copy = 0; copy < copies; ++copy) {
+    named.add(ended.age, one_in);
+    if (is_rare) by_category_[index_of(ended.category)].add(ended.age, one_in);
+  }
+}
+
+Ticks LateWork::limit_for(const Seen& range) const {
+  const auto named = by_name_.find(range.name());
+  const Ticks limit = named != by_name_.end() ? named->second.limit() : 0;
+  return limit != 0 ? limit : by_category_[index_of(range.category)].limit();
 }
 
 OpenWork LateWork::check(Ticks time) {
@@ -72,18 +95,16 @@ OpenWork LateWork::check(Ticks time) {
   open_.clear();
   read_all(time);
   for (const Seen& before : open_before_) {
-    const auto same = std::ranges::lower_bound(open_, before.index, {}, &Seen::index);
-    if (same == open_.end() || same->index != before.index || same->state != before.state)
-      learn(before);
+    if (view_.open_entries()[before.index].state.load(kRelaxed) != before.state) learn(before);
   }
   OpenWork work;
-  for (const Seen& range : open_) {
+  for (Seen& range : open_) {
     const Ticks youngest = range.is_span() ? lateness::kYoungestSpan : lateness::kYoungestOp;
-    const auto ages = range.age > youngest ? by_name_.find(range.name()) : by_name_.end();
-    const Ticks usual_limit = ages != by_name_.end() ? ages->second.limit() : 0;
+    const Ticks usual_limit = range.age > youngest ? limit_for(range) : 0;
     const Ticks late_by = range.age - std::max(usual_limit, youngest);
     if (late_by > kLongestLateness) continue;
-    if (late_by > 0) {
+    range.is_late = late_by > 0;
+    if (range.is_late) {
       work.late_since = std::max(work.late_since, time - range.age);
     } else if (range.is_span() && range.age >= kGridStep) {
       work.long_since = std::max(work.long_since, time - range.age);

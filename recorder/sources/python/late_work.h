@@ -31,7 +31,8 @@ class LateWork {
   // An Ages keeps the greatest age at which each of the last ranges of one name was seen.
   class Ages {
    public:
-    void add(Ticks age);
+    // One in `one_in` may be over the limit.
+    void add(Ticks age, std::size_t one_in);
     // 0 until enough have ended.
     Ticks limit() const { return limit_; }
 
@@ -46,6 +47,7 @@ class LateWork {
     Category category;
     std::uint32_t name_id;
     Ticks age;
+    bool is_late = false;
 
     bool is_span() const { return category == Category::kSpan || category == Category::kStep; }
     std::uint64_t name() const { return std::uint64_t{name_id} << 8 | index_of(category); }
@@ -55,11 +57,14 @@ class LateWork {
   bool read(std::uint32_t index, Ticks time);
   void read_all(Ticks time);
   void learn(const Seen& ended);
+  Ticks limit_for(const Seen& range) const;
 
   RingView view_;
-  std::vector<Seen> open_;  // by index
+  std::vector<Seen> open_;
   std::vector<Seen> open_before_;
   std::unordered_map<std::uint64_t, Ages> by_name_;
+  // These are for names with no limit yet, such as those that hold an id and never repeat.
+  std::array<Ages, kCategories.size()> by_category_{};
 };
 
 }  // namespace contprof

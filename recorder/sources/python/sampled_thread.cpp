@@ -158,7 +158,9 @@ void SampledThread::sample(const Round& round, const KernelThread& kernel,
 
   // A reader takes a run's longest stride for all of it, so the full rate begins a new one.
   const bool has_sped_up = may_have_changed && round.weight == 1 && run_stride_ > 2;
-  if (start != run_end_ || has_sped_up) flush(output);
+  // A sparse sample of running code is matched with the op of its instant, so that must be kept.
+  const bool stands_alone = round.weight > 2 && (flags_ & kOnCpu) != 0;
+  if (start != run_end_ || has_sped_up || stands_alone) flush(output);
   if (run_samples_ == 0) run_start_ = start;
   run_samples_ += round.weight;
   run_stride_ = std::max(run_stride_, round.weight);

@@ -64,7 +64,8 @@ Round SampleSchedule::take_round(Ticks time) {
   const Ticks wanted_from = is_late ? wake_ - period_ : time < due_ ? time - period_ : since_;
   const Ticks from = std::min(wanted_from, time - period_ / 2);
   const auto periods = [this](Ticks begin, Ticks end) {
-    return static_cast<std::uint32_t>(std::max<Ticks>(end / period_ - begin / period_, 0));
+    return static_cast<std::uint32_t>(
+        std::max<Ticks>((end - began_) / period_ - (begin - began_) / period_, 0));
   };
   Round round;
   round.time = time;
@@ -85,7 +86,7 @@ void SampleSchedule::plan(Ticks time, std::uint32_t least_stride, Ticks cpu) {
   least_interval_ = least_stride * period_;
   interval_ = std::max(wanted_interval(time), least_interval_);
   if (interval_ < scheduling::kAmongLongSpans || !adapts_) {
-    due_ = (time / period_ + interval_ / period_) * period_;
+    due_ = began_ + ((time - began_) / period_ + interval_ / period_) * period_;
   } else if (time - std::max(busy_at_, span_at_) >= scheduling::kMemory) {
     due_ = next_on_grid(time + kGridStep / 2, interval_ / kGridStep);
   } else {

@@ -149,6 +149,7 @@ void ThreadList::sample(const Round& round, ThreadTurn& turn, UsageOutput& usage
     state.sample(round, thread.kernel, *progress, reader_, {writer_, thread.stacks});
     turn.rests &= state.is_at_rest();
   }
+  if (turn.rests) thread.kernel.close_files();
   thread.usage.add(round, std::exchange(thread.sampled_at, round.time), *progress,
                    thread.kernel.knows_run_queue(), usage);
 }

@@ -66,8 +66,6 @@ void Gauge::write(Writer& writer, const Reading& reading) {
 namespace counting {
 
 constexpr Ticks kPeriod = 4 * kGridStep;
-constexpr Ticks kThrottlingLasts = 60 * kTicksPerSecond;
-constexpr long kFewestFaults = 4096;
 constexpr std::int64_t kSuddenRise = 16 << 20;
 constexpr Ticks kBetweenCalmScans = 10 * kTicksPerSecond;
 constexpr Ticks kBetweenCgroupScans = kTicksPerSecond;
@@ -114,8 +112,6 @@ class Meters {
 
   bool sees_throttling() const { return throttled_ms_.has_value(); }
 
-  // Files cost ten times as much as the kernel's counts of faults, which tell when memory has
-  // moved.
   void read(Writer& writer, bool at_once) {
     const Ticks time = now();
     const auto note = [&](Gauge& gauge, auto value) {
@@ -137,29 +133,22 @@ class Meters {
       if (gpu.retries) note(gauges.retries, *gpu.retries);
     }
 
+    throttled_ms_ = throttle_.throttled_ms();
+    if (throttled_ms_) note(throttled_, *throttled_ms_);
+
     SamplingState& sampling = writer.ring().sampling();
-    const std::int64_t peak_rise = (usage.ru_maxrss - read_with_.ru_maxrss) * 1024;
-    // The process may be killed for it, and only samples tell which line took the memory.
-    if (peak_rise > kSuddenRise) sampling.boost({read_at_, time + SamplingState::kLateFor});
     const bool is_calm = sampling.is_calm() && !at_once;
-    const bool is_due = !is_calm || time >= next_wake_up(read_at_, kTicksPerSecond);
-    if (is_due || time - throttled_at_ < kThrottlingLasts) {
-      if (const std::optional<double> before =
-              std::exchange(throttled_ms_, throttle_.throttled_ms());
-          before && before != throttled_ms_) {
-        throttled_at_ = time;
-      }
-      if (throttled_ms_) note(throttled_, *throttled_ms_);
-    }
-    if (is_due && time - scanned_at_ >= (is_calm ? kBetweenCalmScans : kBetweenCgroupScans)) {
+    if (time - scanned_at_ >= (is_calm ? kBetweenCalmScans : kBetweenCgroupScans)) {
       throttle_.rescan();
       scanned_at_ = time;
     }
-    if (!is_due && usage.ru_minflt - read_with_.ru_minflt < kFewestFaults &&
-        peak_rise < memory::kMiB)
-      return;
+    const std::int64_t peak_rise = (usage.ru_maxrss - peak_kib_) * 1024;
+    // The process may be killed for it, and only samples tell which line took the memory.
+    if (peak_rise > kSuddenRise) sampling.boost({read_at_, time + SamplingState::kLateFor});
+    const bool is_due = !is_calm || time >= next_wake_up(read_at_, kTicksPerSecond);
+    if (!is_due && peak_rise < memory::kMiB && !memory_.has_moved()) return;
     read_at_ = time;
-    read_with_ = usage;
+    peak_kib_ = usage.ru_maxrss;
     if (const auto reading = memory_.read(time, usage, gpu_bytes, at_once)) {
       note(rss_, reading->resident);
       for (const auto& [name, field, step] : kMemoryCounters) {
@@ -176,10 +165,9 @@ class Meters {
   ThrottleMeter throttle_;
   Ticks scanned_at_ = now();
   std::optional<double> throttled_ms_;
-  Ticks throttled_at_ = -kNever;
   // These two are of the last reading of memory.
   Ticks read_at_ = 0;
-  rusage read_with_{};
+  long peak_kib_ = 0;
   Gauge rss_;
   Gauge minor_faults_;
   Gauge major_faults_;

@@ -46,16 +46,29 @@ MemoryMeter::MemoryMeter(Ring& ring)
       is_helper_(ring.view().control_block().is_helper.load() != 0),
       inherited_due_(process_status(getpid()).value_or(ProcessStatus{}).is_fork ? 0 : kNever) {}
 
-std::optional<MemoryMeter::Reading> MemoryMeter::read(Ticks time, const rusage& usage,
-                                                      std::int64_t gpu_bytes, bool in_full) {
+std::optional<MemoryMeter::Sizes> MemoryMeter::read_sizes() {
   // SIZE RESIDENT SHARED TEXT 0 DATA_AND_STACK 0, in pages
   const std::vector<std::string_view> fields = split(sizes_file_.read(), ' ');
   if (fields.size() < 6) return std::nullopt;
   const auto bytes = [&](int index) {
     return number_in<std::int64_t>(fields[index]) * getpagesize();
   };
-  const std::int64_t resident = bytes(1);
-  const Sizes sizes{bytes(0), bytes(5), resident - bytes(2), bytes(2)};
+  return Sizes{bytes(0), bytes(5), bytes(1) - bytes(2), bytes(2)};
+}
+
+bool MemoryMeter::has_moved() {
+  const Sizes sizes = read_sizes().value_or(latest_);
+  return std::max({std::abs(sizes.mapped - latest_.mapped),
+                   std::abs(sizes.anonymous - latest_.anonymous),
+                   std::abs(sizes.backed - latest_.backed)}) >= metering::kSmallChange;
+}
+
+std::optional<MemoryMeter::Reading> MemoryMeter::read(Ticks time, const rusage& usage,
+                                                      std::int64_t gpu_bytes, bool in_full) {
+  const std::optional<Sizes> found = read_sizes();
+  if (!found) return std::nullopt;
+  const Sizes sizes = latest_ = *found;
+  const std::int64_t resident = sizes.anonymous + sizes.backed;
 
   const std::int64_t moved =
       std::abs(sizes.anonymous - sizes_.anonymous) + std::abs(sizes.backed - sizes_.backed);
@@ -65,8 +78,8 @@ std::optional<MemoryMeter::Reading> MemoryMeter::read(Ticks time, const rusage& 
   if (in_full || time >= due || moved > std::max(shared_limit_.left() / 8, metering::kSmallChange))
     read_in_full(time, sizes);
   // A page that this process copies is a fault. One that its parent copies can wait.
-  const bool may_have_copied =
-      usage.ru_minflt - faults_at_walk_ >= metering::kSmallChange / getpagesize();
+  const bool may_have_copied = (usage.ru_minflt - faults_at_walk_) * getpagesize() >=
+                               std::max(metering::kSmallChange, inherited_ / 16);
   if (time >= inherited_due_ +
                   (may_have_copied || inherited_period_ == 0 ? 0 : metering::kBetweenIdleWalks)) {
     faults_at_walk_ = usage.ru_minflt;
@@ -116,7 +129,7 @@ std::optional<MemoryMeter::Reading> MemoryMeter::read(Ticks time, const rusage& 
 void MemoryMeter::read_in_full(Ticks time, const Sizes& sizes) {
   sizes_ = sizes;
   const std::int64_t used_before = std::exchange(shared_limit_, limits_.read_shared()).used;
-  is_settled_ = shared_limit_.left() > shared_limit_.size / 4 &&
+  is_settled_ = shared_limit_.left() > shared_limit_.size / 2 &&
                 std::abs(shared_limit_.used - used_before) < shared_limit_.left() / 64;
   const std::string status = read_small_file("/proc/self/status");
   swapped_ = field_of(status, "VmSwap:");

@@ -20,6 +20,8 @@ class MemoryMeter {
 
   explicit MemoryMeter(Ring& ring);
 
+  // Whether the sizes differ much from the last reading's. It costs far less than one.
+  bool has_moved();
   std::optional<Reading> read(Ticks time, const rusage& usage, std::int64_t gpu_bytes,
                               bool in_full);
 
@@ -31,6 +33,7 @@ class MemoryMeter {
     std::int64_t backed = 0;  // by files, or shared
   };
 
+  std::optional<Sizes> read_sizes();
   void read_in_full(Ticks time, const Sizes& sizes);
   void read_inherited(Ticks time, std::int64_t anonymous);
   void read_neighbours(Ticks time, bool at_once);
@@ -43,6 +46,7 @@ class MemoryMeter {
   MemoryLimits limits_;
   MemoryState state_{};
   std::int64_t peak_ = 0;
+  Sizes latest_;
 
   // These are of the last full reading.
   Ticks full_due_ = 0;

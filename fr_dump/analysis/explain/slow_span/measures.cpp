@@ -9,8 +9,8 @@
 namespace contprof::explain {
 namespace {
 
-// Counters are read about this often.
-constexpr std::int64_t kCounterLagNs = 150 * kMsNs;
+// Counters are read at least this often.
+constexpr std::int64_t kCounterLagNs = 250 * kMsNs;
 
 double value_at(const std::vector<Reading>& readings, std::int64_t ns) {
   const auto later = std::ranges::upper_bound(readings, ns, {}, &Reading::time_ns);

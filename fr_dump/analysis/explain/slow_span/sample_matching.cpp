@@ -15,32 +15,31 @@ SampleMatcher::Key SampleMatcher::key_at(std::int64_t ns) const {
 void SampleMatcher::index(const Thread& thread, const IntervalSet& times,
                           const IntervalSet& op_gaps) {
   thread_ = &thread;
+  times_ = &times;
   op_gaps_ = &op_gaps;
   if (std::ranges::none_of(thread.samples.items, &Sample::is_sparse)) return;
   for (const Sample& sample : thread.samples.items) {
-    // Several equal samples in a row also speak for the time between them.
-    const bool is_steady = sample.count >= 3 * std::uint64_t{sample.stride};
-    if (!is_steady && times.at(sample.taken_ns) == nullptr) continue;
-    const Key key = key_at(sample.taken_ns);
-    samples_[key].push_back(&sample);
-    if (!key.second.empty()) samples_[{key.first, {}}].push_back(&sample);
+    if (times.at(sample.taken_ns) != nullptr) samples_[key_at(sample.taken_ns)].push_back(&sample);
   }
 }
 
-const Sample& SampleMatcher::at(std::int64_t ns, const Sample& own) const {
-  if (!own.is_sparse()) return own;
+const Sample* SampleMatcher::at(std::int64_t ns, const Sample& own) const {
+  if (!own.is_sparse()) return &own;
   const Key key = key_at(ns);
-  auto found = samples_.find(key);
-  if (found == samples_.end()) found = samples_.find({key.first, {}});
-  if (found == samples_.end()) return own;
+  // Several equal samples in a row also speak for the time between them.
+  const bool is_steady = own.count >= 3 * std::uint64_t{own.stride};
+  const bool is_in_op = key.first == Activity::kOp;
+  if (is_steady && !is_in_op && times_->at(own.taken_ns) == nullptr) return &own;
+  const auto found = samples_.find(key);
+  if (found == samples_.end()) return is_in_op && !is_steady ? nullptr : &own;
   const std::vector<const Sample*>& alike = found->second;
   const auto next = std::ranges::partition_point(
       alike, [ns](const Sample* sample) { return sample->time.end_ns <= ns; });
-  if (next == alike.begin()) return **next;
+  if (next == alike.begin()) return *next;
   const Sample& before = **std::prev(next);
   const bool is_before_nearer =
       next == alike.end() || ns - before.time.end_ns < (*next)->time.begin_ns - ns;
-  return is_before_nearer ? before : **next;
+  return is_before_nearer ? &before : *next;
 }
 
 }  // namespace contprof::explain

@@ -18,18 +18,19 @@ struct Thread;
 
 class SampleMatcher {
  public:
-  // The thread's events must be in order, and stay as they are. `times` are those that were read.
+  // All three must be in order, and stay as they are. `times` are those that were read.
   void index(const Thread& thread, const IntervalSet& times, const IntervalSet& op_gaps);
-  // `own` is the sample that stands for that time.
-  const Sample& at(std::int64_t ns, const Sample& own) const;
+  // `own` is the sample that stands for that time. Null in an op that no sample has met.
+  const Sample* at(std::int64_t ns, const Sample& own) const;
 
  private:
   enum class Activity : std::uint8_t { kOther, kOp, kLoading, kUnrecorded };
-  using Key = std::pair<Activity, std::string_view>;  // with an op's name, or none for any op
+  using Key = std::pair<Activity, std::string_view>;  // with an op's name
 
   Key key_at(std::int64_t ns) const;
 
   const Thread* thread_ = nullptr;
+  const IntervalSet* times_ = nullptr;
   const IntervalSet* op_gaps_ = nullptr;
   std::map<Key, std::vector<const Sample*>> samples_;  // in order
 };

@@ -19,7 +19,8 @@ class Attributor {
         weight_(weight),
         breakdown_(breakdown),
         cpu_waits_(thread_),
-        guess_(window, range) {
+        guess_(window, range),
+        period_ns_(std::llround(window.sample_period_ms(range.tid, range.time) * 1e6)) {
     for (const auto& [tid, other] : window.threads) {
       if (other.runs_backward && tid != range.tid &&
           other.samples.ms_within(range.time) < range.ms() / 2)
@@ -142,7 +143,7 @@ class Attributor {
 
   void by_matching_samples(Period time, const Sample& own) {
     const auto match = [&](Period part, auto&&...) {
-      by_state(part, &thread_.matcher.at(part.begin_ns, own));
+      by_state(part, thread_.matcher.at(part.begin_ns, own));
     };
     thread_.loads.split(time, match, [&](Period rest) { thread_.ops.split(rest, match, match); });
   }
@@ -262,9 +263,7 @@ class Attributor {
     while (std::next(last) != thread_.samples.items.end() && std::next(last)->stack == sample.stack)
       ++last;
     const Period* call = window_.in_calls.at(last->time.end_ns - 15 * kMsNs);
-    const std::int64_t slack_ns =
-        std::llround((window_.sample_period_ms(range_.tid, range_.time) + 20) * 1e6);
-    return call != nullptr && call->end_ns < last->time.end_ns + slack_ns;
+    return call != nullptr && call->end_ns < last->time.end_ns + period_ns_ + 20 * kMsNs;
   }
 
   const WindowData& window_;
@@ -274,6 +273,7 @@ class Attributor {
   TimeBreakdown& breakdown_;
   CpuWaits cpu_waits_;
   OpGuess guess_;
+  std::int64_t period_ns_;
   const Thread* autograd_ = nullptr;
   const IntervalMap<Sample>* task_ = nullptr;
   IntervalMap<Turn> turns_;

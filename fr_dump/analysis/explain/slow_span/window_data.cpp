@@ -199,7 +199,7 @@ class WindowReader final : public EventSink {
   std::size_t overview_kept_ = 0;
 };
 
-void put_in_order(WindowData& window, IntervalSet times) {
+void put_in_order(WindowData& window) {
   window.period_ms = sampling_period_ms(window);
   for (auto& [tid, thread] : window.threads) {
     if (thread.samples.empty()) add_samples_from_calls(window.stacks, tid, thread);
@@ -223,8 +223,9 @@ void put_in_order(WindowData& window, IntervalSet times) {
   window.op_gaps.normalize();
   window.gpu_gaps.normalize();
   window.gpu_busy.normalize();
-  times.normalize();
-  for (auto& [tid, thread] : window.threads) thread.matcher.index(thread, times, window.op_gaps);
+  window.times.normalize();
+  for (auto& [tid, thread] : window.threads)
+    thread.matcher.index(thread, window.times, window.op_gaps);
   if (!window.has_detail || !window.op_gaps.empty()) window.like_ops = stacks_like_ops(window);
 }
 
@@ -285,7 +286,8 @@ std::unique_ptr<WindowData> read_window(Recording& process, const IntervalSet& t
     WindowReader reader(*window, times);
     process.with_source([&reader](StoredSource& source) { source.read(reader); });
     if (reader.overflowed()) continue;
-    put_in_order(*window, times);
+    window->times = times;
+    put_in_order(*window);
     return window;
   }
 }

@@ -107,7 +107,8 @@ struct Thread {
   const Stack* stack_during(const Named& event) const {
     const std::int64_t middle_ns = event.time.begin_ns + event.time.ns() / 2;
     const Sample* sample = samples.at(middle_ns);
-    return sample != nullptr ? matcher.at(middle_ns, *sample).stack : nullptr;
+    if (sample != nullptr) sample = matcher.at(middle_ns, *sample);
+    return sample != nullptr ? sample->stack : nullptr;
   }
 };
 
@@ -118,6 +119,7 @@ struct Reading {
 
 struct WindowData {
   RecordingInfo info;
+  IntervalSet times;        // that were read
   bool has_detail = false;  // else it has only the long ops and GPU work
   bool has_samples = false;
   double period_ms = 0;  // of the sampler, at its full rate

@@ -124,9 +124,7 @@ def main():
     torch.set_num_threads(1)
     program = WORKLOADS[arguments.workload]()
     warm_up(program)
-    print(
-        f"CPU time added to {arguments.workload}, in {arguments.pairs} pairs of rounds (95% interval)"
-    )
+    print(f"CPU time added to {arguments.workload}, in {arguments.pairs} pairs (95% interval)")
     for budget in arguments.budgets:
         with Fork(serve_rounds, program) as first, Fork(serve_rounds, program) as second:
             pair = functools.partial(measure_pair, [first, second], budget, arguments.seconds)

@@ -1,4 +1,4 @@
-"""The sampler slows down while all is well. Each program outlasts the start-up, so all run at once."""
+"""The sampler slows down while all is well. The programs take seconds, so all run at once."""
 
 import contextlib
 import json

@@ -173,7 +173,7 @@ bool Dumper::finish_by(Ticks deadline) {
 void Dumper::run() {
   for (;;) {
     const bool last_round = thread_.stopping();
-    std::deque<Job> jobs;
+    std::vector<Job> jobs;
     {
       const std::lock_guard lock(mutex_);
       jobs.swap(jobs_);

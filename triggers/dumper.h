@@ -108,7 +108,8 @@ class Dumper {
 
   std::atomic<std::size_t> unfinished_{0};
   std::mutex mutex_;  // guards the two below
-  std::deque<Job> jobs_;
+  // An empty vector holds no memory of the starting thread's, whose malloc may crash while locked.
+  std::vector<Job> jobs_;
   std::atomic<bool> closed_{false};
 
   BackgroundThread thread_;

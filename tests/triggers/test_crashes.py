@@ -390,6 +390,48 @@ def test_no_thread_goes_on_working_while_a_crash_is_dumped(box, ending, faulthan
     assert box.read().trigger["kind"] == "crash"
 
 
+def test_a_crash_is_dumped_while_other_threads_are_in_malloc(box):
+    source = """
+        #include <stdlib.h>
+        void churn() { for (;;) { void* volatile block = malloc(50000); free(block); } }
+    """
+    box.library("churn.so", source)
+    code = """
+        import ctypes, resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        contprof.start()
+        for _ in range(2):
+            threading.Thread(target=ctypes.CDLL("./churn.so").churn).start()
+        time.sleep(0.02)
+        os.abort()
+    """
+    for _ in range(6):  # threads share arenas as they do in a program that has many
+        box.run(code, status=-signal.SIGABRT, env={"MALLOC_ARENA_MAX": 1})
+    assert [box.read(dump).trigger["kind"] for dump in box.dumps()] == ["crash"] * 6
+
+
+def test_a_double_free_is_dumped_though_malloc_aborts_with_its_lock_held(box):
+    source = """
+        #include <stdlib.h>
+        void free_twice() {
+          void* volatile blocks[] = {malloc(50000), malloc(50000), malloc(50000)};
+          free(blocks[1]), free(blocks[1]);
+        }
+    """
+    box.library("twice.so", source)
+    code = """
+        import ctypes, resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        contprof.start(latency_ms=5000)
+        with contprof.span("request"):
+            ctypes.CDLL("./twice.so").free_twice()
+    """
+    assert "double free" in box.run(code, status=-signal.SIGABRT).stderr
+    assert box.read().trigger["reason"].startswith("SIGABRT")
+
+
 @pytest.mark.parametrize(
     ("before", "ending"),
     [

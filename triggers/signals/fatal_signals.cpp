@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -22,6 +23,7 @@ constexpr std::array kCrashSignals{SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE};
 // The interrupted thread may hold a lock that ours need, such as one of malloc's.
 constexpr Ticks kTimeToBeHeard = 2 * kTicksPerSecond;
 constexpr Ticks kTimeForDump = 10 * kTicksPerSecond;
+constexpr Ticks kBetweenLockChecks = ticks_from_ms(100);
 constexpr Ticks kTimeToDie = kTicksPerSecond;
 constexpr Ticks kLongestDying = kTimeToBeHeard + 2 * kTimeForDump;
 
@@ -59,7 +61,7 @@ bool sleep_until_true(Ticks patience, Condition condition) {
   return true;
 }
 
-// In one long sleep, so that its stack can be read meanwhile.
+// In long sleeps, so that its stack can be read meanwhile.
 void wait_for_answer(std::uint64_t ticket, Ticks patience) {
   for (const Ticks deadline = now() + patience;;) {
     const std::uint32_t seen = fatal_state.news.load();
@@ -67,7 +69,8 @@ void wait_for_answer(std::uint64_t ticket, Ticks patience) {
     if (left <= 0 || fatal_state.answered.load() >= ticket ||
         fatal_state.control_block.load() == nullptr)
       return;
-    wait_for_change(fatal_state.news, seen, left);
+    wait_for_change(fatal_state.news, seen, std::min(left, kBetweenLockChecks));
+    if (fatal_state.news.load() == seen) native_stacks::release_needed_lock();
   }
 }
 

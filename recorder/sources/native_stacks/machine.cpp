@@ -1,6 +1,9 @@
 #include "recorder/sources/native_stacks/machine.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 
 #include "recorder/sources/native_stacks/dwarf_bytes.h"
 #include "recorder/sources/native_stacks/frame_rules.h"
@@ -47,6 +50,21 @@ Registers registers_of([[maybe_unused]] const ucontext_t& context) {
   registers[kProgramCounter] = context.uc_mcontext.pc;
 #endif
   return registers;
+}
+
+bool was_blocked(const ucontext_t& context) {
+#if defined(__x86_64__)
+  const auto result = static_cast<long>(context.uc_mcontext.gregs[REG_RAX]);
+  constexpr std::array<std::uint8_t, 2> kSystemCall{0x0f, 0x05};
+#else
+  const auto result = static_cast<long>(context.uc_mcontext.regs[0]);
+  constexpr std::array<std::uint8_t, 4> kSystemCall{0x01, 0x00, 0x00, 0xd4};
+#endif
+  auto next = kSystemCall;
+  const Word pc = registers_of(context)[kProgramCounter].value_or(0);
+  return result == -EINTR ||
+         (copy_from_process(getpid(), pc, next.data(), next.size()) == next.size() &&
+          next == kSystemCall);
 }
 
 std::optional<Word> frame_pointer_from_prologue(const Module& module, const FrameRules& rules,

@@ -30,8 +30,10 @@ constexpr bool survives_calls(Word number) {
   return number == 3 || number == kFramePointer || (number >= 12 && number <= 15);
 }
 
-// It is safe in a signal handler.
+// These two are safe in a signal handler.
 Registers registers_of(const ucontext_t& context);
+// Whether the signal woke the thread in a system call, which then fails or is made again.
+bool was_blocked(const ucontext_t& context);
 
 struct FrameRules;
 

@@ -96,9 +96,11 @@ def _environment(cell: Cell, wheel: Path) -> Path:
     uv("pip", "install", "--python", python, wheel, *PACKAGES, *torch)
     if cell.borrows:
         # --system-site-packages would miss those of an interpreter that is itself in a venv.
-        ask = "import sys; print(*(p for p in sys.path if p.endswith('-packages')), sep='\\n')"
+        ask = "import sys; print(*sys.path, sep='\\n')"
+        paths = run(cell.python, "-c", ask, capture=True).splitlines()
+        packages = [path for path in paths if path.endswith("-packages") and os.path.isdir(path)]
         site = folder / f"lib/python{cell.version}/site-packages"
-        (site / "outer.pth").write_text(run(cell.python, "-c", ask, capture=True))
+        (site / "outer.pth").write_text("\n".join(packages))
     return python
 
 

@@ -38,9 +38,8 @@ def _describe(name: str) -> tuple[int, int]:
     if name not in dis.opmap or name == "ENTER_EXECUTOR":
         return _UNKNOWN, 0  # it stands in for another, which is kept elsewhere
     caches = getattr(dis, "_inline_cache_entries", {})
-    return _flags(name), caches.get(name, 0) if isinstance(caches, dict) else caches[
-        dis.opmap[name]
-    ]
+    count = caches[dis.opmap[name]] if isinstance(caches, list) else caches.get(name, 0)
+    return _flags(name), count
 
 
 @functools.cache

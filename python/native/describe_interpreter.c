@@ -2,13 +2,13 @@
 #include <patchlevel.h>
 #include <pyconfig.h>
 
-#if PY_MINOR_VERSION > 14 || defined(Py_GIL_DISABLED) || defined(PYPY_VERSION)
+#if PY_MINOR_VERSION > 15 || defined(Py_GIL_DISABLED) || defined(PYPY_VERSION)
 
 #include "python/native/describe_interpreter.h"
 
 const char* contprof_describe_interpreter(struct InterpreterLayout* layout) {
   (void)layout;
-  return "contprof can read only CPython 3.10 to 3.14, built with the GIL";
+  return "contprof can read only CPython 3.10 to 3.15, built with the GIL";
 }
 
 #else

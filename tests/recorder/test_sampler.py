@@ -7,7 +7,7 @@ import pytest
 from support.chrome_trace import assert_strictly_nested, slices, track_names
 from support.dump_file import HOLDS_GIL, ON_CPU, STACK_CUT, WAITS_FOR_CPU, Frame
 
-READABLE = sys.version_info < (3, 15) and not sysconfig.get_config_var("Py_GIL_DISABLED")
+READABLE = sys.version_info < (3, 16) and not sysconfig.get_config_var("Py_GIL_DISABLED")
 needs_sampler = pytest.mark.usefixtures("sampler")
 
 
@@ -35,7 +35,7 @@ def test_an_interpreter_is_either_sampled_or_refused_in_one_line(box):
         assert (dump.header["sources"]["python"], result.warnings) == ("on", [])
     else:
         (line,) = result.warnings
-        assert "Python stacks are not sampled" in line and "3.10 to 3.14" in line
+        assert "Python stacks are not sampled" in line and "3.10 to 3.15" in line
         assert dump.header["sources"]["python"].startswith("off: ")
         assert dump.select("sample") == []
 

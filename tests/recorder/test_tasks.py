@@ -11,7 +11,7 @@ import pytest
 from support.dump_file import ON_CPU, Frame
 
 pytestmark = pytest.mark.skipif(
-    sys.version_info >= (3, 15) or bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
+    sys.version_info >= (3, 16) or bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
     reason="the sampler cannot read this interpreter",
 )
 

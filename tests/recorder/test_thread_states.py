@@ -14,7 +14,7 @@ import pytest
 from support.dump_file import HOLDS_GIL, ON_CPU, WAITS_FOR_CPU, WAITS_FOR_GIL
 
 pytestmark = pytest.mark.skipif(
-    sys.version_info >= (3, 15) or bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
+    sys.version_info >= (3, 16) or bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
     reason="the sampler cannot read this interpreter",
 )
 needs_schedstat = pytest.mark.skipif(

@@ -28,7 +28,7 @@ std::optional<AwaitChain::Link> AwaitReader::link_of(Address object) {
   return AwaitChain::Link{(is_inline ? object : frame) + layout_.generator_state, frame};
 }
 
-// 0 if the frame has no values.
+// The place of what the frame awaits, or 0 if it has too few values.
 Address AwaitReader::top_of(Address object, Address frame) {
   const Address place = frame + layout_.frame_values;
   Address bottom = layout_.minor_version == 10 ? load<Address>(place) : place;
@@ -41,7 +41,9 @@ Address AwaitReader::top_of(Address object, Address frame) {
       load<const void*>(object + layout_.object_type) == layout_.generator_type) {
     bottom += load<std::int32_t>(frames_.back().code + layout_.code_variables) * sizeof(Address);
   }
-  return end > bottom ? end - sizeof(Address) : 0;
+  // From 3.15 an index into the awaited object lies above it.
+  const Address depth = (layout_.minor_version >= 15 ? 2 : 1) * sizeof(Address);
+  return end >= bottom + depth ? end - depth : 0;
 }
 
 Address AwaitReader::unwrap(Address object) {

@@ -196,7 +196,9 @@ void Dumper::carry_out(Job& job) {
   };
   std::string path;
   if (job.request) {
+    reserve_.release();
     guarded([&] { path = write(*job.request, peers); });
+    reserve_.refill();
   } else {
     parts_.ranks.linger();
   }

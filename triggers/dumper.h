@@ -17,6 +17,7 @@
 #include "recorder/ring/ring.h"
 #include "recorder/source.h"
 #include "recorder/sources/native_stacks/stacks.h"
+#include "triggers/memory_reserve.h"
 #include "triggers/rules/incidents.h"
 #include "triggers/storage/archive.h"
 
@@ -105,6 +106,7 @@ class Dumper {
   Attach attach_;
   std::atomic<bool> all_ranks_{false};
   std::deque<Written> written_;  // the latest few
+  MemoryReserve reserve_;
 
   std::atomic<std::size_t> unfinished_{0};
   std::mutex mutex_;  // guards the two below

@@ -411,6 +411,27 @@ def test_a_crash_is_dumped_while_other_threads_are_in_malloc(box):
     assert [box.read(dump).trigger["kind"] for dump in box.dumps()] == ["crash"] * 6
 
 
+@pytest.mark.parametrize(("limit", "field"), [("RLIMIT_DATA", "VmData"), ("RLIMIT_AS", "VmSize")])
+def test_a_crash_is_dumped_though_the_program_has_used_up_its_limit(box, limit, field):
+    code = f"""
+        import ctypes, resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        contprof.start()
+        for number in range(50_000):
+            contprof.mark("work", number=number)
+        used = int(open("/proc/self/status").read().partition("{field}:")[2].split()[0]) << 10
+        libc = ctypes.CDLL(None)
+        mmap, abort = libc.mmap, libc.abort
+        resource.setrlimit(resource.{limit}, (used + (4 << 20), resource.RLIM_INFINITY))
+        while mmap(None, 4096, 3, 0x22, -1, 0) != -1:
+            pass
+        abort()
+    """
+    box.run(code, status=-signal.SIGABRT)
+    assert len(box.read().select("mark", "work")) == 50_000
+
+
 def test_a_double_free_is_dumped_though_malloc_aborts_with_its_lock_held(box):
     source = """
         #include <stdlib.h>

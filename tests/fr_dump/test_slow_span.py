@@ -1,5 +1,6 @@
 """What `--explain` makes of recordings whose every time is known."""
 
+import itertools
 import json
 import random
 
@@ -450,3 +451,23 @@ def test_a_straggler_is_found_in_traces_that_end_at_different_calls(box):
     result = box.fr_dump(*sorted(box.folder.glob("rank*.json")), "--explain", "--json")
     (found,) = json.loads(result.stdout)["findings"]
     assert (found["verdict"], found["rank"], found["ms"]) == ("straggler", 1, pytest.approx(30))
+
+
+def test_an_op_never_takes_the_line_of_the_sleep_that_the_next_sample_met(box):
+    service = Service()
+    lines = []
+    for _ in range(60):
+        with service.span():
+            service.add("op", 8, "aten::mm")
+            lines += [("forward", ON_CPU)] * 8 + [("fetch", 0)] * 15
+            service.wait(23)
+    end_ns, service.now = service.now, service.events[0].start_ns
+    for (function, flags), run in itertools.groupby(lines[9::10]):
+        service.spend(10 * len(list(run)), function, flags=flags)
+    service.now = end_ns
+    service.dump(box.dump_dir)
+    parts = json.loads(box.fr_dump(box.dump_dir, "--explain", "--json").stdout)["usual"]
+    assert {(part["cause"], part["where"]["function"]): part["ms"] for part in parts} == {
+        ("blocked", "fetch"): pytest.approx(15, abs=0.2),
+        ("op", "forward"): pytest.approx(8, abs=0.2),
+    }

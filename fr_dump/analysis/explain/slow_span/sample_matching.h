@@ -1,8 +1,9 @@
-// A SampleMatcher finds the sample that speaks for a time in which samples were sparse.
+// A SampleMatcher finds the sample that speaks for a time between two samples.
 //
-// Such a sample stands for tens of milliseconds, in which the thread has been in and out of ops. It
-// only shows what was going on at its own instant. So time inside an op takes the nearest sample
-// that met an op of that name, and time between ops the nearest that met none.
+// A sample stands for milliseconds in which the thread has been in and out of ops. It only shows
+// what was going on at its own instant. So time inside an op takes the nearest sample that met an
+// op of that name, and time between ops the nearest that met none. At the full rate, that is done
+// only if the next sample met another kind of activity.
 #pragma once
 
 #include <map>
@@ -28,6 +29,8 @@ class SampleMatcher {
   using Key = std::pair<Activity, std::string_view>;  // with an op's name
 
   Key key_at(std::int64_t ns) const;
+  bool is_at_odds(std::int64_t ns, const Sample& own) const;
+  const Sample* nearest(std::int64_t ns, const Key& key) const;
 
   const Thread* thread_ = nullptr;
   const IntervalSet* times_ = nullptr;

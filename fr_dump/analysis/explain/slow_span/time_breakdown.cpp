@@ -133,7 +133,10 @@ class Attributor {
     thread_.samples.split(
         time,
         [this](Period part, const Sample& sample) {
-          sample.is_sparse() ? by_matching_samples(part, sample) : by_state(part, &sample);
+          const std::int64_t from_ns =
+              std::clamp(sample.uncertain_until(), part.begin_ns, part.end_ns);
+          if (part.begin_ns < from_ns) by_matching_samples({part.begin_ns, from_ns}, sample);
+          if (from_ns < part.end_ns) by_state({from_ns, part.end_ns}, &sample);
         },
         [this](Period hole) {
           is_stop(window_, thread_, hole) ? add_stop(hole)

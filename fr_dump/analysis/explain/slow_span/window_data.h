@@ -46,6 +46,14 @@ struct Sample {
   std::int64_t taken_ns = 0;  // the last of them
 
   bool is_sparse() const { return stride > 1; }
+  std::int64_t period_ns() const {
+    return std::max<std::int64_t>(time.ns() / std::max<std::int64_t>(count, 1), 1);
+  }
+  // Until then the thread may have been elsewhere. A short op can fall between two samples of a
+  // sleep, but a run of busy samples speaks for all the time after its first.
+  std::int64_t uncertain_until() const {
+    return is_sparse() || is_blocked() ? time.end_ns : time.begin_ns + period_ns();
+  }
   bool has(Flags any) const { return (flags & any) != 0; }
   bool is_blocked() const { return !has(kOnCpu | kWaitsForCpu | kWaitsForGil); }
 };

@@ -5,10 +5,12 @@ import pytest
 
 from support.sandbox import Sandbox
 
-# A shell ignores these for a background job, as nohup does, and every child would inherit that.
-for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+# A shell, nohup or a CI runner may ignore or block signals, and every child would inherit that.
+# A handler is not inherited, and this process still takes no notice.
+for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:  # Python ignores these
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
+signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
 
 @pytest.fixture

@@ -3,14 +3,15 @@
 import random
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from support.sandbox import Sandbox
 
 
-def run(module, *arguments):
+def run(module, *arguments, env=None):
     with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder)) as box:
-        process = box.launch(sys.executable, "-m", f"soak.{module}", *map(str, arguments))
+        process = box.launch(sys.executable, "-m", f"soak.{module}", *map(str, arguments), env=env)
         return process.wait(timeout_s=None).values
 
 
@@ -22,12 +23,17 @@ def kills(count=200):
 
 
 def memory(minutes=30):
-    values = run("memory", minutes)
-    readings = values.pop("readings_mib")
-    moved = max(readings) - min(readings)
-    print(values)
-    print("RSS by minute, in MiB:", *(f"{reading:.1f}" for reading in readings[::6]))
-    print(f"RSS moved by {moved:.2f} MiB from the first minute on; the target is 2")
+    """The program grows by itself with each thread, so the same runs unrecorded beside it."""
+    with ThreadPoolExecutor() as pool:
+        unrecorded = pool.submit(run, "memory", minutes, env={"CONTPROF_DISABLE": 1})
+        values, bare = run("memory", minutes), unrecorded.result()
+    readings, bare_readings = values.pop("readings_mib"), bare["readings_mib"]
+    added = [one - other for one, other in zip(readings, bare_readings, strict=False)]
+    print(values, f"and {bare['requests']} requests unrecorded")
+    for label, series in [("RSS", readings), ("unrecorded", bare_readings), ("added", added)]:
+        print(f"{label} by minute, in MiB:", *(f"{reading:.1f}" for reading in series[::6]))
+    moved = max(added) - min(added)
+    print(f"What is added moved by {moved:.2f} MiB from the first minute on; the target is 2")
     return moved < 2
 
 

@@ -35,24 +35,24 @@ def main(minutes):
     torch.set_num_threads(1)
     contprof.start(buffer="32MiB", stream_dir="stream", stream_max="64MiB", dump_max="64MiB")
     contprof.trigger_on(latency_ms=200, stall_s=30, span="request", after_s=0, cooldown_s=0)
+    is_recorded = contprof.stats()["running"]
     model = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.ReLU()).requires_grad_(False)
     began, readings = time.monotonic(), []
     for n in itertools.count(1):
         thread = threading.Thread(target=request, args=(n, model))
         thread.start()
         thread.join()
-        if n % 700 == 0:
+        if is_recorded and n % 700 == 0:
             contprof.dump() if n % 1400 else signal.raise_signal(signal.SIGUSR2)
         elapsed_s = time.monotonic() - began - WARM_UP_S
         if elapsed_s >= 10 * len(readings):
             readings.append(rss_mib())
         if elapsed_s >= 60 * minutes:
             break
-    stats = contprof.stats()
-    report(
-        requests=n, dumps=stats["dumps"]["written"], stream_dropped=stats["lost"]["stream_dropped"]
-    )
-    report(readings_mib=readings)
+    report(requests=n, readings_mib=readings)
+    if is_recorded:
+        stats = contprof.stats()
+        report(dumps=stats["dumps"]["written"], stream_dropped=stats["lost"]["stream_dropped"])
 
 
 if __name__ == "__main__":

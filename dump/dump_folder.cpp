@@ -10,6 +10,8 @@
 #include <ctime>
 #include <tuple>
 
+#include "base/text.h"
+
 namespace contprof {
 namespace {
 
@@ -123,7 +125,7 @@ std::string_view incident_in_name(std::string_view name) {
 }
 
 bool is_incident_file_in(const std::string& folder, const std::string& path) {
-  const std::string name = std::filesystem::path(path).filename();
+  const std::string name(base_name(path));
   return path == folder + "/" + name && !incident_in_name(name).empty();
 }
 

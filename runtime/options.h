@@ -90,6 +90,7 @@ struct Options {
 
 struct OptionSpec {
   std::string_view name;
+  std::string_view meaning;
   std::string_view expects;
   // False if the value is wrong.
   bool (*set)(Options& options, std::string_view value);

@@ -21,8 +21,9 @@ std::string nothing_to_explain(const std::vector<std::string>& inputs) {
   const std::string where = inputs.size() > 1       ? "these " + counted(inputs.size(), "input")
                             : inputs.front() == "-" ? "stdin"
                                                     : inputs.front();
-  return "there is no dump, and no log line with a whole contprof_digest, in " + where +
-         "; give the job's dump folder, or its ranks' stderr";
+  return "there is no dump in " + where +
+         ", and no rank's log line with a whole contprof_digest; give a dump, its folder or the "
+         "ranks' stderr, or run fr-dump --list to find the ring of a process that was killed";
 }
 
 constexpr std::size_t kMostReadInFull = 16;

@@ -156,8 +156,9 @@ void define_lifecycle(py::module_& module) {
   module.def("is_disabled", is_disabled);
   module.def("check_options", [](const Settings& settings) { options_for(settings); });
   module.def("option_help", [] {
-    std::vector<std::pair<std::string_view, std::string_view>> help;
-    for (const OptionSpec& spec : option_specs()) help.emplace_back(spec.name, spec.expects);
+    std::vector<std::tuple<std::string_view, std::string_view, std::string_view, bool>> help;
+    for (const OptionSpec& spec : option_specs())
+      help.emplace_back(spec.name, spec.meaning, spec.expects, spec.is_for_rule);
     return help;
   });
   module.def("stats", [] { return Runtime::instance().stats(); });

@@ -118,7 +118,7 @@ def test_a_cut_line_is_told_and_its_rank_is_not_dead(box):
 
 
 def test_a_log_without_digests_and_one_from_the_future(box):
-    assert "its ranks' stderr" in explain(box, "\n".join(NOISE), status=1).stderr
+    assert "the ranks' stderr" in explain(box, "\n".join(NOISE), status=1).stderr
     assert "upgrade contprof" in explain(box, '{"contprof_digest":2}', status=1).stderr
 
 

@@ -62,7 +62,7 @@ def test_a_missing_file_is_not_a_death(box):
     job.dump(box.dump_dir / "node2", 2, after_s=0.005, incident="ring", **KILLED)
     assert blamed(box) == [("dead", 2)]
     assert explain(box)["findings"][0]["where"] == AT_LOAD
-    assert "for rank 2, what other incidents show" in box.fr_dump(box.dump_dir, "--explain").stdout
+    assert "dumps of rank 2 from other incidents" in box.fr_dump(box.dump_dir, "--explain").stdout
 
 
 def test_a_missing_file_does_not_hide_a_rank_that_is_known_to_be_late(box):
@@ -310,7 +310,7 @@ def test_an_old_dump_does_not_stand_in_for_a_missing_one(box, stale):
         earlier = Job(4, with_fault(2, hang), begin_ns=BEGIN_NS - 100 * S, first_pid=500)
         earlier.dump(box.dump_dir, 2, incident="old", **KILLED)
     assert blamed(box) == [("no_dump", 2)]
-    assert "not 1 other incident" in explain(box)["notes"][-1]
+    assert "left out: 1 other incident" in explain(box)["notes"][-1]
 
 
 def test_the_newest_run_is_explained_whatever_the_clocks_say(box):

@@ -204,7 +204,7 @@ def test_of_several_runs_the_newest_and_of_several_backends_the_one_that_waits(b
     save_all(box.dump_dir / "a", late_job(3), name="nccl_{}")
     save_all(box.dump_dir / "a", idle, name="gloo_{}")
     save_all(box.dump_dir / "b", old, name="nccl_{}")
-    assert blamed(box) == [("late", [3])] and "not 8 files" in explain(box)["notes"][-1]
+    assert blamed(box) == [("late", [3])] and "left out: 8 files" in explain(box)["notes"][-1]
 
 
 def test_hosts_folders_are_put_together_and_our_own_dumps_come_first(box):

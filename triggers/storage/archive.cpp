@@ -266,7 +266,7 @@ void Archive::report_failure(const std::string& folder, const std::exception& er
   lock.unlock();
   if (is_new) {
     say("no dump was written to " + folder + ": " + cause +
-        "; mend that folder, or set dump_dir to another");
+        "; fix that folder, or set dump_dir to another");
   }
   count_failure();
 }

@@ -159,7 +159,7 @@ class Streamer::Work {
     ring_->count(Loss::kStreamDropped, outcome.dropped);
     if (!outcome.failure.empty()) {
       warn("events are not streamed to " + folder() + ": " + outcome.failure +
-           "; they count as stream_dropped until that folder is mended");
+           "; they count as stream_dropped until that folder is fixed");
     } else if (outcome.remade_folder) {
       warn(folder() + " was removed, with what had been streamed to it; it has been made again");
     }

@@ -39,7 +39,7 @@ Advice on_loading(const Stats& stats) {
       has_workers ? "Give the DataLoader more workers and persistent_workers=True, or make a "
                     "sample cheaper to load."
                   : "Load batches in the background: give the DataLoader num_workers above 0.",
-      "Waiting for it takes " + part_of_step(stats.steps, time.loader_ms) +
+      "Waiting for the DataLoader takes " + part_of_step(stats.steps, time.loader_ms) +
           (has_workers ? "." : ", and it has no workers."),
       share};
 }

@@ -195,19 +195,19 @@ void RankSelector::describe(const JobIncident& main, std::size_t unused_incident
   result_.notes.push_back(fmt::format("the {} of incident {}, from {} of {}", form, main.id,
                                       ranks_text(own), result_.world_size));
   if (!borrowed.empty()) {
-    result_.notes.push_back(
-        fmt::format("for {}, what other incidents show of the same moment", ranks_text(borrowed)));
+    result_.notes.push_back(fmt::format(
+        "also the dumps of {} from other incidents at the same moment", ranks_text(borrowed)));
   }
   if (!result_.missing_ranks.empty()) {
-    result_.notes.push_back("nothing from " + ranks_text(result_.missing_ranks));
+    result_.notes.push_back("there was nothing from " + ranks_text(result_.missing_ranks));
   }
   if (!claimed_twice_.empty()) {
-    result_.notes.push_back("of several processes that claim " + ranks_text(claimed_twice_) +
-                            ", the one that makes collectives");
+    result_.notes.push_back("several processes claim to be " + ranks_text(claimed_twice_) +
+                            "; the one that makes collectives was used");
   }
   if (unused_incidents != 0) {
-    result_.notes.push_back("not " + counted(unused_incidents, "other incident") +
-                            "; to see one, name one of its files");
+    result_.notes.push_back("left out: " + counted(unused_incidents, "other incident") +
+                            "; to explain one, give one of its files");
   }
 }
 

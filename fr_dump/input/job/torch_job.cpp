@@ -103,15 +103,16 @@ void describe_torch_job(std::size_t unused_files, bool has_open_calls, RankSet& 
   ranks.notes.push_back(fmt::format("the dumps of torch's flight recorder, from {} of {}",
                                     ranks_text(present), ranks.world_size));
   if (!ranks.missing_ranks.empty()) {
-    ranks.notes.push_back("nothing from " + ranks_text(ranks.missing_ranks));
+    ranks.notes.push_back("there was nothing from " + ranks_text(ranks.missing_ranks));
   }
   if (has_open_calls) {
     ranks.notes.emplace_back(
-        "they do not say when they were written, so any unfinished call is taken to be stuck");
+        "these files do not say when they were written, so any unfinished call counts as stuck");
   }
   if (unused_files != 0) {
-    ranks.notes.push_back("not " + counted(unused_files, "file") +
-                          " of other runs or backends; to see one of those, name its files alone");
+    ranks.notes.push_back(
+        "left out: " + counted(unused_files, "file") +
+        " of other runs or backends; to explain one of those, give only its files");
   }
 }
 

@@ -20,7 +20,18 @@ _PROBE_TIMEOUT_S = 180
 # Causes that mean more in a trial than in a running program, and their mends.
 _PLAINER = {
     "torch is not loaded": ("torch is not installed", "install it beside contprof to record ops"),
-    "no max_overhead": ("every op is recorded, except under vLLM and SGLang", "set max_overhead"),
+    "no max_overhead": ("no max_overhead is set, so every op is recorded", ""),
+    "there is no process group": ("they are recorded once the program makes a process group", ""),
+}
+_RECORDS = {
+    "counters": "memory, page faults and CPU throttling",
+    "gc": "garbage collections",
+    "heap": "allocations, while memory grows",
+    "nccl_watchdog": "timeouts that torch's NCCL watchdog finds",
+    "nvtx": "NVTX ranges",
+    "python": "Python stacks",
+    "torch": "torch's ops",
+    "torch_flight_recorder": "the entries of torch's own flight recorder",
 }
 
 
@@ -34,10 +45,10 @@ class Finding(NamedTuple):
 def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "doctor",
-        help="say what can be recorded here, and the mend for what cannot",
-        epilog="It reads the CONTPROF_ variables. Exit status 1 means that no dump would be had.",
+        help="check what can be recorded here, and say how to fix the rest",
+        epilog="It reads the CONTPROF_ variables. Exit status 1 means that no dump could be written.",
     )
-    parser.add_argument("--json", action="store_true", help="for scripts")
+    parser.add_argument("--json", action="store_true", help="give the checks as JSON")
     parser.set_defaults(execute=_execute)
 
 
@@ -49,7 +60,7 @@ def _execute(arguments: argparse.Namespace) -> int:
         for check, verdict, detail, mend in findings:
             print(_native.printable(utf8(f"{verdict:<5} {check:<21} {detail}")))
             if mend:
-                print(_native.printable(utf8(f"{'':<27} mend: {mend}")))
+                print(_native.printable(utf8(f"{'':<27} fix: {mend}")))
     return int(any(finding.verdict == "fail" for finding in findings))
 
 
@@ -93,6 +104,8 @@ def _sources() -> Iterator[Finding]:
         is_on = status.startswith("on")
         cause, _, mend = status.removeprefix("off: ").partition("; ")
         cause, mend = _PLAINER.get(cause, (cause, mend))
+        if cause == "on" and name in _RECORDS:
+            cause = f"records {_RECORDS[name]}"
         yield Finding(name, "ok" if is_on else "off", cause, mend)
     yield _native_stacks()
 
@@ -103,7 +116,7 @@ def _native_stacks() -> Finding:
     if _read("/proc/sys/kernel/yama/ptrace_scope") not in ("", "0"):
         detail = "in a process's own dumps, but Yama keeps them from fr-dump --pid"
         return Finding("native stacks", "ok", detail, "run fr-dump with CAP_SYS_PTRACE")
-    return Finding("native stacks", "ok", "of blocked threads")
+    return Finding("native stacks", "ok", "records those of blocked threads")
 
 
 def _ring(ring_dir: str) -> Iterator[Finding]:
@@ -129,7 +142,9 @@ def _ring(ring_dir: str) -> Iterator[Finding]:
             yield Finding("ring", "warn", detail, more_room)
         else:
             yield Finding(
-                "ring", "ok", f"{size(wanted)} in {folder}, with room for {room // wanted}"
+                "ring",
+                "ok",
+                f"{size(wanted)} in {folder}, which has room for {room // wanted} rings",
             )
         yield _fate("ring", "ring_dir", folder)
     limit = _read("/sys/fs/cgroup/memory.max") or _read(
@@ -144,7 +159,7 @@ def _folder(check: str, option: str, folder: Path) -> Iterator[Finding]:
     free = _free_bytes(folder)
     if not _is_writable(folder) or free == 0:
         detail = f"{folder} is full" if _is_writable(folder) else f"cannot write in {folder}"
-        yield Finding(check, "fail", detail, f"mend that folder, or set {option} to another")
+        yield Finding(check, "fail", detail, f"fix that folder, or set {option} to another")
         return
     detail = f"in {folder}, with {_native.format_bytes(free)} free"
     is_tight = free < _native.buffer()[0]

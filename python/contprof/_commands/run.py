@@ -21,12 +21,18 @@ def register(subparsers: Any) -> None:
         "run",
         help="record a Python program without changing it",
         usage="contprof run [OPTIONS] -- COMMAND ...",
-        epilog="Example: contprof run --latency-ms 500 -- python serve.py",
+        description="Records COMMAND and the Python processes that it starts. Each option is also "
+        "a variable, such as CONTPROF_LATENCY_MS, and an argument of contprof.start().",
+        epilog="Example: contprof run --auto -- torchrun train.py",
         allow_abbrev=False,
     )
-    for name, expects in _native.option_help():
+    rules = parser.add_argument_group("when to dump")
+    others = parser.add_argument_group("what to record, and where to put it")
+    for name, meaning, expects, is_for_rule in _native.option_help():
         bare: dict[str, Any] = {"nargs": "?", "const": "on"} if expects == "on or off" else {}
-        parser.add_argument("--" + name.replace("_", "-"), metavar="VALUE", help=expects, **bare)
+        (rules if is_for_rule else others).add_argument(
+            "--" + name.replace("_", "-"), metavar="VALUE", help=f"{meaning} ({expects})", **bare
+        )
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     parser.set_defaults(execute=functools.partial(_execute, parser))
 
@@ -37,7 +43,7 @@ def _execute(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> 
         parser.error("name the program to run, as in: contprof run -- python train.py")
     environment = dict(os.environ)
     if not _native.is_disabled():
-        given = {name: getattr(arguments, name) for name, _ in _native.option_help()}
+        given = {name: getattr(arguments, name) for name, *_ in _native.option_help()}
         options = {name: value for name, value in given.items() if value is not None}
         try:
             _native.check_options(to_settings(options))

@@ -81,8 +81,8 @@ void add_verdict(Page& page, const Explanation& explanation, bool in_full) {
 
 void add_usual_text(Page& page, const Usual& usual) {
   if (usual.is_shown && !usual.parts.empty()) {
-    page.title(fmt::format("The usual {} takes {}, going by {}:", usual.name, format_ms(usual.ms),
-                           usual.count));
+    page.title(fmt::format("The usual {} takes {} (the mean of {}):", usual.name,
+                           format_ms(usual.ms), usual.count));
     for (const Finding& part : usual.parts)
       page.timed(format_ms(part.ms), "  " + part.summary, Page::kTime, /*width=*/9);
   }

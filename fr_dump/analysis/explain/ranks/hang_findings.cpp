@@ -197,7 +197,7 @@ Finding gone_finding(const RankDigest& rank, const PendingCollective* waited) {
       fmt::runtime(!rank.is_dead() ? "find what stopped rank {}, and continue it with kill -CONT"
                    : rank.life == RankDigest::Life::kExited
                        ? "find out why rank {} ended before the others, as with fewer batches"
-                       : "mend what ended rank {}; the other ranks' errors follow from it"),
+                       : "fix what ended rank {}; the other ranks' errors follow from it"),
       rank.place.rank);
   return finding;
 }

@@ -137,7 +137,7 @@ Finding grammar_finding(const ServedTime& served, const Share& share) {
 Finding phase_finding(const ServedTime& served, const Share& share) {
   switch (share.phase) {
     case Phase::kProxy:
-      return plain_finding(Cause::kQueue, "queued before the server, going by X-Request-Start");
+      return plain_finding(Cause::kQueue, "queued before the server, according to X-Request-Start");
     case Phase::kTokenise:
       return tokenising_finding(served, share);
     case Phase::kGrammar:

@@ -201,12 +201,12 @@ Explanation explain_pick(std::span<Recording> processes, const Pick& pick) {
     explanation.verdict = first.verdict;
   }
   if (!one.unlikeness.empty())
-    explanation.notes.push_back("no healthy one is of its size: " + one.unlikeness);
+    explanation.notes.push_back("none of the healthy ones has its size: " + one.unlikeness);
   if (one.slow_too != 0)
-    explanation.notes.push_back(fmt::format("{} more of that name took over {} too", one.slow_too,
-                                            format_ms(pick.limit_ms)));
+    explanation.notes.push_back(counted(one.slow_too, "other") + " of that name took over " +
+                                format_ms(pick.limit_ms));
   if (is_slow && pick.why == Pick::Why::kWarmUp)
-    explanation.notes.emplace_back("it was among the first, so this may be warming up");
+    explanation.notes.emplace_back("it was among the first of its name, so this may be warm-up");
   return explanation;
 }
 

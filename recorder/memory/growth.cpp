@@ -111,9 +111,17 @@ void find_end(const Floor& floor, Growth& growth) {
   growth.bytes = plateau - floor.at(growth.begin_ns);
 }
 
+// A start-up can rise as fast as a leak in the steps that follow it, and is no part of that.
+std::int64_t after_start_up(std::span<const Row> rows, std::int64_t begin, std::int64_t end) {
+  const auto first_step = std::ranges::find_if(rows, [](const Row& row) { return row.steps > 0; });
+  const bool is_of_steps =
+      first_step != rows.end() && first_step->end_ns < begin + (end - begin) / 2;
+  return is_of_steps ? std::max(begin, first_step->begin_ns) : begin;
+}
+
 Growth measure(const Floor& floor, std::int64_t begin, std::int64_t end) {
   const Line line(floor, begin, end);
-  Growth growth{begin_of(floor, line), end};
+  Growth growth{after_start_up(floor.rows(), begin_of(floor, line), end), end};
   // It may have sped up, but a spike at the end is no part of it.
   const std::int64_t lately = end - (end - begin) / 12;
   const double sped_up = std::min(floor.at(lately) + line.rise(lately, end),

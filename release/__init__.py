@@ -1,1 +1,1 @@
-"""What ./dev manylinux, ./dev matrix and ./dev aarch64 do. See docs/installing.md."""
+"""What ./dev manylinux, ./dev matrix and ./dev aarch64 do. See docs/architecture.md."""

@@ -112,7 +112,7 @@ def test_each_rank_logs_one_short_line_with_the_incident_the_call_and_the_line(b
     states = [digest["last_collective"]["state"] for digest in digests]
     assert states == ["open", "open", "done", "open"]
     assert digests[2]["stuck"]["function"] == "load_batch"
-    manual = (SCRIPT.parents[2] / "docs" / "explain.md").read_text()
+    manual = (SCRIPT.parents[2] / "docs" / "json.md").read_text()
     assert [key for digest in digests for key in digest if f"`{key}`" not in manual] == []
 
 

@@ -157,7 +157,7 @@ def is_documented(line: str, docs: str) -> bool:
 
 
 def user_docs(root: Path) -> str:
-    pages = [root / "README.md", *root.glob("docs/*.md"), *root.glob("examples/*.py")]
+    pages = [root / "README.md", *root.glob("docs/**/*.md"), *root.glob("examples/*.py")]
     return "\n".join(page.read_text() for page in pages if page.name != "architecture.md")
 
 

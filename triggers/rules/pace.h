@@ -1,5 +1,14 @@
 // A Pace follows how long the ranges of one name take for their size, in fixed space, and tells
-// when they have lastingly become slower. docs/training.md has the method.
+// when they have lastingly become slower.
+//
+// 1. Each range's time is divided by what is expected for its size. A new size is learnt from its
+//    first five ranges, but may take longer than a known one only by being larger.
+// 2. Ranges are averaged in blocks of at least 16 and 0.8 s, without the slowest. For noisy work,
+//    blocks are also joined by 4 and by 16.
+// 3. The usual is the median of all earlier blocks. After eight it can only fall, so a drift does
+//    not drag it along.
+// 4. There is a change once the median of the last four blocks is above the usual by the rule's
+//    share, and by 3.5 times their noise. Each of the four has to be above it too.
 #pragma once
 
 #include <deque>

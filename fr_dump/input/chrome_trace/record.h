@@ -16,7 +16,7 @@
 
 namespace contprof::chrome_trace {
 
-// What bounds the importer's memory and time. docs/importing.md lists these.
+// These bound the importer's memory and time.
 // A fuzzer makes these small, to reach with a few events what otherwise takes millions.
 struct Limits {
   std::size_t event_bytes = std::size_t{8} << 20;  // of JSON

@@ -16,7 +16,7 @@
 
 namespace contprof {
 
-// docs/explain.md lists these. A fuzzer makes them small, to reach them with a few bytes.
+// These bound what a file can cost. A fuzzer makes them small, to reach them with a few bytes.
 struct DataLimits {
   std::size_t file_bytes = std::size_t{256} << 20;  // after gunzip
   std::size_t memory_bytes = std::size_t{512} << 20;

@@ -111,8 +111,7 @@ RankSet JobInputs::choose() const {
   const std::size_t unrelated =
       incidents_without_rank_.size() - std::ranges::count(incidents_without_rank_, ranks.incident);
   if (unrelated != 0 && has_ranks()) {
-    ranks.notes.push_back("left out: " + counted(unrelated, "dump") +
-                          " of processes that are not ranks");
+    ranks.notes.push_back("left out: " + counted(unrelated, "dump") + " with no rank");
   }
   if (!inputs_.empty() && !torch_dumps_.empty()) {
     ranks.notes.push_back("left out: " + counted(torch_dumps_.size(), "dump") +

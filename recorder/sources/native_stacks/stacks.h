@@ -1,4 +1,9 @@
-// These capture the native stacks of a process's threads. docs/stacks.md says how.
+// These capture the native stacks of a process's threads, without attaching to it.
+//
+// A blocked thread's stack pointer and program counter come from /proc/PID/task/TID/syscall, and
+// its stack is copied through the kernel. A running thread copies its own in a signal handler.
+// Stacks are unwound with .eh_frame. Nothing uses the dynamic loader, whose lock a hung thread may
+// hold.
 #pragma once
 
 #include <sys/types.h>

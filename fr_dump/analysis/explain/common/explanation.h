@@ -9,7 +9,7 @@
 
 namespace contprof::explain {
 
-// docs/causes.md lists these.
+// docs/explain.md lists these.
 enum class Cause : std::uint8_t {
   kGc,
   kGil,

@@ -94,6 +94,7 @@ Baseline DurationHistory::baseline_for(std::size_t row, Ticks duration) const {
       std::clamp(size < kKept ? stretch * stretch : stretch, kSmallestMargin, kLargestMargin);
   const auto usual = static_cast<Ticks>(sorted[size / 2]);
   const float reach = std::max(high * margin, latest * kSmallestMargin);
+  // The least excess keeps the jitter of short spans from counting as outliers.
   return {usual, std::max(static_cast<Ticks>(reach), usual + kSmallestExcess), count};
 }
 

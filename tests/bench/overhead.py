@@ -2,6 +2,10 @@
 
 A session forks one warm process once for each observer. The forks take short turns on one CPU, in
 shuffled rounds. Processes differ by chance, so the intervals come from comparing sessions.
+
+The control is a second unobserved fork, so its interval should hold 1. Except on decode, the costly
+rivals run in only three sessions, so their intervals are wide. py-spy's pauses show only in the
+wall time.
 """
 
 import contextlib

@@ -1,4 +1,8 @@
-"""What a span costs, from C++ and from Python. Each session is a fork with a fresh ring."""
+"""What a span costs, from C++ and from Python. Each session is a fork with a fresh ring.
+
+A C++ span must also publish itself as open and append a record. About 60% of its time is in its two
+clock reads, and the rest of its profile is flat.
+"""
 
 import ctypes
 import functools

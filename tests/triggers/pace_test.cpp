@@ -148,6 +148,7 @@ TEST_CASE("a smaller batch is no excuse for a slower step") {
   CHECK(alarms_in(model, 1000, 0).size() == 1);
 }
 
+// Its seeds differ from those that the rule was tuned with.
 // Run it with: ./dev test-cpp --no-skip -tc='the rate of*'
 TEST_CASE("the rate of false slowdowns, and the time to a true one" * doctest::skip()) {
   constexpr int kRuns = 200;

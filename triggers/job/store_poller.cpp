@@ -10,6 +10,7 @@ namespace {
 
 constexpr Ticks kBeatPeriod = kBeatPeriodNs / kTickNs;
 constexpr Ticks kShortestPeriod = kTicksPerSecond;
+// In a large job the period grows, so that the load on the store stays the same.
 constexpr Ticks kPeriodForEachHost = ticks_from_ms(4);
 // A small job polls at each beat at first, to measure the clock soon.
 constexpr std::uint64_t kEagerPolls = 24;

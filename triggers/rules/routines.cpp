@@ -161,6 +161,8 @@ void Routines::note_pause(Activity& step, Ticks length) {
   }
   const bool is_learnt = known->record.count >= routine::kTimesToLearn;
   const bool looks_routine = pause.routine_share > 0.4 || pause.begins_epoch || step.has_more_ops;
+  // A late rank judges itself. Any long run has long collections, and if they last, the slowdown
+  // rule reports them.
   step.is_expected |=
       2 * pause.waited > length - step.baseline.usual || (looks_routine && !is_learnt);
   if (is_learnt) step.routine = known->record.limit();

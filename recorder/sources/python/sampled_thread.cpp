@@ -67,6 +67,8 @@ Flags StateClassifier::cpu_flag(const StateSample& sample) const {
           !sample.holds_gil && (last_ & (kOnCpu | kWaitsForCpu)) == 0 && sample.same_stack &&
           sample.progress.cpu + sample.progress.queued < sample.elapsed / 10;
       if (sample.progress.has_run && has_just_woken) return 0;
+      // The sampler may itself have taken this thread's CPU. So such samples are divided to agree
+      // with the kernel's counts of CPU time and run-queue delay.
       const bool has_queued = queue_owed_ > cpu_owed_ && 2 * queue_owed_ >= sample.elapsed;
       return !sample.progress.has_run || has_queued ? kWaitsForCpu : kOnCpu;
     }

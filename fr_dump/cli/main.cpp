@@ -1,5 +1,7 @@
 #include <malloc.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 #include <system_error>
 
@@ -17,6 +19,12 @@ namespace {
 std::vector<std::string> paths_of(const std::vector<std::string>& inputs,
                                   const Arguments& arguments, RingDumps& rings) {
   std::vector<std::string> paths;
+  if (arguments.pid == 0 && inputs.empty() && access(default_dump_folder().c_str(), F_OK) != 0 &&
+      errno == ENOENT) {
+    throw std::runtime_error("no dump has been written to " + default_dump_folder() +
+                             "; name another folder, ask a running program for one with kill "
+                             "-USR2 PID, or look for a killed one with fr-dump --list");
+  }
   if (arguments.pid == 0 || !inputs.empty()) {
     paths = arguments.explain ? inputs : resolve_inputs(inputs, arguments.range.is_given());
     refuse_to_replace(arguments.output, paths);  // a ring is about to give way to its dump

@@ -87,7 +87,7 @@ def test_a_bus_error_names_the_line_and_the_mapped_file(box):
     )
     finding = first_finding(box)
     assert "died of SIGBUS, a bus error, in touch" in finding["summary"]
-    assert "table.bin" in finding["evidence"]
+    assert "table.bin beyond its end" in finding["evidence"]
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])

@@ -170,6 +170,12 @@ def test_without_a_file_it_takes_the_newest_dump(box):
     assert reason(env={"CONTPROF_DUMP_DIR": None}) == "new"
 
 
+@pytest.mark.parametrize("flags", [[], ["--explain"]])
+def test_before_the_first_dump_it_says_how_to_get_one(box, flags):
+    error = box.fr_dump(*flags, status=1).stderr
+    assert f"no dump has been written to {box.dump_dir}" in error and "kill -USR2" in error
+
+
 def test_a_closed_pipe_is_no_error(dump):
     command = [FR_DUMP, dump, "--to", "chrome"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

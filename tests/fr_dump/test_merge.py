@@ -110,7 +110,7 @@ def test_a_folder_stands_for_its_newest_incident(box, originals):
     assert [process["file"] for process in processes] == [str(first), str(peer), str(late)]
     assert summary == processes[0]
     text = box.fr_dump(box.dump_dir, "--full").stdout
-    assert "\n\nIncident abc, in 3 processes\n  latency" in text
+    assert "\n\nIncident abc, in 3 dumps\n  latency" in text
     assert text.index(str(first)) < text.index(str(peer)) and text.count("Timeline:") == 1
 
     alone = box.summary(first)

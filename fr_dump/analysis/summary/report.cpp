@@ -33,7 +33,7 @@ void add_list(Page& page, std::span<const Recording> processes, std::size_t most
       !incident.empty() && std::ranges::all_of(processes, [&](const Recording& one) {
         return one.info().trigger.incident == incident;
       });
-  page.title(is_one ? fmt::format("Incident {}, in {} processes", incident, processes.size())
+  page.title(is_one ? fmt::format("Incident {}, in {} dumps", incident, processes.size())
                     : counted(processes.size(), "recording"));
   for (const Recording& process : processes.first(std::min(most, processes.size()))) {
     const RecordingInfo& info = process.info();

@@ -156,7 +156,8 @@ void add_brief_summary(Page& page, const Summary& summary, const std::string& pa
   for (const auto& [name, count] : info.coverage.lost) {
     if (count != 0) lost.push_back(fmt::format("{} {}", count, name));
   }
-  if (!lost.empty()) page.row("Lost", listed(lost, 3), Page::kMissing);
+  if (!lost.empty())
+    page.row("Lost", listed(lost, 3) + "; --full says what that means", Page::kMissing);
   add_thread_list(page, summary, 3);
 }
 

@@ -140,7 +140,8 @@ void add_thread_list(Page& page, const Summary& summary, std::size_t most_groups
     }
     left -= group.size();
   }
-  if (left != 0) page.line(fmt::format("{:13}... {} more; --json has them all", "", left));
+  if (left != 0)
+    page.line(fmt::format("{:13}... {} more; --full shows more, and --json all", "", left));
 }
 
 void add_thread_stacks(Page& page, const Summary& summary) {

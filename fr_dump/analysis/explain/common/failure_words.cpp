@@ -28,8 +28,10 @@ constexpr std::array kKnownFailures{
     KnownFailure{"permission", "look at the host: the program's user lacks a permission"},
     KnownFailure{"missing_file",
                  "check the path, and whether another process moves or deletes the file"},
-    KnownFailure{"truncated_file",
-                 "the file is truncated; check whether another process writes it while it is read"},
+    KnownFailure{
+        "truncated_file",
+        "the file is truncated; check whether another thread or process writes it while it "
+        "is read, and see this job's threads with fr-dump --full"},
     KnownFailure{
         "file_limit",
         "look in the code for files that are never closed, or raise the host's limit with ulimit"},

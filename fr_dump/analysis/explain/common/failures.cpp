@@ -169,6 +169,9 @@ void FailureCollector::add_fatal_signal(Recording& recording, const LastState& s
     failure.what = "died of " + signal_text(signal);
     add_if_any(failure.evidence, space_text(mark.args));
     if (!file.empty()) failure.evidence.push_back("it touched the mapped file " + short_text(file));
+    // torch blames shared memory for every bus error in a worker.
+    if (!file.empty() && text_arg(mark.args, "failure") == "truncated_file")
+      failure.evidence.back() += " beyond its end, so the cause is not a lack of space";
     if (const std::uint32_t sender = mark.pid_in("sender"))
       failure.evidence.push_back(fmt::format("pid {} sent the signal", sender));
     failure.advice = advice_for_failure(mark.args);

@@ -67,7 +67,8 @@ void fold_others(const std::vector<Failure>& failures, const std::vector<std::in
         finding.evidence.back() += ", from " + place_text(one.path.lines[1]);
     }
   }
-  if (!alike.empty()) finding.evidence.push_back("the same befell " + listed(alike, kMostFolded));
+  if (!alike.empty())
+    finding.evidence.push_back(listed(alike, kMostFolded) + " failed in the same way as the first");
   if (told > kMostFolded)
     finding.evidence.push_back(counted(told - kMostFolded, "more failure") + " followed");
   std::ranges::sort(finding.ranks);

@@ -91,7 +91,8 @@ Explanation explain_change(std::span<Recording> recordings, Recording* process, 
   if (imbalance) add_imbalance(*imbalance, ms - subject.usual_ms, findings);
   for (Finding& finding : findings) finding.verdict = Verdict::kSlowdown;
   findings.front().evidence.push_back(
-      fmt::format("this is a slowdown {}; {} before it are compared with {} after",
+      fmt::format("this is a slowdown {}; the mean of {} earlier ones is compared with that of {} "
+                  "later ones",
                   since_text(change), subject.baseline.size(), subject.group.size()));
 
   Explanation answer;

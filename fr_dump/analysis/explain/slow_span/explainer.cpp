@@ -239,8 +239,9 @@ std::optional<Explanation> explain_slow_span(const Question& question) {
   Explanation answer;
   if (picks.empty()) {
     answer.summary =
-        "there is no span or step to explain; mark the work with contprof.span() or "
-        "contprof.step()";
+        "there is no span or step to explain; mark the work with contprof.span(), "
+        "contprof.step() or contprof.asgi.Middleware, or see the busiest stacks with fr-dump "
+        "--full";
     answer.weight = 1;  // it leads other answers that have nothing to say
     return answer;
   }

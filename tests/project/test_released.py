@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.surface import PARTS, RELEASED, offered
+from support.surface import PARTS, RELEASED, ROOT, is_documented, offered, user_docs
 
 
 @pytest.mark.parametrize("part", PARTS)
@@ -10,3 +10,10 @@ def test_nothing_that_was_released_is_gone(box, part):
     released = {line for line in RELEASED.read_text().splitlines() if line.startswith(f"{part}: ")}
     assert released
     assert sorted(released - offered(part, box)) == []
+
+
+def test_the_manual_still_shows_all_that_was_released():
+    docs = user_docs(ROOT)
+    assert [
+        line for line in RELEASED.read_text().splitlines() if not is_documented(line, docs)
+    ] == []

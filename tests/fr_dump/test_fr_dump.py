@@ -189,7 +189,7 @@ def test_a_closed_pipe_is_no_error(dump):
     [
         ("--help", 0, "--to"),
         ("--version", 0, "fr-dump 0."),
-        ("", 1, "there are no dumps in"),
+        ("rings", 1, "there are no dumps in"),
         ("missing.frd", 1, "missing.frd"),
         ("DUMP -o missing/trace.json", 1, "missing/trace.json"),
         ("DUMP --json -o rings", 1, "rings"),

@@ -82,6 +82,16 @@ TEST_CASE("growth after the last step is a spike, however near the start-up is")
   }
 }
 
+TEST_CASE("a start-up that rises as fast as the leak after it is not counted") {
+  memory::History rows = history_of([](double at) { return 10 + 40 * at; }, 16);
+  for (Row& row : rows)
+    row.steps = std::max<std::int64_t>((row.end_ns - kStartNs) / 50'000'000 - 80, 0);
+  const double mib =
+      memory::find_growth(rows, &Row::own_low).value_or(memory::Growth{}).bytes / kMebibyte;
+  CHECK(mib > 40 * 11.5);
+  CHECK(mib < 40 * 14);
+}
+
 TEST_CASE("a leak is measured behind a start-up, under a sawtooth, and in stairs") {
   Random random(19);
   int exact = 0;

@@ -46,7 +46,7 @@ def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "doctor",
         help="check what can be recorded here, and say how to fix the rest",
-        epilog="It reads the CONTPROF_ variables. Exit status 1 means that no dump could be written.",
+        epilog="It reads the CONTPROF_ variables, and exits with 1 if no dump could be written.",
     )
     parser.add_argument("--json", action="store_true", help="give the checks as JSON")
     parser.set_defaults(execute=_execute)

@@ -356,7 +356,8 @@ def test_calls_that_a_backend_reports_through_its_result_future(box):
     if not result.values["has_route"]:
         pytest.skip("this torch has no NCCL, or no result futures on Gloo")
     waiting, failed = dumps_of(box, 0)
-    assert [e.flags & UNFINISHED for e in calls(waiting)] == [0, UNFINISHED]
+    # Gloo's thread reports the first one's end some time after its wait has returned.
+    assert calls(waiting)[1].flags & UNFINISHED and not calls(failed)[0].flags & UNFINISHED
     assert [e.args.get("completion") for e in calls(waiting)] == [None, None]
     (unseen,) = calls(waiting, "1")
     assert (unseen.flags & UNFINISHED, unseen.args["completion"]) == (0, "unknown")

@@ -179,6 +179,13 @@ std::optional<PaceChange> find_change(Recording& process) {
       ranges, [&change](const Range& one) { return one.time.begin_ns >= change.since_ns; }));
   const double seconds = Period{change.since_ns, ranges.back().time.end_ns}.seconds();
   if (change.slow_count < 2 * kFewestOnEachSide || seconds < 3) return std::nullopt;
+  // Samples are sparse, so all of the slow ones are used if they are like the last.
+  const std::vector<Range> slow =
+      last_few({ranges.end() - static_cast<std::ptrdiff_t>(change.slow_count), ranges.end()});
+  if (!change.is_drift && slow.size() > found.group.size() &&
+      std::abs(mean_ms(slow) - ms) < 0.1 * (ms - found.usual_ms)) {
+    change.subject = group_with_baseline(*series, slow, last_few({first, first + count}));
+  }
   // A shift may have come within the first ones.
   const auto healthy = std::ranges::count_if(
       found.baseline, [&change](const Range& one) { return one.time.begin_ns < change.since_ns; });

@@ -24,7 +24,7 @@ PRELUDE = """
 """
 SCENES = {
     "forgotten": """
-        contprof.start(window="4s", slowdown=20)
+        contprof.start(window="4s", slowdown=20, sample_hz=100)  # or so short a window has too few
         steps(330, lambda number: number >= 150 and sync_metrics(30))
         contprof.dump()
     """,

@@ -1,11 +1,11 @@
 """The manual is true: its links lead somewhere, its output is real, and it has every option."""
 
 import re
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from support.surface import ROOT, flags_in
+
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 SESSIONS = {
     page.stem: "".join(blocks).splitlines()
@@ -31,19 +31,19 @@ def test_every_link_leads_somewhere():
     assert broken == []
 
 
-def flags_in(help_text):
-    return set(re.findall(r"^  (?:-\w, ?)?--([-\w]+)", help_text, re.MULTILINE)) - {"help"}
+def long_flags(help_text):
+    return {flag[2:] for flag in flags_in(help_text) if flag.startswith("--")} - {"help"}
 
 
 def test_each_option_has_one_row(box):
     rows = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/options.md").read_text(), re.MULTILINE)
-    flags = flags_in(box.contprof("run", "--help").stdout)
+    flags = long_flags(box.contprof("run", "--help").stdout)
     assert sorted(rows) == sorted(flag.replace("-", "_") for flag in flags)
 
 
 def test_each_flag_of_fr_dump_is_described(box):
     described = re.findall(r"`--([-\w]+)", (ROOT / "docs/fr-dump.md").read_text())
-    assert flags_in(box.fr_dump("--help").stdout) - set(described) == {"version"}
+    assert long_flags(box.fr_dump("--help").stdout) - set(described) == {"version"}
 
 
 def shape_of(line):

@@ -67,7 +67,7 @@ def python(_box: Sandbox) -> Iterator[str]:
     yield from (f"extra {name}" for name in package.metadata.get_all("Provides-Extra"))
 
 
-def _flags(help_text: str) -> Iterator[str]:
+def flags_in(help_text: str) -> Iterator[str]:
     for names in re.findall(r"^  (-[-\w]+(?:, ?-[-\w]+)*)", help_text, re.MULTILINE):
         yield from re.split(", ?", names)
 
@@ -76,12 +76,12 @@ def command(_box: Sandbox) -> Iterator[str]:
     """The flags of `contprof run` are also the options of start(), and the variables."""
     for words in ([], ["run"], ["ctl"], ["doctor"]):
         text = _output(CONTPROF, *words, "--help")
-        yield from (" ".join(["contprof", *words, flag]) for flag in _flags(text))
+        yield from (" ".join(["contprof", *words, flag]) for flag in flags_in(text))
         if words == ["ctl"]:
             actions = re.search(r"\w+(\|\w+)+", text)[0].split("|")
             yield from (f"contprof ctl {action}" for action in actions)
     text = _output(FR_DUMP, "--help")
-    yield from (f"fr-dump {flag}" for flag in _flags(text))
+    yield from (f"fr-dump {flag}" for flag in flags_in(text))
     for flag, choices in re.findall(r"^  (--\w+) [^:]*?:\n +([-\w]+(?:, [-\w]+)+)$", text, re.M):
         yield from (f"fr-dump {flag} {choice}" for choice in choices.split(", "))
 

@@ -51,13 +51,24 @@ CodePath::CodePath(std::span<const Frame> stack) {
   if (distance(stack.back()) != nearest) inside = line_of(stack.back());
 }
 
-std::string CodePath::text() const {
-  constexpr std::size_t kMostTold = 4;
+namespace {
+
+std::string places_text(std::span<const CodeLine> lines, std::size_t most) {
   std::string text;
-  for (const CodeLine& at : std::span(lines).first(std::min(lines.size(), kMostTold)))
+  for (const CodeLine& at : lines.first(std::min(lines.size(), most)))
     text += (text.empty() ? "" : ", from ") + place_text(at);
   return text;
 }
+
+}  // namespace
+
+std::string callers_text(const Finding& finding) { return places_text(finding.callers, 2); }
+
+std::string summary_with_callers(const Finding& finding) {
+  return finding.summary + (finding.callers.empty() ? "" : ", from " + callers_text(finding));
+}
+
+std::string CodePath::text() const { return places_text(lines, 4); }
 
 void CodePath::point(Finding& finding) const {
   if (lines.empty()) return;

@@ -8,6 +8,9 @@ namespace contprof::explain {
 
 // "flush (exporter.py:57)".
 std::string place_text(const CodeLine& at);
+// Its nearest two callers, as "handle (app.py:18), from main (app.py:9)", or nothing.
+std::string callers_text(const Finding& finding);
+std::string summary_with_callers(const Finding& finding);
 CodeLine line_of(const Frame& frame);
 // "rank 2", or "pid 4711".
 std::string process_name(const Recording& process);

@@ -51,11 +51,6 @@ std::span<const std::string> shown_of(const std::vector<std::string>& evidence, 
                                            : std::min(evidence.size(), kMostInBrief));
 }
 
-std::string callers_text(const Finding& finding) {
-  std::string text = "called from " + place_text(finding.callers[0]);
-  return finding.callers.size() > 1 ? text + ", from " + place_text(finding.callers[1]) : text;
-}
-
 void add_time_shares(Page& page, const Explanation& explanation, const Comparison& comparison,
                      bool in_full) {
   const double extra_ms = comparison.ms - comparison.usual_ms;
@@ -67,7 +62,8 @@ void add_time_shares(Page& page, const Explanation& explanation, const Compariso
     for (const std::string& line : shown_of(finding.evidence, in_full))
       page.line(fmt::format("{:13}{}", "", line));
     if (!in_full) return;
-    if (!finding.callers.empty()) page.line(fmt::format("{:13}{}", "", callers_text(finding)));
+    if (!finding.callers.empty())
+      page.line(fmt::format("{:13}called from {}", "", callers_text(finding)));
   }
 }
 

@@ -163,9 +163,9 @@ std::optional<PaceChange> find_change(Recording& process) {
   const auto count = static_cast<std::ptrdiff_t>(
       std::clamp<std::size_t>(ranges.size() / 6, kFewestOnEachSide, 256));
   const auto first = ranges.begin() + kWarmUp;
-  PaceChange change{process,
-                    group_with_baseline(*series, last_few({ranges.end() - count, ranges.end()}),
-                                        last_few({first, first + count}))};
+  const std::vector<Range> early = last_few({first, first + count});
+  PaceChange change{
+      process, group_with_baseline(*series, last_few({ranges.end() - count, ranges.end()}), early)};
   const SlowSpan& found = change.subject;
   const double ms = mean_ms(found.group);
   // Nobody asked about less, which comes and goes on a busy machine.
@@ -184,7 +184,7 @@ std::optional<PaceChange> find_change(Recording& process) {
       last_few({ranges.end() - static_cast<std::ptrdiff_t>(change.slow_count), ranges.end()});
   if (!change.is_drift && slow.size() > found.group.size() &&
       std::abs(mean_ms(slow) - ms) < 0.1 * (ms - found.usual_ms)) {
-    change.subject = group_with_baseline(*series, slow, last_few({first, first + count}));
+    change.subject = group_with_baseline(*series, slow, early);
   }
   // A shift may have come within the first ones.
   const auto healthy = std::ranges::count_if(

@@ -96,10 +96,7 @@ std::optional<Explanation> explain_stuck_rank(const Question& question) {
          !stay->behind))
       continue;
     finding.evidence.push_back(
-        fmt::format("the main thread of rank {} is {}", origin.rank, stay->summary));
-    for (const CodeLine& caller :
-         std::span(stay->callers).first(std::min<std::size_t>(stay->callers.size(), 2)))
-      finding.evidence.back() += ", from " + place_text(caller);
+        fmt::format("the main thread of rank {} is {}", origin.rank, summary_with_callers(*stay)));
     if (!is_culprit || stay->cause == Cause::kCollective) continue;
     finding.behind = stay->behind.value_or(stay->cause);
     if (finding.callers.empty() && stay->where == finding.where) finding.callers = stay->callers;

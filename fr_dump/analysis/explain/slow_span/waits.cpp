@@ -235,12 +235,7 @@ void point_at(const Finding& behind, const Link& link, Finding& wait) {
   }
   if (behind.verdict != Verdict::kSlow) wait.verdict = behind.verdict;
   if (link.end && !behind.where) wait.where = std::exchange(wait.via, std::nullopt);
-  if (own.where) {
-    wait.evidence.push_back("the waiter itself was " + own.summary);
-    for (const CodeLine& caller :
-         std::span(own.callers).first(std::min<std::size_t>(own.callers.size(), 2)))
-      wait.evidence.back() += ", from " + place_text(caller);
-  }
+  if (own.where) wait.evidence.push_back("the waiter itself was " + summary_with_callers(own));
   if (link.describe) link.describe(behind, wait);
 }
 
